@@ -12,12 +12,16 @@ if(MOEBENCH_SANITIZE)
   add_link_options(-fsanitize=${MOEBENCH_SANITIZE})
 endif()
 
-# moebench_layer(<folder> SOURCES ... [PUBLIC ...] [PRIVATE ...])
+# moebench_layer(<folder> [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
 #
 # Makes the current folder the library moebench_<folder>, included as "<folder>/file.hpp". Each
 # layer has an include root of its own, so including a layer that is not linked fails to compile.
+# Without SOURCES it takes every .cpp file of the folder.
 function(moebench_layer folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
   string(REPLACE "/" "_" name "${folder}")
   set(root "${PROJECT_BINARY_DIR}/layers/${name}")
   get_filename_component(parent "${root}/${folder}" DIRECTORY)

@@ -1,9 +1,9 @@
-add_library(moebench_app OBJECT
-  benchmark.cpp command_line.cpp job.cpp main.cpp plan.cpp report.cpp topo.cpp)
-target_link_libraries(moebench_app PRIVATE CLI11::CLI11 moebench_bench moebench_gpu moebench_report)
-# The parser runs once and is slow to optimise. At -O0 its std::string code would win at link time.
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS
-  "MOEBENCH_VERSION=\"${PROJECT_VERSION}\";MOEBENCH_DESCRIPTION=\"${PROJECT_DESCRIPTION}\"")
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(moebench_app OBJECT ${sources})
+target_link_libraries(moebench_app PRIVATE moebench_bench moebench_cli moebench_gpu moebench_report
+                      $<TARGET_NAME_IF_EXISTS:moebench_import> $<TARGET_NAME_IF_EXISTS:moebench_ab>)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
+  "MOEBENCH_DESCRIPTION=\"${PROJECT_DESCRIPTION}\"")
 
 # moebench_program(<name> [<library> ...])
 #

@@ -1,24 +1,10 @@
 #pragma once
 
-#include <functional>
-#include <string>
 #include <vector>
 
-#include "core/error.hpp"
-#include "core/options.hpp"
+#include "cli/command.hpp"
 
 namespace moebench {
-
-struct Command {
-  std::string name;
-  std::string summary;
-  std::vector<std::string> examples;
-  std::vector<Option> options;
-  /// `command_line` is the whole invocation, for the record.
-  std::function<ExitStatus(const Arguments& arguments, const std::string& command_line)> run;
-  /// Whether it starts MPI. Under a launcher, the others run on rank 0 alone.
-  bool parallel = false;
-};
 
 /// A command for each benchmark.
 std::vector<Command> benchmark_commands();
@@ -26,5 +12,9 @@ std::vector<Command> benchmark_commands();
 Command report_command();
 Command topo_command();
 Command plan_command();
+[[gnu::weak]] Command kernel_command();
+[[gnu::weak]] Command import_command();
+[[gnu::weak]] Command compare_command();
+[[gnu::weak]] Command ab_command();
 
 }  // namespace moebench

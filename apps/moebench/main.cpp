@@ -1,29 +1,12 @@
 #include <cstdio>
 
-#include "command_line.hpp"
-#include "core/text.hpp"
+#include "cli/command_line.hpp"
+#include "commands.hpp"
+#include "core/failure.hpp"
 #include "launch/mpi_session.hpp"
 
 namespace moebench {
 namespace {
-
-/// The words as a shell would need them.
-std::string quoted(std::vector<std::string> words) {
-  for (std::string& word : words) {
-    if (!word.empty() && word.find_first_of(" \t\n'\"\\$`;&|<>()*?#~") == std::string::npos)
-      continue;
-    word = "'" + join(split(word, '\''), "'\\''") + "'";
-  }
-  return join(words, " ");
-}
-
-ExitStatus guarded(const std::function<ExitStatus()>& action) {
-  try {
-    return action();
-  } catch (const std::exception& failure) {
-    return print_failure(failure);
-  }
-}
 
 /// Under a launcher, runs `action` on rank 0 while the others wait: a rank that exited first would
 /// have the launcher kill rank 0 before it had printed.
@@ -33,12 +16,20 @@ ExitStatus once(const std::function<ExitStatus()>& action) {
   return session.run([&] { return session.rank() == 0 ? guarded(action) : ExitStatus::success; });
 }
 
+Program describe_program() {
+  Program program{"moebench", MOEBENCH_DESCRIPTION, benchmark_commands()};
+  for (const auto make : {kernel_command, report_command, topo_command, plan_command,
+                          import_command, compare_command, ab_command}) {
+    if (make != nullptr) program.commands.push_back(make());
+  }
+  return program;
+}
+
 ExitStatus run(const std::vector<std::string>& words) {
-  std::vector<Command> commands = benchmark_commands();
-  commands.insert(commands.end(), {report_command(), topo_command(), plan_command()});
+  const Program program = describe_program();
   Request request;
   try {
-    request = parse_command_line(commands, std::span(words).subspan(1));
+    request = parse_command_line(program, std::span(words).subspan(1));
   } catch (const InputError& error) {
     return once([&] { return print_failure(error); });
   }

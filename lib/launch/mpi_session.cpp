@@ -12,14 +12,6 @@ bool launched_by_mpi() {
          std::getenv("PMI_RANK") != nullptr;
 }
 
-ExitStatus print_failure(const std::exception& failure, const std::string& where) {
-  const bool no_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
-  std::fprintf(stderr, "moebench: %s%s\n", where.c_str(),
-               no_memory ? "out of memory; use a smaller size" : failure.what());
-  const auto* error = dynamic_cast<const Error*>(&failure);
-  return error != nullptr ? error->status() : ExitStatus::unfinished;
-}
-
 MpiSession::MpiSession(bool threads) {
   check_mpi(MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_SERIALIZED : MPI_THREAD_SINGLE,
                             &level_),

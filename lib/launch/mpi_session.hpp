@@ -1,19 +1,15 @@
 #pragma once
 
-#include <exception>
 #include <functional>
 #include <string>
 
-#include "core/error.hpp"
+#include "core/failure.hpp"
 #include "transport/communicator.hpp"
 
 namespace moebench {
 
 /// Whether mpirun or srun started this process. It does not call MPI.
 bool launched_by_mpi();
-
-/// Prints the one line that a failure gets, and returns its exit status.
-ExitStatus print_failure(const std::exception& failure, const std::string& where = "");
 
 /// MPI's lifetime. Make at most one in a process.
 class MpiSession {

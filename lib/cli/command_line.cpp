@@ -1,4 +1,4 @@
-#include "command_line.hpp"
+#include "cli/command_line.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -22,25 +22,39 @@ void declare(CLI::App& app, const Command& command) {
   }
 }
 
-std::string overview(std::span<const Command> commands) {
+std::string overview(const Program& program) {
   std::string text = "Examples:\n";
-  for (const Command& command : commands) text += fmt::format("  {}\n", command.examples.at(0));
-  return text +
-         "\nExit status: 0 success, 1 wrong data, 2 bad usage or input, 3 the run could not "
-         "finish.\n'moebench COMMAND --help' lists a command's options.";
+  for (const Command& command : program.commands)
+    text += fmt::format("  {}\n", command.examples.at(0));
+  return text + fmt::format(
+                    "\nExit status: 0 success, 1 a verdict failed, 2 bad usage or input, 3 the run "
+                    "could not "
+                    "finish.\n'{} COMMAND --help' lists a command's options.",
+                    program.name);
+}
+
+std::vector<std::string> with_default_command(const Program& program,
+                                              std::span<const std::string> typed) {
+  std::vector<std::string> words(typed.begin(), typed.end());
+  const bool needs_one = words.empty() || (words[0].starts_with('-') && words[0] != "--help" &&
+                                           words[0] != "-h" && words[0] != "--version");
+  if (needs_one && !program.default_command.empty())
+    words.insert(words.begin(), program.default_command);
+  return words;
 }
 
 }  // namespace
 
-Request parse_command_line(std::span<const Command> commands, std::span<const std::string> words) {
-  CLI::App app(MOEBENCH_DESCRIPTION, "moebench");
-  app.set_version_flag("--version", "moebench " MOEBENCH_VERSION);
+Request parse_command_line(const Program& program, std::span<const std::string> typed) {
+  const std::vector<std::string> words = with_default_command(program, typed);
+  CLI::App app(program.summary, program.name);
+  app.set_version_flag("--version", program.name + " " MOEBENCH_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(28);
-  app.footer(overview(commands));
+  app.footer(overview(program));
   std::vector<std::string> names;
   const Command* chosen = nullptr;
-  for (const Command& command : commands) {
+  for (const Command& command : program.commands) {
     declare(app, command);
     names.push_back(command.name);
     if (!words.empty() && words[0] == command.name) chosen = &command;
@@ -55,11 +69,11 @@ Request parse_command_line(std::span<const Command> commands, std::span<const st
   } catch (const CLI::CallForVersion& version) {
     return {.text = std::string(version.what()) + "\n"};
   } catch (const CLI::ParseError& error) {
-    throw InputError("{}; see 'moebench {}--help'", error.what(),
+    throw InputError("{}; see '{} {}--help'", error.what(), program.name,
                      chosen != nullptr ? chosen->name + " " : "");
   }
   if (chosen == nullptr) {
-    throw InputError("name a command: {}; see 'moebench --help'", join(names, ", "));
+    throw InputError("name a command: {}; see '{} --help'", join(names, ", "), program.name);
   }
   Request request{.command = chosen, .arguments = Arguments(chosen->options)};
   for (const Option& option : chosen->options) {
@@ -69,6 +83,15 @@ Request parse_command_line(std::span<const Command> commands, std::span<const st
     }
   }
   return request;
+}
+
+std::string quoted(std::vector<std::string> words) {
+  for (std::string& word : words) {
+    if (!word.empty() && word.find_first_of(" \t\n'\"\\$`;&|<>()*?#~") == std::string::npos)
+      continue;
+    word = "'" + join(split(word, '\''), "'\\''") + "'";
+  }
+  return join(words, " ");
 }
 
 }  // namespace moebench
