@@ -1,13 +1,16 @@
 # shellcheck shell=bash
 # Shared by the scripts that set a machine up. Source it from the project's root.
 
-# Prints the first of some alternatives, written a|b, that apt can install, or else the last.
+# Prints the first of some alternatives, written a|b, that apt can install; fails if none.
 first_known() {
   local name
   for name in ${1//|/ }; do
-    if [[ $(LC_ALL=C apt-cache policy "$name") == *'Candidate: '[0-9]* ]]; then break; fi
+    if [[ $(LC_ALL=C apt-cache policy "$name") == *'Candidate: '[0-9]* ]]; then
+      echo "$name"
+      return 0
+    fi
   done
-  echo "$name"
+  return 1
 }
 
 is_installed() {
@@ -23,7 +26,7 @@ is_installed() {
 # Installs the missing Debian or Ubuntu packages. Where it cannot, it says so and carries on:
 # modules or Spack may provide the same, and CMake lists the libraries that it does not find.
 install_packages() {
-  local package missing=() chosen=() as_root=()
+  local package name missing=() chosen=() as_root=()
   command -v apt-get >/dev/null || return 0
   for package in "$@"; do
     is_installed "$package" || missing+=("$package")
@@ -38,8 +41,13 @@ install_packages() {
   fi
   "${as_root[@]}" apt-get update -qq
   for package in "${missing[@]}"; do
-    chosen+=("$(first_known "$package")")
+    if name=$(first_known "$package"); then
+      chosen+=("$name")
+    else
+      echo "apt has no package ${package//|/ or }; carrying on without it." >&2
+    fi
   done
+  ((${#chosen[@]} > 0)) || return 0
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${chosen[@]}"
 }
@@ -51,7 +59,7 @@ require_programs() {
   done
   ((${#missing[@]} > 0)) || return 0
   echo "Missing programs: ${missing[*]}. Install them, or load their modules;" \
-    "README.md lists what moebench needs." >&2
+    "docs/install.md lists what moebench needs." >&2
   exit 2
 }
 
@@ -60,6 +68,15 @@ install_build_dependencies() {
     libhdf5-dev 'libkokkos-dev|libtrilinos-kokkos-dev' libhwy-dev libcli11-dev libfmt-dev \
     nlohmann-json3-dev libpugixml-dev libgtest-dev libgmock-dev
   require_programs "${CXX:-c++}" cmake pkg-config mpirun
+}
+
+# A test whose tool is missing skips and says so.
+install_test_dependencies() {
+  install_packages git python3 clang-22 libclang-rt-22-dev bash-completion man-db dpkg-dev file
+  # Only root can run the tests on a cluster of network namespaces, so nobody else gets daemons.
+  if ((EUID == 0)); then
+    install_packages slurmctld slurmd slurm-client munge libpmix-dev iproute2
+  fi
 }
 
 # usage: build PRESET TARGET [CMAKE_OPTION...]

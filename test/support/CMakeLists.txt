@@ -5,5 +5,7 @@ target_compile_definitions(moebench_support PRIVATE
   MOEBENCH_MPIEXEC="${MPIEXEC_EXECUTABLE}"
   MOEBENCH_MPIEXEC_RANKS="${MPIEXEC_NUMPROC_FLAG}")
 
-add_library(moebench_mpi_main STATIC mpi_main.cpp)
-target_link_libraries(moebench_mpi_main PUBLIC GTest::gtest MPI::MPI_CXX)
+if(MOEBENCH_MPI)
+  add_library(moebench_mpi_main STATIC mpi_main.cpp)
+  target_link_libraries(moebench_mpi_main PUBLIC GTest::gtest MPI::MPI_CXX)
+endif()
