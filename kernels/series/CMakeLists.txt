@@ -1,0 +1,3 @@
+moebench_layer(kernels/series
+  PUBLIC moebench_core
+  PRIVATE PkgConfig::highway Threads::Threads)

@@ -1,0 +1,20 @@
+#include "kernels/series/self_test.hpp"
+
+#include "kernels/series/reference.hpp"
+
+namespace moebench {
+
+std::optional<std::string> disagreement_on(SeriesBackend& backend, const SeriesProblem& problem,
+                                           Terrain terrain, std::uint64_t seed) {
+  const std::unique_ptr<SeriesRunner> runner = backend.prepare(problem);
+  fill_input(problem, terrain, seed, runner->input());
+  const std::vector<double> expected = reference_values(problem, runner->input());
+  spoil(runner->output());
+  runner->run();
+  const auto fault = first_disagreement(problem, expected, runner->output());
+  if (!fault) return std::nullopt;
+  return fmt::format("{} at {} on {} data: {}", name_in(primitive_names, problem.primitive),
+                     problem.shape.text(), name_in(terrain_names, terrain), *fault);
+}
+
+}  // namespace moebench
