@@ -1,0 +1,1 @@
+moebench_layer(ab PUBLIC moebench_core)

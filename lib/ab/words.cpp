@@ -1,0 +1,52 @@
+#include "ab/words.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace moebench {
+
+std::vector<std::string> split_words(std::string_view text, std::string_view what) {
+  const auto among = [](char c, std::string_view set) {
+    return set.find(c) != std::string_view::npos;
+  };
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    const bool escape = c == '\\' && at + 1 < text.size() && quote != '\'' &&
+                        (quote == 0 || among(text[at + 1], "\"\\$`\n"));
+    if (escape && text[at + 1] == '\n') {
+      ++at;
+    } else if (quote == 0 && among(c, " \t\r\n")) {
+      in_word = false;
+    } else {
+      if (!in_word) words.emplace_back();
+      in_word = true;
+      if (quote == 0 ? among(c, "'\"") : c == quote) {
+        quote = quote == 0 ? c : '\0';
+      } else {
+        words.back() += escape ? text[++at] : c;
+      }
+    }
+  }
+  if (quote != 0) {
+    throw InputError("{}: a {} quote is left open in: {}; close it, or put a backslash before it",
+                     what, quote == '"' ? "double" : "single", excerpt(text));
+  }
+  return words;
+}
+
+std::string without_colour(std::string_view text) {
+  std::string plain;
+  for (std::size_t start = 0; (start = text.find("\x1b[")) != std::string_view::npos;) {
+    plain += text.substr(0, start);
+    const std::size_t last = text.find_first_not_of("0123456789;:?", start + 2);
+    text.remove_prefix(std::min(last, text.size() - 1) + 1);
+  }
+  return plain.append(text);
+}
+
+}  // namespace moebench
