@@ -67,13 +67,17 @@ void Document::table(const Table& table) {
 
 void Document::file(const std::string& benchmark, const std::string& backend,
                     const std::string& name, Table table) {
-  if (simulated_) table.add_column("simulated", 1);
   // The name comes from a rank file, and must not lead out of the report's folder.
   std::string folder = backend;
   std::replace_if(
       folder.begin(), folder.end(),
       [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
-  files_[fmt::format("{}/{}/{}", benchmark, folder, name)] = table.csv();
+  file(fmt::format("{}/{}/{}", benchmark, folder, name), std::move(table));
+}
+
+void Document::file(const std::string& path, Table table) {
+  if (simulated_) table.add_column("simulated", 1);
+  raw_file(path, table.csv());
 }
 
 Cell time_cell(double microseconds) {

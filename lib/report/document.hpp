@@ -25,6 +25,9 @@ class Document {
   /// A CSV file at `benchmark`/`backend`/`name`.
   void file(const std::string& benchmark, const std::string& backend, const std::string& name,
             Table table);
+  /// A CSV file, or any other, at a path that the program chose.
+  void file(const std::string& path, Table table);
+  void raw_file(const std::string& path, std::string content) { files_[path] = std::move(content); }
 
   const std::string& markdown() const { return markdown_; }
   const std::string& text() const { return text_; }

@@ -13,6 +13,8 @@ struct Report {
   std::string text;
   /// verdict_failed if a case is wrong, else unfinished if a case or a rank is missing.
   ExitStatus status = ExitStatus::success;
+  /// Whether health/findings.csv has a row. That alone does not change the status.
+  bool unhealthy = false;
 };
 
 /// Reduces the runs' rank files and writes every table below `out`. With several runs, summary.csv
