@@ -37,7 +37,7 @@ function(moebench_add_parts)
 endfunction()
 
 moebench_add_parts(lib/core lib/cli lib/workload kernels/cpu lib/record lib/device lib/measure
-                   lib/report)
+                   lib/report lib/ab)
 if(MOEBENCH_METAL)
   moebench_add_parts(kernels/series kernels/metal lib/metal lib/primitives apps/moebench-metal)
 endif()
@@ -45,7 +45,7 @@ if(MOEBENCH_HAVE_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
 if(MOEBENCH_MPI)
-  moebench_add_parts(lib/topology kernels/portable lib/transport lib/launch lib/gpu lib/bench lib/ab
+  moebench_add_parts(lib/topology kernels/portable lib/transport lib/launch lib/gpu lib/bench
                      lib/import apps/moebench)
 endif()
 

@@ -1,7 +1,9 @@
 #include "cli/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
+#include "cli/usage.hpp"
 #include "core/text.hpp"
 
 namespace moebench {
@@ -10,37 +12,61 @@ namespace {
 void declare(CLI::App& app, const Command& command) {
   CLI::App* sub = app.add_subcommand(command.name, command.summary);
   sub->footer("Examples:\n  " + join(command.examples, "\n  "));
+  CLI::Option* last_positional = nullptr;
   for (const Option& option : command.options) {
     if (option.value_name.empty()) {
       sub->add_flag(option.name)->description(option.help)->disable_flag_override();
       continue;
     }
-    const std::string fallback = option.fallback.empty() ? "" : " [" + option.fallback + "]";
-    CLI::Option* added = sub->add_option(option.name)->description(option.help + fallback);
+    CLI::Option* added = sub->add_option(option.name)->description(description(option));
     added->type_name(option.value_name)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-    if (!option.name.starts_with('-')) added->required()->expected(1, -1)->allow_extra_args();
+    added->required(is_required(option));
+    if (is_positional(option)) last_positional = added;
   }
+  if (last_positional != nullptr) last_positional->expected(1, -1)->allow_extra_args();
 }
 
 std::string overview(const Program& program) {
   std::string text = "Examples:\n";
   for (const Command& command : program.commands)
     text += fmt::format("  {}\n", command.examples.at(0));
-  return text + fmt::format(
-                    "\nExit status: 0 success, 1 a verdict failed, 2 bad usage or input, 3 the run "
-                    "could not "
-                    "finish.\n'{} COMMAND --help' lists a command's options.",
-                    program.name);
+  std::vector<std::string> statuses;
+  for (const std::string_view meaning : exit_meanings)
+    statuses.push_back(fmt::format("{} {}", statuses.size(), meaning));
+  return text + fmt::format("\nExit status: {}.\n'{} COMMAND --help' lists a command's options.",
+                            join(statuses, ", "), program.name);
+}
+
+bool is_program_flag(const std::string& word) {
+  const std::vector<Option> flags = program_flags();
+  return word == "-h" || std::any_of(flags.begin(), flags.end(),
+                                     [&](const Option& flag) { return flag.name == word; });
 }
 
 std::vector<std::string> with_default_command(const Program& program,
                                               std::span<const std::string> typed) {
   std::vector<std::string> words(typed.begin(), typed.end());
-  const bool needs_one = words.empty() || (words[0].starts_with('-') && words[0] != "--help" &&
-                                           words[0] != "-h" && words[0] != "--version");
+  const bool needs_one = words.empty() || (words[0].starts_with('-') && !is_program_flag(words[0]));
   if (needs_one && !program.default_command.empty())
     words.insert(words.begin(), program.default_command);
   return words;
+}
+
+// CLI11 would read the folder name "[a,b]" as a list, unless something follows the bracket.
+constexpr char shield = '\x1f';
+
+/// The words as CLI11 takes them: last first.
+std::vector<std::string> shielded(const std::vector<std::string>& words) {
+  std::vector<std::string> result(words.rbegin(), words.rend());
+  for (std::string& word : result) {
+    if (word.starts_with('[') && word.ends_with(']')) word += shield;
+  }
+  return result;
+}
+
+std::string unshielded(std::string text) {
+  std::erase(text, shield);
+  return text;
 }
 
 }  // namespace
@@ -49,6 +75,10 @@ Request parse_command_line(const Program& program, std::span<const std::string> 
   const std::vector<std::string> words = with_default_command(program, typed);
   CLI::App app(program.summary, program.name);
   app.set_version_flag("--version", program.name + " " MOEBENCH_VERSION);
+  for (const Option& flag : program_flags()) {
+    if (app.get_option_no_throw(flag.name) == nullptr)
+      app.add_flag(flag.name)->description(flag.help);
+  }
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(28);
   app.footer(overview(program));
@@ -63,15 +93,17 @@ Request parse_command_line(const Program& program, std::span<const std::string> 
     throw InputError("'{}' is not a command; choose from {}", excerpt(words[0]), join(names, ", "));
   }
   try {
-    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+    app.parse(shielded(words));
   } catch (const CLI::CallForHelp&) {
     return {.text = app.help()};
   } catch (const CLI::CallForVersion& version) {
     return {.text = std::string(version.what()) + "\n"};
   } catch (const CLI::ParseError& error) {
-    throw InputError("{}; see '{} {}--help'", error.what(), program.name,
+    throw InputError("{}; see '{} {}--help'", unshielded(error.what()), program.name,
                      chosen != nullptr ? chosen->name + " " : "");
   }
+  if (app.count("--manual") > 0) return {.text = manual(program)};
+  if (app.count("--completion") > 0) return {.text = bash_completion(program)};
   if (chosen == nullptr) {
     throw InputError("name a command: {}; see '{} --help'", join(names, ", "), program.name);
   }
@@ -79,7 +111,7 @@ Request parse_command_line(const Program& program, std::span<const std::string> 
   for (const Option& option : chosen->options) {
     for (const std::string& value :
          app.get_subcommand(chosen->name)->get_option(option.name)->results()) {
-      request.arguments.add(option.name, value);
+      request.arguments.add(option.name, unshielded(value));
     }
   }
   return request;

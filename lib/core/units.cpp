@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <utility>
 
 #include "core/error.hpp"
@@ -13,14 +15,35 @@ namespace moebench {
 namespace {
 
 template <class Number>
-std::optional<Number> to_number(std::string_view text) {
-  text = trim(text);
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  if (text.empty()) return std::nullopt;
+std::optional<Number> read_whole(std::string_view text) {
   Number value{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
   return value;
+}
+
+#ifndef __cpp_lib_to_chars
+/// Apple's libc++ has from_chars for integers only. The programs never leave the "C" locale.
+template <>
+std::optional<double> read_whole(std::string_view text) {
+  if (text.starts_with('+') || text.find_first_not_of("0123456789.eE+-") != std::string_view::npos)
+    return std::nullopt;
+  const std::string terminated(text);
+  char* end = nullptr;
+  errno = 0;
+  const double value = std::strtod(terminated.c_str(), &end);
+  const bool out_of_range = errno == ERANGE && (value == 0 || std::isinf(value));
+  if (out_of_range || *end != '\0') return std::nullopt;
+  return value;
+}
+#endif
+
+template <class Number>
+std::optional<Number> to_number(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  if (text.empty()) return std::nullopt;
+  return read_whole<Number>(text);
 }
 
 /// "250 ms" as "250" and "ms".
