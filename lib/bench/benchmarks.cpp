@@ -48,7 +48,8 @@ std::vector<Benchmark> all_benchmarks() {
                     "srun -N2 moebench suite --preset full --out run"},
        .options = {{"--preset", "NAME", "quick takes seconds, full takes minutes", "quick"}},
        .plan = plan_suite,
-       .threads = true});
+       .threads = true,
+       .labels_thread_level = true});
   return benchmarks;
 }
 

@@ -24,6 +24,12 @@ struct Benchmark {
   OptionValues full;
   /// Whether it calls MPI from a second thread.
   bool threads = false;
+  /// Whether its cases' keys hold MPI's thread level, being measured at another than usual.
+  bool labels_thread_level = false;
+  /// Plans further experiments from this rank's cases so far, until it plans none. Collective.
+  std::vector<Experiment> (*follow_up)(const Site& site, const RankRecord& own) = nullptr;
+  /// Whether a health finding gives exit status 1.
+  bool exits_on_findings = false;
 };
 
 /// Every benchmark, and last `suite`, which runs the others.

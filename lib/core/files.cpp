@@ -1,5 +1,7 @@
 #include "core/files.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -7,6 +9,7 @@
 #include <system_error>
 
 #include "core/error.hpp"
+#include "core/partial.hpp"
 #include "core/units.hpp"
 
 namespace moebench {
@@ -128,7 +131,7 @@ std::string read_text(const std::filesystem::path& path, std::size_t limit_bytes
 void replace_file(const std::filesystem::path& path, std::string_view content) {
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
-  const std::string partial = path.string() + ".partial";
+  const std::string partial = partial_path(path, getpid());
   File file(std::fopen(partial.c_str(), "wb"));
   if (!file || std::fwrite(content.data(), 1, content.size(), file.get()) != content.size() ||
       std::fclose(file.release()) != 0 || std::rename(partial.c_str(), path.c_str()) != 0) {

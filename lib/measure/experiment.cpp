@@ -23,12 +23,10 @@ std::size_t batch_for(std::size_t bytes) {
   return std::clamp<std::size_t>(256 * kib / std::max<std::size_t>(bytes, 1), 1, 256);
 }
 
-std::vector<CaseRecord> planned_cases(std::span<const Experiment> experiments) {
-  constexpr std::int64_t cases_per_experiment = 1000;
+std::vector<CaseRecord> planned_cases(std::span<const Experiment> experiments, std::size_t first) {
   std::vector<CaseRecord> cases;
-  std::int64_t first = 0;
   for (const Experiment& experiment : experiments) {
-    std::int64_t order = first;
+    std::int64_t order = static_cast<std::int64_t>(first++) * cases_per_experiment;
     for (Contender contender : experiment.contenders) {
       contender.for_each_case([&](CaseRecord& record) {
         record.order = order++;
@@ -37,7 +35,6 @@ std::vector<CaseRecord> planned_cases(std::span<const Experiment> experiments) {
         cases.push_back(std::move(record));
       });
     }
-    first += cases_per_experiment;
   }
   return cases;
 }

@@ -67,6 +67,8 @@ struct Experiment {
   std::string size_options;
   /// Whether not fitting skips it, instead of refusing the run.
   bool optional = false;
+  /// How long to go on after the samples with rounds that are checked but not stored.
+  double soak_seconds = 0;
 
   MemoryNeed memory() const;
 };
@@ -74,7 +76,12 @@ struct Experiment {
 /// The batch that makes operations of this size long enough to time and still stay in cache.
 std::size_t batch_for(std::size_t bytes);
 
+/// A case's order is its experiment's number times this, plus its place in the experiment.
+inline constexpr std::int64_t cases_per_experiment = 1000;
+
 /// This rank's cases before any is measured, in the order in which the harness finishes them.
-std::vector<CaseRecord> planned_cases(std::span<const Experiment> experiments);
+/// `first` is the number of the first experiment in the run.
+std::vector<CaseRecord> planned_cases(std::span<const Experiment> experiments,
+                                      std::size_t first = 0);
 
 }  // namespace moebench

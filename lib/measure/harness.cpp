@@ -26,7 +26,7 @@ double estimate_seconds(const Experiment& experiment, const Settings& settings) 
   const auto rounds = static_cast<double>(settings.warmup + (fixed > 0 ? fixed : 7) + 3);
   const double sampling = settings.case_seconds * static_cast<double>(experiment.contenders.size());
   const double memory = experiment.memory().total();
-  return 0.001 + rounds * memory / bytes_a_second + (fixed > 0 || memory == 0 ? 0 : sampling / 2);
+  return 0.001 + experiment.soak_seconds + rounds * memory / bytes_a_second + (fixed > 0 || memory == 0 ? 0 : sampling / 2);
 }
 
 std::size_t working_set(const Experiment& experiment) {
@@ -59,6 +59,8 @@ void record_step(CaseRecord& record, StepSamples samples) {
   }
   if (samples.gate_slipped)
     append_note(record.note, "the gate opened early, so launching is timed too");
+  if (samples.soak_samples > 0)
+    record.facts["soak_samples"] = static_cast<double>(samples.soak_samples);
   for (auto& [name, values] : samples.series) record.series[name].values = std::move(values);
 }
 
@@ -77,10 +79,13 @@ void add_to_total(CaseRecord& total, const CaseRecord& step) {
 
 class Harness {
  public:
-  Harness(const Settings& settings, Ranks& world, Journal& journal)
-      : settings_(settings), world_(world), journal_(journal) {}
+  Harness(const Settings& settings, Ranks& world, Journal& journal, Pulse& pulse)
+      : settings_(settings), world_(world), journal_(journal), pulse_(pulse) {}
 
-  void run(const Experiment& experiment) {
+  /// `plan` is the experiment's planned_cases().
+  void run(const Experiment& experiment, std::span<const CaseRecord> plan) {
+    pulse_.begin(Phase::teaming, experiment.title,
+                 experiment.lockstep ? 0 : experiment.colour.value_or(0));
     const std::unique_ptr<Ranks> own_team =
         experiment.colour ? world_.team(*experiment.colour) : nullptr;
     Ranks* team = experiment.colour ? own_team.get() : &world_;
@@ -89,17 +94,18 @@ class Harness {
     if (team != nullptr) {
       Ranks& together = experiment.lockstep ? world_ : *team;
       // Probing first keeps its buffer out of the peak memory.
-      rates = probe_memory(together, *host_, working_set(experiment));
+      pulse_.enter(Phase::probing);
+      rates = probe_memory(together, *host_, working_set(experiment), &pulse_);
       samples = measure(experiment, *team, together);
     }
+    pulse_.enter(Phase::recording);
     auto next = samples.begin();
     for (const Contender& contender : experiment.contenders) {
-      if (contender.skip_reason.empty()) {
-        record(experiment, contender, std::move(*next++), rates);
-      } else {
-        next_case_ += contender.steps.size() + (contender.total ? 1 : 0);
-      }
+      if (contender.skip_reason.empty())
+        record(experiment, contender, plan, std::move(*next++), rates);
+      plan = plan.subspan(contender.steps.size() + (contender.total ? 1 : 0));
     }
+    pulse_.enter(Phase::resting);
     if (experiment.colour) world_.rest();
   }
 
@@ -113,22 +119,31 @@ class Harness {
                       team,
                       together,
                       *host_};
+    sampling.soak_seconds = experiment.soak_seconds;
+    sampling.pulse = &pulse_;
     std::vector<std::unique_ptr<Trial>> owners;
     std::vector<Trial*> trials;
     for (const Contender& contender : experiment.contenders) {
       if (!contender.skip_reason.empty()) continue;
+      for (const PlannedCase& step : contender.steps)
+        sampling.names.push_back(step.record.key.describe());
+      pulse_.name(sampling.names.back());
+      pulse_.enter(Phase::allocating);
       trials.push_back(owners.emplace_back(contender.make(team)).get());
       sampling.steps = contender.steps.size();
       sampling.launches.push_back(contender.launch);
     }
     if (trials.empty()) return {};
-    return sample_trials(trials, sampling);
+    auto samples = sample_trials(trials, sampling);
+    pulse_.name(experiment.title);
+    pulse_.enter(Phase::freeing);
+    return samples;
   }
 
   void record(const Experiment& experiment, const Contender& contender,
-              std::vector<StepSamples> samples, const MemoryRates& rates) {
+              std::span<const CaseRecord> plan, std::vector<StepSamples> samples, const MemoryRates& rates) {
     const auto planned = [&](std::size_t offset) {
-      CaseRecord record = journal_.record().cases.at(next_case_ + offset);
+      CaseRecord record = plan[offset];
       record.status = Status::ok;
       record.facts["batch"] = static_cast<double>(experiment.batch);
       record.facts["warmup"] = static_cast<double>(settings_.warmup);
@@ -141,42 +156,58 @@ class Harness {
       return record;
     };
     CaseRecord total = contender.total ? planned(samples.size()) : CaseRecord{};
-    for (std::size_t step = 0; step < samples.size(); ++step, ++next_case_) {
-      CaseRecord record = planned(0);
+    for (std::size_t step = 0; step < samples.size(); ++step) {
+      CaseRecord record = planned(step);
       const double floor = floor_us(contender.steps[step].demand, rates);
       if (floor > 0) record.facts["floor_us"] = floor;
       record_step(record, std::move(samples[step]));
       add_to_total(total, record);
-      journal_.finish_case(next_case_, std::move(record));
+      store(std::move(record));
     }
-    if (contender.total) journal_.finish_case(next_case_++, std::move(total));
+    if (contender.total) store(std::move(total));
+  }
+
+  /// A case that an earlier attempt finished stays, unless wrong data would go unreported.
+  void store(CaseRecord record) {
+    const std::size_t index = journal_.index_of(record.order);
+    const Status before = journal_.record().cases.at(index).status;
+    if (before == Status::incomplete || record.status > before)
+      journal_.finish_case(index, std::move(record));
   }
 
   const Settings& settings_;
   Ranks& world_;
   Journal& journal_;
+  Pulse& pulse_;
   std::unique_ptr<Queue> host_ = make_inline_queue();
-  std::size_t next_case_ = 0;
 };
 
 }  // namespace
 
 void run_experiments(std::span<const Experiment> experiments, const Settings& settings,
-                     Ranks& world, Journal& journal) {
-  std::vector<double> estimates;
-  for (const Experiment& one : experiments)
-    estimates.push_back(estimate_seconds(one, settings_for(one, settings)));
+                     Ranks& world, Journal& journal, Pulse* pulse, std::size_t first) {
+  // It stays 0 for an experiment in which this rank has nothing left to measure.
+  std::vector<double> estimates(experiments.size());
+  for (const CaseRecord& record : journal.record().cases) {
+    const auto number = static_cast<std::size_t>(record.order / cases_per_experiment);
+    if (record.status != Status::incomplete || number < first || number >= first + estimates.size())
+      continue;
+    const Experiment& experiment = experiments[number - first];
+    estimates[number - first] = estimate_seconds(experiment, settings_for(experiment, settings));
+  }
   world.max(estimates);
-  Progress progress(std::move(estimates), isatty(STDERR_FILENO) != 0);
+  Progress progress(estimates, isatty(STDERR_FILENO) != 0);
   const auto show = [&](const std::string& text) {
     if (world.rank() == 0) std::fputs(text.c_str(), stderr);
   };
 
-  Harness harness(settings, world, journal);
+  Pulse unwatched;
+  Harness harness(settings, world, journal, pulse != nullptr ? *pulse : unwatched);
   const double start = host_seconds();
   for (std::size_t i = 0; i < experiments.size(); ++i) {
+    if (estimates[i] == 0) continue;
     show(progress.starting(i, experiments[i].title, host_seconds() - start));
-    harness.run(experiments[i]);
+    harness.run(experiments[i], planned_cases(experiments.subspan(i, 1), first + i));
   }
   show(progress.finished());
 }

@@ -2,15 +2,18 @@
 
 #include <span>
 
+#include "core/pulse.hpp"
 #include "measure/experiment.hpp"
 #include "measure/settings.hpp"
 #include "record/journal.hpp"
 
 namespace moebench {
 
-/// Measures the experiments in order and journals each finished case. The journal was started with
-/// their planned_cases(). Rank 0 reports progress on stderr. Collective over `world`.
+/// Measures the experiments in order and journals each finished case. The journal holds their
+/// planned_cases() from `first`; a case that it holds as finished is kept, and an experiment with
+/// no other is left out. Rank 0 reports progress on stderr. Collective over `world`.
 void run_experiments(std::span<const Experiment> experiments, const Settings& settings,
-                     Ranks& world, Journal& journal);
+                     Ranks& world, Journal& journal, Pulse* pulse = nullptr,
+                     std::size_t first = 0);
 
 }  // namespace moebench

@@ -11,7 +11,7 @@
 
 namespace moebench {
 
-MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_bytes) {
+MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_bytes, Pulse* pulse) {
   // Beyond every cache the rates no longer change.
   auto largest = static_cast<double>(std::min(working_set_bytes, gib));
   ranks.max({&largest, 1});
@@ -27,6 +27,7 @@ MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_byte
   const auto rate_of = [&](const auto& pass) {
     double best = 0;
     for (int attempt = 0; attempt < attempts; ++attempt) {
+      if (pulse != nullptr) pulse->enter(Phase::probing);
       ranks.barrier();
       timer.phase("pass", [&] {
         for (std::size_t i = 0; active && i < passes; ++i) pass();

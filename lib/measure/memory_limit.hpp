@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "core/pulse.hpp"
 #include "core/ranks.hpp"
 #include "device/queue.hpp"
 
@@ -17,6 +18,7 @@ struct MemoryRates {
 
 /// Measures host memory at the largest working set that any rank passes. A rank that passes 0
 /// stays idle, and if all do the rates are 0. Collective.
-MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_bytes);
+MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_bytes,
+                         Pulse* pulse = nullptr);
 
 }  // namespace moebench

@@ -41,6 +41,7 @@ class Sampler {
       take_round(round++);
       sampling_.host.record(*now);
     } while (!enough(round - settings_.warmup, 1e-6 * now->us_since(*start)));
+    if (sampling_.soak_seconds > 0) soak(round, *start, *now);
     return std::move(results_);
   }
 
@@ -51,6 +52,19 @@ class Sampler {
     std::function<void()> launch;
   };
 
+  void enter(Phase phase) const {
+    if (sampling_.pulse != nullptr) sampling_.pulse->enter(phase);
+  }
+
+  void soak(std::size_t round, Event& start, Event& now) {
+    soaking_ = true;
+    sampling_.host.record(start);
+    do {
+      take_round(round++);
+      sampling_.host.record(now);
+    } while (!sampling_.together.agree(1e-6 * now.us_since(start) >= sampling_.soak_seconds));
+  }
+
   void take_round(std::size_t round) {
     std::vector<double> times(slowest_.size());
     for (std::size_t trial = 0; trial < trials_.size(); ++trial) {
@@ -58,7 +72,8 @@ class Sampler {
         times[trial * sampling_.steps + step] = take_turn(trial, step, round);
       }
     }
-    if (round < settings_.warmup) return;
+    enter(Phase::comparing);
+    if (round < settings_.warmup || soaking_) return;
     sampling_.team.max(times);
     for (std::size_t i = 0; i < times.size(); ++i) slowest_[i].push_back(times[i]);
   }
@@ -78,6 +93,9 @@ class Sampler {
     const bool warm = settings_.cache == Cache::warm;
     const Turn turn{step, sampling_.batch, warm ? 0 : round, !warm || round == 0};
 
+    if (sampling_.pulse != nullptr && !sampling_.names.empty())
+      sampling_.pulse->name(sampling_.names[index * sampling_.steps + step]);
+    enter(Phase::preparing);
     timer.phase(check_series, [&] { trial.prepare(turn); });
     if (settings_.cache == Cache::cold) trial.device().evict_caches();
     Queue& queue = trial.timed_queue() != nullptr ? *trial.timed_queue() : sampling_.host;
@@ -95,18 +113,22 @@ class Sampler {
       queue.hold();
       start();
     }
+    enter(Phase::lining_up);
     // A rank that waited long leaves the first barrier late, which the others would time.
     sampling_.together.barrier();
     sampling_.together.barrier();
+    enter(Phase::running);
     launch.gated ? queue.release() : start();
     queue.synchronize();
     if (launch.gated && queue.slipped()) result.gate_slipped = true;
+    enter(Phase::closing_sample);
     // Checking at once would take memory bandwidth from ranks that are still being timed.
     sampling_.together.barrier();
+    enter(Phase::checking);
     trial.annotate(turn, timer);
 
     Fault fault;
-    if (settings_.checking == Checking::all || round == settings_.warmup) {
+    if (settings_.checking == Checking::all || round == settings_.warmup || soaking_) {
       timer.phase(check_series, [&] { fault = trial.check(turn); });
     }
     const bool timed = round >= settings_.warmup;
@@ -117,7 +139,8 @@ class Sampler {
     }
     auto figures = timer.take();
     if (launch.graph) figures.merge(replay.phases->read());
-    if (!timed) return 0;
+    if (soaking_) ++result.soak_samples;
+    if (!timed || soaking_) return 0;
     for (const auto& [name, value] : figures) {
       result.series[name].push_back(value / static_cast<double>(sampling_.batch));
     }
@@ -145,6 +168,7 @@ class Sampler {
   std::vector<Timer> timers_;
   std::vector<Replay> replays_;
   bool steady_ = false;
+  bool soaking_ = false;
   std::size_t next_look_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/pulse.hpp"
 #include "core/ranks.hpp"
 #include "measure/settings.hpp"
 #include "measure/trial.hpp"
@@ -23,6 +24,8 @@ struct StepSamples {
   std::size_t wrong_samples = 0;
   /// Whether a gated sample started before all of it was queued.
   bool gate_slipped = false;
+  /// Checked rounds after the timed ones.
+  std::size_t soak_samples = 0;
 };
 
 struct Sampling {
@@ -39,6 +42,12 @@ struct Sampling {
   Queue& host;
   /// For each trial; empty if all are launched plainly.
   std::vector<Launch> launches;
+  /// How long to go on after the samples with rounds that are checked but not stored.
+  double soak_seconds = 0;
+  /// Told of each phase, outside the timed region, if not null.
+  Pulse* pulse = nullptr;
+  /// The pulse's name for each trial's steps, one trial after another; may be empty.
+  std::vector<std::string> names;
 };
 
 /// Warms up, then samples the trials in turn until each has enough. Indexed by trial, then step.

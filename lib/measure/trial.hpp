@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "device/device.hpp"
 #include "device/timer.hpp"
@@ -47,6 +49,8 @@ class Trial {
   virtual void annotate(const Turn& /*turn*/, Timer& /*timer*/) {}
   /// Not called for samples that the user chose to leave unchecked.
   virtual Fault check(const Turn& turn) = 0;
+  /// What the step just run left in device memory, for a checksum.
+  virtual std::vector<std::span<const std::byte>> outputs(const Turn& /*turn*/) { return {}; }
 };
 
 }  // namespace moebench

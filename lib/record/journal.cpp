@@ -4,11 +4,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <cstdio>
 #include <optional>
 
 #include "core/files.hpp"
+#include "core/partial.hpp"
 #include "core/units.hpp"
 
 namespace moebench {
@@ -126,21 +129,26 @@ std::optional<std::string> next_entry(Reader& file) {
 
 }  // namespace
 
-Journal::Journal(std::filesystem::path path, RankRecord planned)
-    : path_(std::move(path)),
-      record_(std::move(planned)),
-      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+Journal::Journal(std::filesystem::path path, RankRecord planned, Existing existing)
+    : path_(std::move(path)), record_(std::move(planned)) {
+  const bool replace = existing == Existing::replace;
+  const std::filesystem::path first_name = replace ? partial_path(path_, getpid()) : path_;
+  descriptor_ =
+      open(first_name.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (replace ? O_TRUNC : O_EXCL), 0666);
   if (descriptor_ < 0) {
     throw InputError("cannot create {}: {}; choose another --out", path_.string(), system_reason());
   }
   flock(descriptor_, LOCK_EX | LOCK_NB);
   try {
     append(Writer()(magic, format_version, record_).bytes());
+    if (replace && rename(first_name.c_str(), path_.c_str()) != 0)
+      throw RunError("cannot replace {}: {}; check the folder", path_.string(), system_reason());
   } catch (const Error& error) {
     close(descriptor_);
-    unlink(path_.c_str());
+    unlink(first_name.c_str());
     throw InputError("{}", error.what());
   }
+  for (std::size_t i = 0; i < record_.cases.size(); ++i) indices_[record_.cases[i].order] = i;
 }
 
 Journal::~Journal() { close(descriptor_); }
@@ -148,6 +156,15 @@ Journal::~Journal() { close(descriptor_); }
 void Journal::finish_case(std::size_t index, CaseRecord finished) {
   append(Writer()(std::uint64_t{index}, finished).bytes());
   record_.cases.at(index) = std::move(finished);
+}
+
+void Journal::add_cases(std::vector<CaseRecord> planned) {
+  for (CaseRecord& one : planned) {
+    const auto [entry, added] = indices_.emplace(one.order, record_.cases.size());
+    if (added) record_.cases.emplace_back();
+    if (added || record_.cases[entry->second].key != one.key)
+      finish_case(entry->second, std::move(one));
+  }
 }
 
 void Journal::append(const std::string& payload) {
@@ -186,10 +203,20 @@ RankRecord read_journal(const std::filesystem::path& path) {
     std::uint64_t index = 0;
     CaseRecord finished;
     entry(index, finished);
-    if (!entry.whole() || index >= record.cases.size()) break;
+    if (!entry.whole() || index > record.cases.size()) break;
+    if (index == record.cases.size()) record.cases.emplace_back();
     record.cases[index] = std::move(finished);
   }
   return record;
+}
+
+bool journal_lacks_plan(const std::filesystem::path& path) {
+  const std::string bytes = read_bytes(path, 16 * gib);
+  Reader file(bytes);
+  next_entry(file);
+  // Whatever is there must be the start of a plan: two lengths, and then the magic.
+  const std::string mark = bytes.substr(std::min<std::size_t>(bytes.size(), 16), magic.size());
+  return !file.whole() && magic.starts_with(mark);
 }
 
 bool journal_in_use(const std::filesystem::path& path) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 
 #include "record/case.hpp"
@@ -11,14 +12,21 @@ namespace moebench {
 /// unreadable, but at worst tears the last entry of a journal.
 class Journal {
  public:
-  /// Starts with the planned cases. Throws InputError if the file exists or cannot be made.
-  Journal(std::filesystem::path path, RankRecord planned);
+  /// What to do if the file exists. A replaced journal is whole at every moment.
+  enum class Existing { refuse, replace };
+
+  /// Starts with the planned cases. Throws InputError if the file cannot be made.
+  Journal(std::filesystem::path path, RankRecord planned, Existing existing = Existing::refuse);
   ~Journal();
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
 
   /// Replaces the planned case at `index`.
   void finish_case(std::size_t index, CaseRecord finished);
+  /// Plans more cases. One that it holds already, with that order and key, stays as it is.
+  void add_cases(std::vector<CaseRecord> planned);
+  /// Where the case with that order is among the record's.
+  std::size_t index_of(std::int64_t order) const { return indices_.at(order); }
   const RankRecord& record() const { return record_; }
   const std::filesystem::path& path() const { return path_; }
 
@@ -27,11 +35,15 @@ class Journal {
 
   std::filesystem::path path_;
   RankRecord record_;
-  int descriptor_;
+  std::map<std::int64_t, std::size_t> indices_;
+  int descriptor_ = -1;
 };
 
 /// The record as of the last whole entry. Throws InputError if not even the plan is whole.
 RankRecord read_journal(const std::filesystem::path& path);
+
+/// Whether the file ends within its plan, as after a kill at its start. It then holds no result.
+bool journal_lacks_plan(const std::filesystem::path& path);
 
 /// Whether a running rank still holds the journal. False where the file system has no locks.
 bool journal_in_use(const std::filesystem::path& path);
