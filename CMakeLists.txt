@@ -48,6 +48,7 @@ if(MOEBENCH_MPI)
   moebench_add_parts(lib/topology kernels/portable lib/transport lib/launch lib/gpu lib/bench
                      lib/import apps/moebench)
 endif()
+include(cmake/Install.cmake)
 
 if(MOEBENCH_TESTS)
   enable_testing()

@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 source jobscripts/setup.sh
 
 install_build_dependencies
-build default moebench
+build default programs
 
 # Open MPI 4 and 5 otherwise refuse root, and a machine with one core.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -6,6 +6,3 @@ foreach(name moe coll p2p usage)
   add_dependencies(${name}_command_test flip_bit)
   target_compile_definitions(${name}_command_test PRIVATE FLIP_BIT_LIBRARY="$<TARGET_FILE:flip_bit>")
 endforeach()
-
-add_test(NAME install COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh" "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
-set_tests_properties(install PROPERTIES ENVIRONMENT "${moebench_mpi_environment}")

@@ -1,0 +1,3 @@
+repo:
+  namespace: moebench
+  api: v2.2

@@ -1,0 +1,28 @@
+foreach(way prefix archive deb)
+  add_test(NAME install.${way}
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh" ${way} "${CMAKE_COMMAND}"
+                   "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" ${moebench_programs})
+  # Each writes its manifest into the build folder.
+  set_tests_properties(install.${way} PROPERTIES RESOURCE_LOCK install SKIP_RETURN_CODE 77
+                       TIMEOUT 600 ENVIRONMENT "${moebench_mpi_environment}")
+endforeach()
+
+find_package(Python3 3.8 QUIET COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+  add_test(NAME spack_recipe COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs Python 3.8")
+  set_tests_properties(spack_recipe PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+  return()
+endif()
+# The recipe is configured against what this build found, as Spack would against its own packages.
+set(found "--cmake=${CMAKE_COMMAND}" "--built=${PROJECT_BINARY_DIR}")
+if(MOEBENCH_MPI)
+  list(APPEND found "--mpicxx=${MPI_CXX_COMPILER}")
+endif()
+if(MOEBENCH_HAVE_CUDA)
+  list(APPEND found "--nvcc=${CMAKE_CUDA_COMPILER}" "--nccl=${NCCL_INCLUDE_DIR}/..")
+endif()
+string(REPLACE ";" ":" prefixes "${CMAKE_PREFIX_PATH};${Kokkos_DIR};${HDF5_ROOT};$ENV{CMAKE_PREFIX_PATH}")
+add_test(NAME spack_recipe
+         COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/recipe_test.py" ${found})
+set_tests_properties(spack_recipe PROPERTIES TIMEOUT 600 ENVIRONMENT
+  "${moebench_mpi_environment};CMAKE_PREFIX_PATH=${prefixes};CXX=${CMAKE_CXX_COMPILER}")
