@@ -28,6 +28,9 @@ if(missing)
   message(FATAL_ERROR "Missing or too old: ${missing}. Install them, or add their prefixes to "
                       "CMAKE_PREFIX_PATH. docs/install.md lists the versions.")
 endif()
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)  # keeps fmt::format in <fmt/core.h>
+endif()
 if(NOT MOEBENCH_MPI)
   return()
 endif()

@@ -12,6 +12,7 @@ function(moebench_install program)
   set(completion "${PROJECT_BINARY_DIR}/share/${program}.bash")
   # A build inside a job step must not look like one of its ranks.
   set(run ${CMAKE_COMMAND} -E env --unset=OMPI_COMM_WORLD_RANK --unset=PMIX_RANK --unset=PMI_RANK
+          --unset=SLURM_STEP_ID --unset=SLURM_STEPID --unset=SLURM_STEP_NUM_TASKS --unset=SLURM_PROCID
           ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}>)
   add_custom_command(OUTPUT "${manual}" "${completion}" DEPENDS ${program} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -E make_directory "${PROJECT_BINARY_DIR}/share"
@@ -37,8 +38,9 @@ endforeach()
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 if(MOEBENCH_MPI)
+  include(cmake/NcclTestsLinks.cmake)
   install(DIRECTORY jobscripts DESTINATION "${CMAKE_INSTALL_DATADIR}/moebench"
-          USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN "*.sbatch")
+          USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN "*.sbatch" PATTERN "slurm_*.sh")
 endif()
 
 set(CPACK_GENERATOR TGZ)

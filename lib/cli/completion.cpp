@@ -27,11 +27,10 @@ _{function}() {{
   if [[ $word == -* ]]; then words=$options kind=''; fi
   COMPREPLY=()
   while IFS='' read -r match; do COMPREPLY+=("$match"); done < <(
-    compgen -W "$words" -- "$word"
-    if [[ $kind ]]; then compgen "$kind" -- "${{word//\\/}}"; fi
+    compgen -W "$words" -- "$word" || true
+    if [[ $kind ]]; then compgen "$kind" -- "${{word//\\/}}" || true; fi
   )
-  if [[ $kind ]]; then compopt -o filenames 2>/dev/null; fi
-  return 0
+  if [[ $kind ]]; then compopt -o filenames 2>/dev/null || true; fi
 }}
 complete -F _{function} {program}
 )";

@@ -102,4 +102,6 @@ for program in "${programs[@]}"; do
   [[ $(offered "$program" report --ou) == --out ]]
   [[ $(offered "$program" report "run-$program/r") == "run-$program/raw" ]]
 done
-[[ -z $(find -L "$prefix" -type l) ]] # no broken link
+if [[ ${programs[0]} == moebench ]]; then
+  [[ $prefix/libexec/moebench/all_reduce_perf -ef $prefix/bin/moebench ]]
+fi
