@@ -1,6 +1,14 @@
 // The fortified longjmp refuses to change stacks.
 #undef _FORTIFY_SOURCE
 
+// macOS declares contexts only on request, as deprecated, and has no MAP_STACK.
+#ifdef __APPLE__
+#define _XOPEN_SOURCE 700
+#define _DARWIN_C_SOURCE
+#define MAP_STACK 0
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+#endif
+
 #include "sim/executor/fiber.hpp"
 
 #include <sys/mman.h>

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <chrono>
+
+namespace moebench::metal {
+
+template <class Action>
+double seconds_for(const Action& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace moebench::metal

@@ -1,0 +1,12 @@
+# cmake -DINPUT=<shaders> -DOUTPUT=<file> -DKERNEL=<name> -DTEXT=<to remove> -P Mutate.cmake
+file(READ "${INPUT}" code)
+string(FIND "${code}" "kernel void ${KERNEL}(" start)
+string(SUBSTRING "${code}" ${start} -1 body)
+string(FIND "${body}" "\n}\n" end)
+string(SUBSTRING "${body}" 0 ${end} body)
+string(REPLACE "${TEXT}" "" mutant "${body}")
+if(TEXT AND mutant STREQUAL body)
+  message(FATAL_ERROR "There is no '${TEXT}' in ${KERNEL}")
+endif()
+string(REPLACE "${body}" "${mutant}" code "${code}")
+file(WRITE "${OUTPUT}" "${code}")
