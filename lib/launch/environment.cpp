@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "launch/build_id.hpp"
+#include "launch/launcher.hpp"
 #include "topology/nvlink_status.hpp"
 #include "transport/backend.hpp"
 
@@ -50,6 +52,17 @@ bool is_recorded_variable(std::string_view name) {
                       [&](auto word) { return lowered.find(word) != std::string::npos; });
 }
 
+std::string mpi_library() {
+  for (const auto& [name, version] : backend_versions()) {
+    if (name == "mpi") return version;
+  }
+  return "";
+}
+
+std::string describe_build() {
+  return fmt::format("{} {} with {}", MOEBENCH_VERSION, build_id(), mpi_library());
+}
+
 RankRecord describe_rank(const Communicator& world, const Seating& seating) {
   utsname system{};
   uname(&system);
@@ -57,9 +70,11 @@ RankRecord describe_rank(const Communicator& world, const Seating& seating) {
   RankRecord record{.rank = world.rank(), .ranks = world.size()};
   record.environment = {
       {"moebench", MOEBENCH_VERSION},
+      {"build_id", build_id()},
       {"compiler", MOEBENCH_COMPILER},
       {"os", fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
       {"host", system.nodename},
+      {"pid", std::to_string(getpid())},
       {"node", std::to_string(world.node())},
       {"cpus", format_ranges(seat.cpus)},
       {"numa", seat.numa < 0 ? "" : std::to_string(seat.numa)},
@@ -70,13 +85,8 @@ RankRecord describe_rank(const Communicator& world, const Seating& seating) {
       {"machine", describe_machine(seating.machine())},
   };
   for (auto& [name, version] : backend_versions()) record.environment[name] = std::move(version);
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view setting = *entry;
-    const std::size_t equals = setting.find('=');
-    if (equals == std::string_view::npos || !is_recorded_variable(setting.substr(0, equals)))
-      continue;
-    record.environment[fmt::format("env.{}", setting.substr(0, equals))] =
-        setting.substr(equals + 1);
+  for (const auto& [name, value] : process_variables()) {
+    if (is_recorded_variable(name)) record.environment["env." + name] = value;
   }
   if (seating.host().rank() == 0) {
     record.attachments["hwloc_xml"] = seating.hwloc_xml();

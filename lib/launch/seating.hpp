@@ -28,6 +28,8 @@ class Seating {
   /// The position of this rank's GPU among those visible to it; -1 if there are none.
   int gpu_ordinal() const { return gpu_ordinal_; }
   bool has_spare_core() const;
+  /// The NUMA nodes that this rank's memory may come from.
+  std::vector<int> memory_nodes() const { return binder_->memory_nodes(); }
 
   /// The NUMA nodes that this job may run on here; none if it was told not to bind.
   std::vector<int> numa_nodes() const;

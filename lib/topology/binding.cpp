@@ -32,6 +32,20 @@ std::vector<int> Binder::current_cpus() const {
   return session_.cpus_in(known ? set.get() : hwloc_topology_get_allowed_cpuset(session_.get()));
 }
 
+std::vector<int> Binder::memory_nodes() const {
+  const auto set = empty_set();
+  hwloc_membind_policy_t policy{};
+  if (hwloc_get_membind(session_.get(), set.get(), &policy,
+                        HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET) != 0) {
+    hwloc_bitmap_fill(set.get());
+  }
+  hwloc_bitmap_and(set.get(), set.get(), hwloc_topology_get_allowed_nodeset(session_.get()));
+  std::vector<int> nodes;
+  for (int id = hwloc_bitmap_first(set.get()); id >= 0; id = hwloc_bitmap_next(set.get(), id))
+    nodes.push_back(id);
+  return nodes;
+}
+
 void Binder::bind(std::span<const int> cpus) const {
   const auto set = empty_set();
   for (const int cpu : cpus) hwloc_bitmap_set(set.get(), narrow<unsigned>(cpu));

@@ -14,6 +14,8 @@ class Binder {
   Binder();
 
   std::vector<int> current_cpus() const;
+  /// The NUMA nodes that its memory policy and its cgroup let new pages come from.
+  std::vector<int> memory_nodes() const;
   /// Throws RunError if the system refuses.
   void bind(std::span<const int> cpus) const;
 
