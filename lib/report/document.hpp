@@ -29,6 +29,10 @@ class Document {
   void file(const std::string& path, Table table);
   void raw_file(const std::string& path, std::string content) { files_[path] = std::move(content); }
 
+  /// Whether it has health findings, so that no verdict calls the run fine.
+  bool unhealthy() const { return unhealthy_; }
+  void mark_unhealthy() { unhealthy_ = true; }
+
   const std::string& markdown() const { return markdown_; }
   const std::string& text() const { return text_; }
   /// By path below the report's folder.
@@ -41,6 +45,7 @@ class Document {
   std::string markdown_;
   std::string text_;
   bool detail_ = false;
+  bool unhealthy_ = false;
   std::map<std::string, std::string> files_;
 };
 

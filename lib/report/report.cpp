@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/files.hpp"
+#include "report/health_report.hpp"
 #include "report/sections.hpp"
 #include "report/summary_csv.hpp"
 
@@ -14,20 +15,14 @@ namespace fs = std::filesystem;
 namespace {
 
 Document describe(const Run& run, const std::string& name) {
-  using Section = void (*)(const Run&, const Cases&, Document&);
-  const std::map<std::string, Section> sections{
-      {"moe", report_moe}, {"coll", report_coll}, {"async", report_async}, {"p2p", report_p2p}};
+  const Survey survey = survey_of(run);
+  const Diagnosis diagnosis = diagnose(survey);
   Document document(run.simulated());
   document.heading(1, "moebench: " + name);
+  report_unhealthy(diagnosis, document);
   report_findings(run, document);
-  Cases good;
-  for (const Case& one : run.cases) {
-    if (one.status == Status::ok) good.push_back(&one);
-  }
-  for (const auto& [benchmark, cases] :
-       group_by(good, [](const Case& one) { return one.key.benchmark; })) {
-    (sections.contains(benchmark) ? sections.at(benchmark) : report_plainly)(run, cases, document);
-  }
+  report_health(run, survey, diagnosis, document);
+  report_sections(run, document);
   report_environment(run, document);
   return document;
 }
@@ -70,6 +65,7 @@ void remove_stale_tables(const fs::path& folder, const Document& document) {
                                           "timing_summary.csv",        "stream_scope_summary.csv",
                                           "overlap_summary.csv"};
   std::error_code absent;
+  if (!document.files().contains(findings_path)) fs::remove(folder / findings_path, absent);
   for (const char* benchmark : {"moe", "p2p", "async"}) {
     for (const auto& backend : fs::directory_iterator(folder / benchmark, absent)) {
       for (const auto& file : fs::directory_iterator(backend, absent)) {
@@ -101,19 +97,40 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
   }
 
   Report report{.status = status_of(runs)};
+  // On a full disk the summary is still worth printing.
+  std::string unwritten;
+  const auto save = [&](const fs::path& path, std::string_view content) {
+    try {
+      replace_file(path, content);
+    } catch (const RunError& error) {
+      if (unwritten.empty()) unwritten = error.what();
+    }
+  };
   std::string markdown;
-  replace_file(out / "summary.csv", summary_csv(runs, names));
+  const auto publish = [&](const Document& document, const fs::path& folder) {
+    for (const auto& [name, content] : document.files()) save(folder / name, content);
+    if (document.markdown().empty()) return;
+    markdown += (markdown.empty() ? "" : "\n") + document.markdown();
+    report.text += document.text() + '\n';
+    report.unhealthy = report.unhealthy || document.unhealthy();
+  };
+  save(out / "summary.csv", summary_csv(runs, names));
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const Document document = describe(runs[i], names[i]);
-    for (const auto& [name, content] : document.files())
-      replace_file((several ? out / names[i] : out) / name, content);
+    publish(document, several ? out / names[i] : out);
     remove_stale_tables(several ? out / names[i] : out, document);
-    markdown += (i > 0 ? "\n" : "") + document.markdown();
-    report.text += document.text() + '\n';
   }
-  replace_file(out / "summary.md", markdown);
-  report.text +=
-      fmt::format("More in {} and summary.csv.\n", one_line((out / "summary.md").string()));
+  Document across(std::any_of(runs.begin(), runs.end(), std::mem_fn(&Run::simulated)));
+  report_across(runs, names, across);
+  publish(across, out);
+  save(out / "summary.md", markdown);
+  if (unwritten.empty()) {
+    report.text +=
+        fmt::format("More in {} and summary.csv.\n", one_line((out / "summary.md").string()));
+  } else {
+    report.text += fmt::format("Tables are missing: {}.\n", one_line(unwritten));
+    if (report.status == ExitStatus::success) report.status = ExitStatus::unfinished;
+  }
   return report;
 }
 

@@ -11,7 +11,7 @@ namespace moebench {
 struct Report {
   /// For a terminal.
   std::string text;
-  /// verdict_failed if a case is wrong, else unfinished if a case or a rank is missing.
+  /// verdict_failed if a case is wrong, else unfinished if a case, a rank or a table is missing.
   ExitStatus status = ExitStatus::success;
   /// Whether health/findings.csv has a row. That alone does not change the status.
   bool unhealthy = false;

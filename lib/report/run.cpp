@@ -1,9 +1,12 @@
 #include "report/run.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <numeric>
 #include <unordered_map>
+#include <utility>
 
+#include "core/random.hpp"
 #include "core/units.hpp"
 #include "record/run_directory.hpp"
 
@@ -27,6 +30,31 @@ void fold_series(ReducedSeries& all, const Series& one, int rank) {
                     one.values.end());
 }
 
+std::uint64_t hash_of(const CaseKey& key) {
+  const std::hash<std::string> text;
+  std::uint64_t hash = seed_from(text(key.benchmark), text(key.op), text(key.backend), key.ranks,
+                                 key.nodes, text(key.dtype), key.size_bytes);
+  for (const auto& [name, value] : key.axes) hash = seed_from(hash, text(name), text(value));
+  return hash;
+}
+
+/// Stable, and with each case moved only once, since there can be a million.
+void sort_by_order(std::vector<Case>& cases) {
+  std::vector<std::pair<std::int64_t, std::size_t>> sources;
+  sources.reserve(cases.size());
+  for (const Case& one : cases) sources.emplace_back(one.order, sources.size());
+  std::sort(sources.begin(), sources.end());
+  for (std::size_t start = 0; start < cases.size(); ++start) {
+    if (sources[start].second == start) continue;
+    Case displaced = std::move(cases[start]);
+    std::size_t at = start;
+    for (; sources[at].second != start; at = std::exchange(sources[at].second, at))
+      cases[at] = std::move(cases[sources[at].second]);
+    cases[at] = std::move(displaced);
+    sources[at].second = at;
+  }
+}
+
 class Reducer {
  public:
   void add(RankRecord&& record) {
@@ -34,10 +62,6 @@ class Reducer {
     if (run_.places.empty()) {
       run_.ranks = record.ranks;
       run_.environment = environment;
-    } else if (environment["run_id"] != run_.environment["run_id"]) {
-      throw InputError(
-          "the file of rank {} is from another run than that of rank {}; put the right one back",
-          record.rank, run_.places.begin()->first);
     }
     run_.places[record.rank] = {
         environment["host"],
@@ -50,8 +74,9 @@ class Reducer {
     for (CaseRecord& one : record.cases) add_case(one, record.rank);
   }
 
+  const std::map<int, RankPlace>& places() const { return run_.places; }
+
   Run finish(std::vector<std::string> problems) {
-    if (run_.places.empty()) throw InputError("{}", problems.front());
     run_.problems = std::move(problems);
     note_missing_ranks();
     for (std::size_t i = 0; i < run_.cases.size(); ++i) {
@@ -64,8 +89,8 @@ class Reducer {
       all.status = Status::incomplete;
       all.note = fmt::format("{} did not finish it", counted(tallies_[i].awaited, "rank"));
     }
-    std::stable_sort(run_.cases.begin(), run_.cases.end(),
-                     [](const Case& a, const Case& b) { return a.order < b.order; });
+    indices_ = {};
+    sort_by_order(run_.cases);
     return std::move(run_);
   }
 
@@ -75,28 +100,47 @@ class Reducer {
     double slowest_median = -1;
   };
 
-  void add_case(CaseRecord& one, int rank) {
-    const auto [entry, added] = indices_.emplace(one.key.describe(), run_.cases.size());
-    if (added) {
-      run_.cases.push_back(
-          {.key = std::move(one.key), .order = one.order, .status = one.status, .note = one.note});
-      tallies_.push_back({one.participants});
+  std::size_t index_of(CaseRecord& one) {
+    const std::uint64_t hash = hash_of(one.key);
+    for (auto [entry, end] = indices_.equal_range(hash); entry != end; ++entry) {
+      if (run_.cases[entry->second].key == one.key) return entry->second;
     }
-    Case& all = run_.cases[entry->second];
-    Tally& tally = tallies_[entry->second];
+    indices_.emplace(hash, run_.cases.size());
+    run_.cases.push_back(
+        {.key = std::move(one.key), .order = one.order, .status = one.status, .note = one.note});
+    tallies_.push_back({one.participants});
+    return run_.cases.size() - 1;
+  }
+
+  void add_case(CaseRecord& one, int rank) {
+    const std::size_t index = index_of(one);
+    Case& all = run_.cases[index];
+    Tally& tally = tallies_[index];
     // Some notes are one rank's alone.
     if (one.status > all.status || (one.status == all.status && all.note.empty())) {
       all.status = one.status;
       all.note = one.note;
     }
-    if (one.status == Status::incomplete || one.status == Status::skipped) return;
+    if (one.status == Status::incomplete)
+      run_.first_unfinished = std::min(one.order, run_.first_unfinished.value_or(one.order));
+    // An imported case has no participants, and keeps what its log printed before it broke off.
+    const bool imported = one.participants == 0;
+    if (one.status == Status::skipped || (one.status == Status::incomplete && !imported)) return;
     --tally.awaited;
-    for (const auto& [name, value] : one.facts) {
-      double& largest = all.facts.emplace(name, value).first->second;
-      largest = std::max(largest, value);
-    }
+    all.facts.merge(one.facts);
+    for (const auto& [name, value] : one.facts) all.facts[name] = std::max(all.facts[name], value);
     for (const auto& [name, series] : one.series) fold_series(all.series[name], series, rank);
-    const double median = Distribution(one.series[time_series].values).median();
+    if (imported) {
+      const double slowest = all.fact("slowest_rank");
+      if (slowest >= 0 && slowest <= INT_MAX) all.slowest_rank = static_cast<int>(slowest);
+      return;
+    }
+    const std::vector<double>& times = one.series[time_series].values;
+    // A median above the highest so far needs half of the times above it, which is quick to count.
+    const auto above = std::count_if(times.begin(), times.end(),
+                                     [&](double time) { return !(time <= tally.slowest_median); });
+    if (2 * static_cast<std::size_t>(above) < times.size()) return;
+    const double median = Distribution(times).median();
     if (median > tally.slowest_median) {
       tally.slowest_median = median;
       all.slowest_rank = rank;
@@ -126,7 +170,7 @@ class Reducer {
 
   Run run_;
   std::vector<Tally> tallies_;
-  std::unordered_map<std::string, std::size_t> indices_;
+  std::unordered_multimap<std::uint64_t, std::size_t> indices_;
 };
 
 }  // namespace
@@ -151,9 +195,30 @@ std::int64_t Case::number(const std::string& axis) const {
 }
 
 Run load_run(const std::filesystem::path& path) {
-  Reducer reducer;
-  Run run = reducer.finish(
-      for_each_rank(path, [&](RankRecord&& record) { reducer.add(std::move(record)); }));
+  // Any file may be the foreign one, so each run is reduced and the one with most files is kept.
+  std::map<std::string, Reducer> runs;
+  std::vector<std::string> problems = for_each_rank(path, [&](RankRecord&& record) {
+    Reducer& reducer = runs[record.environment["run_id"]];
+    reducer.add(std::move(record));
+  });
+  if (runs.empty()) throw InputError("{}", problems.front());
+  const auto claim = [](const auto& entry) {
+    return std::pair(entry.second.places().size(), -entry.second.places().begin()->first);
+  };
+  Reducer& main = std::max_element(runs.begin(), runs.end(), [&](const auto& a, const auto& b) {
+                    return claim(a) < claim(b);
+                  })->second;
+  for (const auto& [id, other] : runs) {
+    if (&other == &main) continue;
+    for (const auto& [rank, place] : other.places()) {
+      problems.push_back(
+          fmt::format("{}: the file of rank {} is from another run than that of rank {}; put the "
+                      "right one back",
+                      (path / "raw" / fmt::format("rank{:05}.h5", rank)).string(), rank,
+                      main.places().begin()->first));
+    }
+  }
+  Run run = main.finish(std::move(problems));
   run.path = path;
   return run;
 }

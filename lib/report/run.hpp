@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -78,7 +79,11 @@ struct Run {
   std::vector<Case> cases;
   /// Rank files that are missing or unreadable.
   std::vector<std::string> problems;
+  /// The order of the first case that a rank planned and did not finish: what the run was doing
+  /// when it ended.
+  std::optional<std::int64_t> first_unfinished;
 
+  bool imported() const { return environment.contains("imported"); }
   bool simulated() const { return environment.contains("simulated"); }
 };
 
