@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "bench/benchmarks.hpp"
 #include "bench/coll_data.hpp"
+#include "bench/coll_format.hpp"
 #include "core/units.hpp"
 
 namespace moebench {
@@ -24,6 +26,9 @@ class CollTrial final : public Trial {
     for (std::size_t slot = 0; slot < turn.batch; ++slot) runner_->run(slot, queue);
   }
   Fault check(const Turn& turn) override { return data_.check(*runner_, turn); }
+  std::vector<std::span<const std::byte>> outputs(const Turn& /*turn*/) override {
+    return {runner_->output(0)};
+  }
 
  private:
   Device& device_;
@@ -85,16 +90,34 @@ constexpr auto coll_dtype_names = [] {
   return names;
 }();
 
-/// Every call that the options ask for, without its size and rank count.
+std::vector<std::uint64_t> choose_roots(const Arguments& arguments, const Group& group) {
+  if (!says_all(arguments, "--root")) {
+    return parse_counts(join(arguments.list("--root"), ","),
+                        group.number ? "--root, counted within its group" : "--root", 0,
+                        group.fewest_ranks - 1);
+  }
+  std::vector<std::uint64_t> roots(group.fewest_ranks);
+  std::iota(roots.begin(), roots.end(), 0);
+  return roots;
+}
+
+std::vector<CollOp> choose_ops(const Arguments& arguments) {
+  std::vector<CollOp> ops = choose(arguments, "--op", coll_op_names);
+  if (wants_nccl_tests(arguments) && std::erase(ops, CollOp::barrier) > 0 &&
+      !says_all(arguments, "--op")) {
+    throw InputError("nccl-tests has no layout for barrier; leave it out of --op, or drop --format");
+  }
+  return ops;
+}
+
+/// Every call that the options ask for, without its size, placement and rank count.
 std::vector<Collective> choose_calls(const Arguments& arguments, const Group& group) {
   const auto dtypes = choose(arguments, "--dtype", coll_dtype_names);
   const auto redops = choose(arguments, "--redop", redop_names);
-  const auto roots = parse_counts(join(arguments.list("--root"), ","),
-                                  group.number ? "--root, counted within its group" : "--root", 0,
-                                  group.fewest_ranks - 1);
+  const auto roots = choose_roots(arguments, group);
   const bool any = says_all(arguments, "--dtype") || says_all(arguments, "--redop");
   std::vector<Collective> calls;
-  for (const CollOp op : choose(arguments, "--op", coll_op_names)) {
+  for (const CollOp op : choose_ops(arguments)) {
     if (op == CollOp::barrier) {
       calls.push_back({.op = op});
       continue;
@@ -109,8 +132,7 @@ std::vector<Collective> choose_calls(const Arguments& arguments, const Group& gr
               name_of(dtype));
         }
         for (std::size_t i = 0; i < (from_root(op) || to_root(op) ? roots.size() : 1); ++i) {
-          calls.push_back(
-              {op, dtype, redop, static_cast<int>(roots[i]), arguments.given("--in-place")});
+          calls.push_back({op, dtype, redop, static_cast<int>(roots[i])});
         }
       }
     }
@@ -143,8 +165,8 @@ Demand mean_memory_demand(const Collective& call) {
   return demand;
 }
 
-Experiment plan_call(const Site& site, const Group& group, const Collective& call,
-                     std::size_t wanted) {
+Experiment plan_call(const Site& site, std::span<const Backend* const> backends, const Group& group,
+                     const Collective& call, std::size_t wanted) {
   const int rank =
       static_cast<int>(std::find(group.members.begin(), group.members.end(), site.world.rank()) -
                        group.members.begin());
@@ -178,30 +200,33 @@ Experiment plan_call(const Site& site, const Group& group, const Collective& cal
 
   Experiment experiment{
       .title = barrier ? "coll barrier"
-                       : fmt::format("coll {} {} {}", op, record.key.dtype, format_bytes(wanted)),
+                       : fmt::format("coll {} {} {}{}", op, record.key.dtype, format_bytes(wanted),
+                                     call.in_place ? " in place" : ""),
       .batch = batch_for(wanted),
       .colour = group.number,
       .lockstep = true,
       .size_options = "--sizes"};
-  site.add_contenders(
-      experiment,
-      [&](const Backend& backend) {
-        record.note = backend.collective_note(call);
-        return Contender{
-            .steps = {{record, demand}},
-            .memory = backend.collective_need(call, experiment.batch, on_node),
-            .make = [&backend, call, batch = experiment.batch, seed = site.seed](Ranks& team) {
-              return std::make_unique<CollTrial>(Communicator::of(team), backend, call, batch,
-                                                 seed);
-            }};
-      },
-      {Work::collective, nodes.size() == 1});
+  for (const Backend* backend : backends) {
+    record.note = backend->collective_note(call);
+    const auto make = [backend, call, batch = experiment.batch, seed = site.seed](Ranks& team) {
+      return std::make_unique<CollTrial>(Communicator::of(team), *backend, call, batch, seed);
+    };
+    site.add_contender(experiment, *backend,
+                       {.steps = {{record, demand}},
+                        .memory = backend->collective_need(call, experiment.batch, on_node),
+                        .make = make},
+                       {Work::collective, nodes.size() == 1});
+  }
   return experiment;
 }
 
 std::vector<Experiment> plan(const Arguments& arguments, const Site& site) {
   const Group group = choose_group(arguments, site.world);
   const auto sizes = arguments.counts("--sizes", 1, std::uint64_t{1} << 40U);
+  const std::vector<const Backend*> backends = coll_backends(arguments, site);
+  const std::vector<bool> placements = wants_nccl_tests(arguments)
+                                           ? std::vector{false, true}
+                                           : std::vector{arguments.given("--in-place")};
   std::vector<Experiment> experiments;
   for (Collective call : choose_calls(arguments, group)) {
     call.ranks = static_cast<int>(group.members.size());
@@ -216,9 +241,12 @@ std::vector<Experiment> plan(const Arguments& arguments, const Site& site) {
       const bool repeated = !planned.insert(call.size_bytes).second;
       if (group.number ? !site.world.agree(!repeated) : repeated) continue;
       if (too_small && !arguments.given("--sizes")) continue;
-      experiments.push_back(plan_call(site, group, call, wanted));
-      if (too_small)
-        skip(experiments.back(), "the size leaves a rank less than one element; raise --sizes");
+      for (const bool in_place : placements) {
+        call.in_place = in_place && call.op != CollOp::barrier;
+        experiments.push_back(plan_call(site, backends, group, call, wanted));
+        if (too_small)
+          skip(experiments.back(), "the size leaves a rank less than one element; raise --sizes");
+      }
     }
   }
   if (experiments.empty()) {
@@ -237,7 +265,8 @@ Benchmark coll_benchmark() {
       .examples =
           {"mpirun -np 8 moebench coll --op allreduce --sizes 8:64M",
            "mpirun -np 8 moebench coll --op reduce_scatter --dtype bf16 --redop avg --in-place",
-           "srun -N4 --ntasks-per-node=8 moebench coll --op alltoall --split rail"},
+           "srun -N4 --ntasks-per-node=8 moebench coll --op alltoall --split rail",
+           "mpirun -np 8 moebench coll --op allreduce --format nccl-tests"},
       .options =
           {{"--op", "LIST",
             "allreduce, allgather, reduce_scatter, alltoall, alltoallv, broadcast, "
@@ -247,10 +276,13 @@ Benchmark coll_benchmark() {
             "8:64M"},
            {"--dtype", "LIST", "int8, uint8, int32, int64, fp16, bf16, fp32, fp64, or all", "fp32"},
            {"--redop", "LIST", "sum, prod, min, max, avg, or all", "sum"},
-           {"--root", "LIST", "The root, counted within its group", "0"},
+           {"--root", "LIST", "The root, counted within its group, or all", "0"},
            {"--in-place", "", "Use one buffer for input and output"},
            {"--split", "node|rail|N",
-            "Run groups at once: each node, the ranks at each place in a node, or every N ranks"}},
+            "Run groups at once: each node, the ranks at each place in a node, or every N ranks"},
+           {"--format", "NAME",
+            "summary, or nccl-tests to measure out of place and in place and print that layout",
+            "summary"}},
       .plan = plan,
       .quick = {{"--sizes", "64,4K,256K,4M"}},
       .full = {}};

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# MoE dispatch and combine on 1, 2, 4, ... and all nodes of the job, and one report of those runs.
+# Options after the script's name go to 'moebench moe'.
+#
+#   sbatch -N16 jobscripts/moe_scaling.sbatch --model qwen3-235b
+#   TOKENS=128,4096 sbatch -N16 --gpus-per-node=8 --ntasks-per-node=8 \
+#       jobscripts/moe_scaling.sbatch --backend nccl,ipc --dtype fp8
+#
+# MOEBENCH names the program [build/bin/moebench, else the one in PATH].
+# TOKENS lists the tokens on each rank [128]. OUT names a new folder [moebench-<job id>].
+#SBATCH --job-name=moebench-scaling
+#SBATCH --output=%x-%j.log
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=2
+#SBATCH --exclusive
+#SBATCH --time=60
+set -euo pipefail
+program=${MOEBENCH:-$(command -v build/bin/moebench || echo moebench)}
+out=${OUT:-moebench-$SLURM_JOB_ID}
+ranks_per_node=${SLURM_NTASKS_PER_NODE:-1}
+
+counts=()
+for ((nodes = 1; nodes < SLURM_JOB_NUM_NODES; nodes *= 2)); do counts+=("$nodes"); done
+counts+=("$SLURM_JOB_NUM_NODES")
+
+runs=()
+status=0
+for nodes in "${counts[@]}"; do
+  run=$out/nodes-$nodes
+  # A size that fails must not cost the others their place in the report.
+  srun --mpi="${SLURM_MPI_TYPE:-pmix}" --nodes="$nodes" --ntasks=$((nodes * ranks_per_node)) \
+    --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+    "$program" moe --tokens "${TOKENS:-128}" "$@" --out "$run" || status=$?
+  if [[ -d $run/raw ]]; then runs+=("$run"); fi
+done
+if ((${#runs[@]} > 0)); then "$program" report "${runs[@]}" --out "$out/all" >/dev/null; fi
+if [[ -f $out/all/summary.csv ]]; then echo "All node counts are in $out/all/summary.csv."; fi
+exit "$status"
