@@ -107,7 +107,8 @@ class AppleDevice final : public Device {
 
   std::unique_ptr<Buffer> allocate(std::size_t bytes) override {
     id<MTLBuffer> buffer = [device_ newBufferWithLength:bytes options:MTLResourceStorageModeShared];
-    if (buffer == nil) throw RunError("the GPU has no room for {} bytes; use a smaller shape", bytes);
+    if (buffer == nil)
+      throw RunError("the GPU has no room for {} bytes; use a smaller shape", bytes);
     return std::make_unique<AppleBuffer>(buffer);
   }
 
@@ -164,7 +165,8 @@ Found find_device() {
     NSArray<id<MTLDevice>>* devices = MTLCopyAllDevices();
     for (id<MTLDevice> device in devices) {
       // M1 or later, whose SIMD groups have 32 threads and can reduce.
-      if ([device supportsFamily:MTLGPUFamilyApple7]) return {std::make_unique<AppleDevice>(device)};
+      if ([device supportsFamily:MTLGPUFamilyApple7])
+        return {std::make_unique<AppleDevice>(device)};
     }
     if (devices.count == 0) return {.reason = "Metal finds no GPU on this Mac"};
     return {.reason = text_of(devices.firstObject.name) + " is not a GPU of Apple silicon"};

@@ -10,7 +10,14 @@
 
 namespace moebench::metal {
 
-enum class Kernel { realized, regression, garch_carries, garch_terms, rolling_narrow, rolling_wide };
+enum class Kernel {
+  realized,
+  regression,
+  garch_carries,
+  garch_terms,
+  rolling_narrow,
+  rolling_wide
+};
 
 inline constexpr auto kernel_names =
     std::to_array<Name<Kernel>>({{Kernel::realized, "realized_pieces"},

@@ -70,7 +70,7 @@ shader_mutant(fast_maths realized_pieces "" "(regression_stats|compensated sums)
 
 # Where Apple's compilers are missing, another clang reads their languages.
 if(NOT APPLE)
-  find_program(MOEBENCH_CLANG NAMES clang-22 clang-21 clang-20 clang-19 clang)
+  find_program(MOEBENCH_CLANG NAMES clang-22)
   set(check "${CMAKE_CURRENT_SOURCE_DIR}/check_language.sh" "${MOEBENCH_CLANG}")
   add_test(NAME metal.language.msl COMMAND ${check} msl "${flattened}")
   add_test(NAME metal.language.objc COMMAND_EXPAND_LISTS

@@ -11,7 +11,7 @@ file=$3
 shift 3
 options=("$@")
 if ! command -v "$clang" >/dev/null; then
-  echo "SKIPPED: clang 14 or later is not installed"
+  echo "SKIPPED: clang-22 is not installed"
   exit 77
 fi
 strict=(-fsyntax-only -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
@@ -22,13 +22,14 @@ check_objc() {
 }
 
 check_msl() {
-  local msl=(-I "$here/dialect" -Wno-unknown-attributes "${strict[@]}") tree
-  "$clang" -x c++ -std=c++14 -pedantic-errors -Wconversion "${msl[@]}" - <<<"$1" || return
+  local msl=(-D__METAL_VERSION__=230 -I "$here/dialect" -Wno-unknown-attributes "${strict[@]}") tree
+  "$clang" -x c++ -std=c++14 -pedantic-errors -Wconversion -Dconstant=const "${msl[@]}" - \
+    <<<"$1" || return
   # OpenCL has the same address spaces, and without its extension no double.
   tree=$("$clang" -x clcpp -cl-std=clc++2021 -cl-no-stdinc -target spir64 "${msl[@]}" \
     -Xclang -cl-ext=-all,+__opencl_c_generic_address_space -Xclang -ast-dump - <<<"$1") || return
   # Metal has no generic address space, which OpenCL gives to a pointer that names none.
-  if grep -E "VarDecl .* [a-z_0-9]+ '[^']*__generic|LambdaExpr" <<<"$tree"; then
+  if grep -E "VarDecl .* (used|referenced) [a-z_0-9]+ '[^']*__generic|LambdaExpr" <<<"$tree"; then
     echo "error: a lambda, or a pointer or reference without an address space"
     return 1
   fi

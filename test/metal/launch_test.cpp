@@ -50,9 +50,9 @@ TEST(Plan, CoversEveryValueWithNoEmptyPiece) {
 
 TEST(Plan, RefusesWhatTheGpuCannotHoldOrCount) {
   const SeriesProblem problem{Primitive::regression_stats, {1024, 1024}};
-  EXPECT_THAT(test::refusal([&] { plan_call(problem, {"a GPU", 8, 1U << 20U}); }),
-              AllOf(HasSubstr("regression_stats at 1024x1024"), HasSubstr("8 MiB"),
-                    HasSubstr("--shape")));
+  EXPECT_THAT(
+      test::refusal([&] { plan_call(problem, {"a GPU", 8, 1U << 20U}); }),
+      AllOf(HasSubstr("regression_stats at 1024x1024"), HasSubstr("8 MiB"), HasSubstr("--shape")));
   EXPECT_THAT(test::refusal([] { plan_of(Primitive::rolling_sumsq, {1, 1ULL << 32U}); }),
               HasSubstr("count"));
   EXPECT_THAT(test::refusal([] { plan_of(Primitive::garch_nll, {1U << 26U, 2}); }),
