@@ -5,7 +5,7 @@
 namespace moebench {
 
 // A benchmark is registered here, and defines `Benchmark <name>_benchmark()` in its own file.
-#define MOEBENCH_BENCHMARKS(ADD) ADD(moe) ADD(coll) ADD(async) ADD(p2p)
+#define MOEBENCH_BENCHMARKS(ADD) ADD(moe) ADD(coll) ADD(async) ADD(p2p) ADD(health)
 
 #define MOEBENCH_DECLARE(name) Benchmark name##_benchmark();
 #define MOEBENCH_CALL(name) name##_benchmark(),
@@ -37,6 +37,14 @@ std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Site&
   return all;
 }
 
+std::vector<Experiment> follow_up_suite(const Site& site, const RankRecord& own) {
+  for (const Benchmark& benchmark : single_benchmarks()) {
+    if (benchmark.follow_up == nullptr) continue;
+    if (auto more = benchmark.follow_up(site, own); !more.empty()) return more;
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<Benchmark> all_benchmarks() {
@@ -49,7 +57,8 @@ std::vector<Benchmark> all_benchmarks() {
        .options = {{"--preset", "NAME", "quick takes seconds, full takes minutes", "quick"}},
        .plan = plan_suite,
        .threads = true,
-       .labels_thread_level = true});
+       .labels_thread_level = true,
+       .follow_up = follow_up_suite});
   return benchmarks;
 }
 

@@ -9,25 +9,11 @@
 namespace moebench {
 namespace {
 
-constexpr std::size_t cycles = 10;
 constexpr std::size_t ping_bytes = 8;
 /// Up to this many ranks a pair has the machine to itself.
 constexpr int most_ranks_one_by_one = 16;
 /// The directed pairs that a run measures unless --peers asks for more.
 constexpr std::size_t usual_pairs = 65536;
-
-Experiment copy_experiment(const Site& site, std::string title, std::size_t bytes) {
-  // A GPU's batch waits behind a gate, and CUDA queues only so many launches.
-  const auto& backends = site.backends.present;
-  const bool gated = std::any_of(backends.begin(), backends.end(), [](const auto& backend) {
-    return backend->gpu_limits() != nullptr;
-  });
-  return {.title = std::move(title),
-          .batch = std::min<std::size_t>(batch_for(bytes), gated ? 64 : SIZE_MAX),
-          .samples = cycles,
-          .colour = -1,
-          .size_options = "--sizes"};
-}
 
 /// Adds a contender for each of a back end's ways to make these copies.
 void add_routes(const Site& site, Experiment& experiment, const Backend& backend,

@@ -1,5 +1,7 @@
 #include "bench/p2p_trial.hpp"
 
+#include <algorithm>
+
 #include "core/random.hpp"
 #include "launch/mpi_session.hpp"
 
@@ -76,6 +78,20 @@ class CopyTrial final : public Trial {
 };
 
 }  // namespace
+
+Experiment copy_experiment(const Site& site, std::string title, std::size_t bytes) {
+  constexpr std::size_t cycles = 10;
+  // A GPU's batch waits behind a gate, and CUDA queues only so many launches.
+  const auto& backends = site.backends.present;
+  const bool gated = std::any_of(backends.begin(), backends.end(), [](const auto& backend) {
+    return backend->gpu_limits() != nullptr;
+  });
+  return {.title = std::move(title),
+          .batch = std::min<std::size_t>(batch_for(bytes), gated ? 64 : SIZE_MAX),
+          .samples = cycles,
+          .colour = -1,
+          .size_options = "--sizes"};
+}
 
 std::unique_ptr<Trial> make_copy_trial(Communicator& team, const Backend& backend,
                                        const CopyPlan& plan, std::uint64_t seed,

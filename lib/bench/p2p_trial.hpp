@@ -2,11 +2,12 @@
 
 #include <optional>
 
-#include "launch/seating.hpp"
-#include "measure/trial.hpp"
-#include "transport/backend.hpp"
+#include "bench/site.hpp"
 
 namespace moebench {
+
+/// An experiment of copies of that size, in which this rank sits out so far.
+Experiment copy_experiment(const Site& site, std::string title, std::size_t bytes);
 
 /// Batches of checked copies. With `away`, the rank sits there from its first sample on, having
 /// touched its memory at home, and goes back when the trial ends. Collective.
