@@ -61,6 +61,13 @@ class CopyTrial final : public Trial {
     return {};
   }
 
+  std::vector<std::span<const std::byte>> outputs(const Turn& /*turn*/) override {
+    const std::size_t slot = plan_.receives(team_.rank(), 0) ? 0 : 1;
+    std::vector<std::span<const std::byte>> all(plan_.sources.size());
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = copies_->incoming(i, slot);
+    return all;
+  }
+
  private:
   std::uint32_t key_of(int source, const Turn& turn, std::size_t slot) const {
     return static_cast<std::uint32_t>(
