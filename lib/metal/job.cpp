@@ -1,8 +1,8 @@
 #include "metal/job.hpp"
 
 #include <algorithm>
+#include <limits>
 
-#include "kernels/series/reference.hpp"
 #include "metal/merge.hpp"
 
 namespace moebench::metal {
@@ -30,11 +30,7 @@ Job::Job(const Shaders& shaders, const SeriesProblem& problem)
 }
 
 SeriesOutput Job::output() {
-  if (statistics_.empty()) return {.windows = view<float>(Role::results)};
-  for (const Role role : {Role::carries, Role::results}) {
-    if (buffer(role) != nullptr) spoil({.windows = view<float>(role)});
-  }
-  return {.statistics = statistics_};
+  return {statistics_, view<float>(Role::results).first(problem_.windows_count())};
 }
 
 std::optional<double> Job::run() {
@@ -45,6 +41,14 @@ std::optional<double> Job::run() {
     throw RunError("the GPU did not run the kernels that were built for it");
   merge_pieces(problem_, cut_, input(), view<float>(Role::results), statistics_);
   return seconds;
+}
+
+void Job::spoil_scratch() {
+  for (const Role role : {Role::carries, Role::results}) {
+    if (buffer(role) == nullptr) continue;
+    const std::span<float> values = view<float>(role);
+    std::fill(values.begin(), values.end(), std::numeric_limits<float>::quiet_NaN());
+  }
 }
 
 }  // namespace moebench::metal

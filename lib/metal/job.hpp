@@ -15,9 +15,10 @@ class Job final : public SeriesRunner {
   Job(const Shaders& shaders, const SeriesProblem& problem);
 
   std::span<float> input() override { return view<float>(Role::input); }
-  /// Also spoils the sums that the statistics came from, or they could stand in for a later run's.
   SeriesOutput output() override;
   std::optional<double> run() override;
+  /// Also spoils what the kernels hand to each other and to the host.
+  void spoil_scratch();
 
  private:
   Buffer* buffer(Role role) const { return buffers_.at(static_cast<std::size_t>(role)).get(); }
