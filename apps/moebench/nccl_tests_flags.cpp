@@ -61,7 +61,8 @@ std::string label(const Flag& flag) {
                           : fmt::format("--{}", flag.name);
 }
 
-/// The flags' values by long name. getopt_long is what nccl-tests uses, so "-b8" and "--min=8" work.
+/// The flags' values by long name. getopt_long is what nccl-tests uses, so "-b8" and "--min=8"
+/// work.
 Arguments scan(std::vector<std::string>& words) {
   std::vector<Option> declared{{"help"}};
   std::vector<option> names{{"help", no_argument, nullptr, 'h'}};
@@ -100,7 +101,8 @@ void require_allowed(const Arguments& values) {
   for (const Flag& flag : flags) {
     if (flag.allowed == nullptr) continue;
     const std::vector<std::string> allowed = split(flag.allowed, ',');
-    if (std::find(allowed.begin(), allowed.end(), values.text(flag.name)) != allowed.end()) continue;
+    if (std::find(allowed.begin(), allowed.end(), values.text(flag.name)) != allowed.end())
+      continue;
     throw InputError("{} {} cannot be honoured, only {}: {}", label(flag),
                      excerpt(values.text(flag.name)), join(allowed, " or "), flag.help);
   }
@@ -122,7 +124,7 @@ void require_no_variables(const Texts& variables) {
 std::uint64_t read_size(const std::string& text, const char* what) {
   constexpr std::uint64_t most = std::uint64_t{1} << 40U;
   const std::size_t unit = std::min(text.find_first_of("kKmMgG"), text.size());
-  const double scale = static_cast<double>(parse_count("1" + text.substr(unit), what, 1, most));
+  const auto scale = static_cast<double>(parse_count("1" + text.substr(unit), what, 1, most));
   const double bytes = to_finite(trim(text.substr(0, unit))).value_or(0) * scale;
   if (bytes < 1 || bytes > static_cast<double>(most))
     throw InputError("{}: '{}' is not a size from 1 to 1024G", what, excerpt(text));

@@ -105,7 +105,8 @@ std::vector<CollOp> choose_ops(const Arguments& arguments) {
   std::vector<CollOp> ops = choose(arguments, "--op", coll_op_names);
   if (wants_nccl_tests(arguments) && std::erase(ops, CollOp::barrier) > 0 &&
       !says_all(arguments, "--op")) {
-    throw InputError("nccl-tests has no layout for barrier; leave it out of --op, or drop --format");
+    throw InputError(
+        "nccl-tests has no layout for barrier; leave it out of --op, or drop --format");
   }
   return ops;
 }

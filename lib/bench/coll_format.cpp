@@ -7,8 +7,8 @@ namespace {
 
 enum class Format { summary, nccl_tests };
 
-constexpr auto format_names = std::to_array<Name<Format>>(
-    {{Format::summary, "summary"}, {Format::nccl_tests, "nccl-tests"}});
+constexpr auto format_names =
+    std::to_array<Name<Format>>({{Format::summary, "summary"}, {Format::nccl_tests, "nccl-tests"}});
 
 }  // namespace
 
@@ -18,6 +18,7 @@ bool wants_nccl_tests(const Arguments& arguments) {
 
 std::vector<const Backend*> coll_backends(const Arguments& arguments, const Site& site) {
   std::vector<const Backend*> backends;
+  backends.reserve(site.backends.present.size());
   for (const auto& backend : site.backends.present) backends.push_back(backend.get());
   if (!wants_nccl_tests(arguments) || arguments.given("--backend")) return backends;
 

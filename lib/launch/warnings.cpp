@@ -21,9 +21,9 @@ bool steers_communication(std::string_view name) {
       std::to_array<std::string_view>({"NCCL_", "UCX_", "UCC_", "FI_", "I_MPI_", "MPICH_",
                                        "MPIR_CVAR_", "MV2_", "OMPI_MCA_", "MOEBENCH_SIMD"});
   // What launchers set for each rank or node, and the names of logs.
-  const bool own = has_any(name, {"_COMM_WORLD_", "I_MPI_INFO_", "I_MPI_PIN_", "I_MPI_HYDRA_",
-                                  "_HOSTNAME", "_HOSTID", "_mpi_oversubscribe", "_yield_when_idle",
-                                  "_DEBUG_FILE", "_DUMP_FILE", "_LOG_FILE"});
+  const bool own = has_any(
+      name, {"_COMM_WORLD_", "I_MPI_INFO_", "I_MPI_PIN_", "I_MPI_HYDRA_", "_HOSTNAME", "_HOSTID",
+             "_mpi_oversubscribe", "_yield_when_idle", "_DEBUG_FILE", "_DUMP_FILE", "_LOG_FILE"});
   return !own && std::any_of(families.begin(), families.end(),
                              [&](auto family) { return name.starts_with(family); });
 }

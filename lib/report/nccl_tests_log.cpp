@@ -84,12 +84,11 @@ std::string device_lines(std::span<const LoggedRank> ranks, const CaseKey& key) 
     Texts about = one.environment;
     const int position = seen_on[about["host"]]++;
     if (one.group != key.axis("group")) continue;
-    lines += fmt::format(
-        "#  Rank {:2} Group {:>2} Pid {:>6} on {:>10} device {:>2} [{}] {}\n", one.rank,
-        renamed(one.group, {{"", "0"}}), about["pid"], about["host"],
-        on_host || about["gpu"].empty() ? std::to_string(position) : about["gpu"],
-        on_host ? "cpu" : split(about["gpu_bus_id"], '.')[0],
-        one_line(on_host ? split(about["machine"], ',')[0] : about["gpu_name"]));
+    lines += fmt::format("#  Rank {:2} Group {:>2} Pid {:>6} on {:>10} device {:>2} [{}] {}\n",
+                         one.rank, renamed(one.group, {{"", "0"}}), about["pid"], about["host"],
+                         on_host || about["gpu"].empty() ? std::to_string(position) : about["gpu"],
+                         on_host ? "cpu" : split(about["gpu_bus_id"], '.')[0],
+                         one_line(on_host ? split(about["machine"], ',')[0] : about["gpu_name"]));
   }
   return lines;
 }
