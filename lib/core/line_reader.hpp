@@ -11,14 +11,16 @@
 
 namespace moebench {
 
-/// The lines of a user's text file. A large file is read piece by piece, and taken as UTF-8. Small
-/// files, pipes and UTF-16 go whole through `read_text`.
+/// The lines of a user's text file, without a terminal's colour codes. A large file is read piece
+/// by piece, and taken as UTF-8. Small files, pipes and UTF-16 go whole through `read_text`.
 class LineReader {
  public:
   static constexpr std::size_t longest_line = 64 * mib;
 
-  /// Throws InputError if the file is unreadable, binary or over `limit_bytes`.
-  LineReader(const std::filesystem::path& path, std::size_t limit_bytes);
+  /// Throws InputError if the file is unreadable, binary or over `limit_bytes`. So does reading, as
+  /// soon as it meets binary data or a line over `line_limit_bytes`.
+  LineReader(const std::filesystem::path& path, std::size_t limit_bytes,
+             std::size_t line_limit_bytes = longest_line);
 
   /// The next line without its end, valid until the next call of any reading function.
   std::optional<std::string_view> next();
@@ -32,12 +34,17 @@ class LineReader {
  private:
   /// False at the end of the file.
   bool read_more();
+  /// Drops the colour codes and limits the lines of what was added to the buffer at `start`.
+  void vet(std::size_t start);
 
   std::string name_;
+  std::size_t line_limit_bytes_;
   std::ifstream stream_;
   std::string buffer_;
   std::size_t at_ = 0;
   std::size_t line_ = 0;
+  /// The length so far of the buffer's last line.
+  std::size_t open_line_bytes_ = 0;
 };
 
 }  // namespace moebench

@@ -186,7 +186,7 @@ bool TableReader::next() {
     after_blank |= filled == 0;
     if (filled == 0 || repeats_header()) continue;
     if (filled == 1 && names_.size() > 1 && is_note(cells_[0], after_blank)) continue;
-    if (cells_.size() < names_.size() || filled > names_.size()) {
+    if (cells_.size() < names_.size() || (filled > names_.size() && !extra_cells_)) {
       throw InputError(
           "{}, line {}: the row has {} but the header has {}; look for a missing or "
           "extra separator",

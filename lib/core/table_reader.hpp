@@ -37,6 +37,9 @@ class TableReader {
   /// The column with the first of these names that exists.
   std::optional<std::size_t> find(std::initializer_list<std::string_view> names) const;
 
+  /// For a layout whose rows go on past the named columns.
+  void allow_extra_cells() { extra_cells_ = true; }
+
   /// Moves to the next row; false after the last.
   bool next();
   /// Where the current row, or at first the header, starts.
@@ -45,6 +48,9 @@ class TableReader {
   std::string_view text(std::size_t column) const { return cells_[column]; }
   double number(std::size_t column) const;
   std::int64_t integer(std::size_t column) const;
+  /// Names the file, line, cell and column; `problem` goes on as "is negative; correct it".
+  InputError bad_cell(std::size_t column, std::string_view problem) const;
+  const std::string& name() const { return lines_.name(); }
 
  private:
   /// Takes the line as the header if it is a better one than any so far.
@@ -56,7 +62,6 @@ class TableReader {
   /// The cells up to the last that is not empty.
   std::size_t filled_cells() const;
   bool repeats_header() const;
-  InputError bad_cell(std::size_t column, std::string_view problem) const;
 
   LineReader lines_;
   std::size_t line_ = 0;
@@ -65,6 +70,7 @@ class TableReader {
   char decimal_mark_ = 0;
   /// Whether plain whole numbers stand among those like "1,234", as in a table with thousands.
   bool may_group_ = false;
+  bool extra_cells_ = false;
   std::vector<std::string> names_;
   std::vector<std::string> keys_;
   /// A row of several lines, and the content of quoted cells.
