@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "report/sections.hpp"
+#include "report/sweeps.hpp"
 
 namespace moebench {
 namespace {
@@ -45,9 +46,9 @@ Table scope_summary(const Case& scope) {
   return table;
 }
 
-Table waits(const Cases& cases) {
-  Table table({"size", "backend", "mode", "wait", "host call", "queue held", "until idle",
-               "complete after wait %"});
+Table waits(const Cases& cases, bool imported) {
+  Table table({"size", "backend", "mode", "wait", "host call", "queue held",
+               imported ? "slowest queue" : "until idle", "complete after wait %"});
   for (const Case* one : cases) {
     table.add({size_cell(static_cast<double>(one->key.size_bytes)), one->key.backend,
                one->key.axis("mode"), one->number("blocking") == 1 ? "blocking" : "non-blocking",
@@ -88,7 +89,10 @@ std::vector<Overlap> overlaps(const Cases& cases) {
 
 }  // namespace
 
-void report_async(const Run& /*run*/, const Cases& cases, Document& document) {
+void report_async(const Run& run, const Cases& all, Document& document) {
+  Cases cases = all;
+  report_logged(run, "Overlap with compute", cases, document);
+  if (cases.empty()) return;
   std::vector<std::string> scopes;
   Table shown({"size", "backend", "all-reduce", "compute", "together", "overlap %"});
   for (const auto& [backend, own] : by_backend(cases)) {
@@ -117,7 +121,7 @@ void report_async(const Run& /*run*/, const Cases& cases, Document& document) {
     if (!stored.empty()) document.file("async", backend, "overlap_summary.csv", stored);
   }
   document.heading(2, "Asynchronous all-reduce");
-  document.table(waits(with_op(cases, "allreduce")));
+  document.table(waits(with_op(cases, "allreduce"), run.imported()));
   document.list(scopes);
   if (shown.empty()) return;
   document.heading(3, "Overlap with compute, as a share of the shorter of the two");

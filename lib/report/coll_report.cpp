@@ -1,28 +1,18 @@
 #include <algorithm>
 
 #include "report/sections.hpp"
+#include "report/sweeps.hpp"
 
 namespace moebench {
 namespace {
 
-/// What tells a sweep over sizes from the others.
-std::string sweep_label(const Case& one) {
-  const CaseKey& key = one.key;
-  std::string label = key.op;
-  for (const std::string& part : {key.dtype, key.axis("redop")})
-    label += part.empty() ? "" : " " + part;
-  if (key.axis("in_place") == "1") label += " in place";
-  for (const char* axis : {"root", "group"}) {
-    if (!key.axis(axis).empty()) label += fmt::format(", {} {}", axis, key.axis(axis));
-  }
-  return label;
-}
-
 const Case* at_size(const Cases& sweep, const std::string& backend, std::uint64_t size) {
-  const auto found = std::find_if(sweep.begin(), sweep.end(), [&](const Case* one) {
-    return one->key.backend == backend && one->key.size_bytes == size;
-  });
-  return found == sweep.end() ? nullptr : *found;
+  auto found = std::partition_point(sweep.begin(), sweep.end(),
+                                    [&](const Case* one) { return one->key.size_bytes < size; });
+  for (; found != sweep.end() && (*found)->key.size_bytes == size; ++found) {
+    if ((*found)->key.backend == backend) return *found;
+  }
+  return nullptr;
 }
 
 /// NaN for the baseline itself and where it is missing.
@@ -82,27 +72,30 @@ Table sweep_table(const Cases& sweep, const std::string& baseline) {
 
 }  // namespace
 
-void report_coll(const Run& /*run*/, const Cases& cases, Document& document) {
+void report_coll(const Run& run, const Cases& cases, Document& document) {
   const std::string& baseline = baseline_of(cases);
-  auto sweeps = group_by(cases, sweep_label);
+  const auto sweeps = sweeps_of(run, cases);
+  document.heading(2, "Collectives");
+  const bool crowded = run.imported() && sweeps.size() > most_printed_sweeps;
+  if (crowded && refer_to_csv(sweeps.size(), document)) return;
   Table digests({"operation", "backend", "latency", "at", "peak bus GB/s", "half of it at",
                  "vs " + baseline, "worst"});
-  for (auto& [label, sweep] : sweeps) {
-    std::stable_sort(sweep.begin(), sweep.end(), [](const Case* a, const Case* b) {
-      return a->key.size_bytes < b->key.size_bytes;
-    });
+  for (const auto& [label, sweep] : sweeps) {
     for (const auto& [backend, own] : by_backend(sweep))
       digests.add(digest(label, own, sweep, baseline));
   }
-  document.heading(2, "Collectives");
+  if (crowded) document.heading(3, "All sweeps", true);
   document.table(digests.without_empty_columns());
-  document.paragraph(fmt::format(
-      "Latency is the median at the smallest size. Ratios are the geometric mean and the worst "
-      "over all sizes. {}",
-      buffers_note));
+  document.paragraph(
+      run.imported()
+          ? "Latency is the time at the smallest size. Times are the means that the logs print."
+          : fmt::format("Latency is the median at the smallest size. Ratios are the "
+                        "geometric mean and the worst over all sizes. {}",
+                        buffers_note));
   for (const auto& [label, sweep] : sweeps) {
     document.heading(3, label, sweeps.size() > 2);
-    document.table(sweep_table(sweep, baseline));
+    const Table table = sweep_table(sweep, baseline);
+    document.table(run.imported() ? table.without_empty_columns() : table);
   }
 }
 

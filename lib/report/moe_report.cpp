@@ -14,10 +14,15 @@ struct PerfRow {
   std::int64_t data_bytes;
   std::string case_id;
   double time_us;
+  double first_worker_us;
 };
+
+/// A case from the raw layout has the cells of its slowest rank's row, and may lack a metric.
+bool is_raw(const Case& one) { return one.key.axes.contains("case_id"); }
 
 std::string case_id(const Case& one) {
   const CaseKey& key = one.key;
+  if (is_raw(one)) return key.axis("case_id");
   std::string id = fmt::format("shape_{}_{}_{}_{}_{}", key.axis("tokens"), key.axis("hidden"),
                                key.axis("topk"), key.axis("experts"), key.ranks);
   if (key.axis("routing") != "uniform") id += "_" + key.axis("routing");
@@ -29,10 +34,20 @@ std::string case_id(const Case& one) {
 Table perf_summary(const Cases& cases) {
   std::vector<PerfRow> rows;
   for (const Case* one : cases) {
-    const std::int64_t bytes = one->number("tokens") * one->number("topk") * one->number("hidden") *
-                               std::llround(one->fact("element_bytes"));
-    rows.push_back({one, "comm_only", bytes, case_id(*one), one->find("comm_us").largest_mean});
-    rows.push_back({one, "full_op", bytes, case_id(*one), one->find(time_series).largest_mean});
+    const std::int64_t bytes = is_raw(*one) ? static_cast<std::int64_t>(one->key.size_bytes)
+                                            : one->number("tokens") * one->number("topk") *
+                                                  one->number("hidden") *
+                                                  std::llround(one->fact("element_bytes"));
+    for (const auto& [metric, series] :
+         {std::pair("comm_only", "comm_us"), {"full_op", time_series}}) {
+      const double time_us = one->find(series).largest_mean;
+      if (is_raw(*one) && std::isnan(time_us)) continue;
+      // A rank's only worker is also its first.
+      const double first_worker_us = is_raw(*one) ? one->fact(std::string("first_worker_") + series)
+                                     : one->fact("workers") == 1 ? time_us
+                                                                 : no_value;
+      rows.push_back({one, metric, bytes, case_id(*one), time_us, first_worker_us});
+    }
   }
   std::stable_sort(rows.begin(), rows.end(), [](const PerfRow& a, const PerfRow& b) {
     return std::tie(a.metric, a.source->key.ranks, a.data_bytes, a.case_id) <
@@ -50,16 +65,26 @@ Table perf_summary(const Cases& cases) {
       return fixed(row.time_us > 0 ? static_cast<double>(bytes) / gib / (row.time_us / 1e6) : 0, 4);
     };
     const auto whole = [&](const char* fact) { return fixed(one.fact(fact), 0, "nan"); };
-    const std::int64_t global = row.data_bytes * one.key.ranks;
-    // A rank's only worker is also its first.
-    const Cell first_worker = fixed(one.fact("workers") == 1 ? row.time_us : no_value, 6, "nan");
+    const std::int64_t global =
+        is_raw(one) ? std::llround(one.fact("global_bytes")) : row.data_bytes * one.key.ranks;
     table.add({row.data_bytes, one.key.ranks, whole("workers"), whole("tile_kib"),
                bandwidth(global), fixed(row.time_us, 6, "nan"), row.metric, global,
                bandwidth(row.data_bytes), one.number("tokens"), one.number("hidden"),
                one.number("topk"), whole("experts_per_rank"), one.key.dtype, whole("warmup"),
-               one.values().size(), "max", row.case_id, first_worker});
+               is_raw(one) ? whole("loops") : Cell(one.values().size()), "max", row.case_id,
+               fixed(row.first_worker_us, 6, "nan")});
   }
   return table;
+}
+
+Table raw_times(const Cases& cases) {
+  Table table({"case", "backend", "operation", "type", "size", "time", "comm", "GB/s"});
+  for (const Case* one : cases) {
+    table.add({case_id(*one), one->key.backend, one->key.op, one->key.dtype,
+               size_cell(static_cast<double>(one->key.size_bytes)), time_cell(one->median_us()),
+               time_cell(one->values("comm_us").median()), rate_cell(one->algbw_gbs())});
+  }
+  return table.without_empty_columns();
 }
 
 /// An operation of one workload and back end, or an empty case if it is not there.
@@ -88,6 +113,12 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
     document.file("moe", backend, "combine_perf_summary.csv",
                   perf_summary(with_op(own, "combine")));
   }
+  document.heading(2, "MoE dispatch and combine");
+  if (is_raw(*cases.front())) {
+    document.table(raw_times(cases));
+    document.paragraph("Means of the slowest rank. GB/s is one rank's DataSize over the time.");
+    return;
+  }
   const std::string& baseline = baseline_of(cases);
   Table times({"tokens x hidden, experts", "backend", "dispatch", "combine", "roundtrip", "GB/s",
                "limit %", "vs " + baseline});
@@ -114,7 +145,6 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
                   ratio_cell(dispatch.fact("memory_bytes") / dispatch.fact("io_bytes"))});
     }
   }
-  document.heading(2, "MoE dispatch and combine");
   document.table(times.without_empty_columns());
   document.paragraph(fmt::format(
       "Medians of the slowest rank. GB/s counts tokens x top-k rows each way, for one rank. {}",

@@ -19,22 +19,38 @@ std::string setting(const Run& run, const std::string& name) {
   return found == run.environment.end() ? "" : found->second;
 }
 
-std::string verdict(const Run& run) {
+std::string verdict(const Run& run, bool unhealthy) {
   const std::size_t ok = with_status(run, Status::ok).size();
   const std::size_t wrong = with_status(run, Status::wrong).size();
   const std::size_t incomplete = with_status(run, Status::incomplete).size();
   std::set<std::string> hosts;
   for (const auto& [rank, place] : run.places) hosts.insert(place.host);
-  const std::string where =
-      fmt::format("{} on {}", counted(run.ranks, "rank"), counted(hosts.size(), "host"));
+  const std::string where = run.imported() ? "imported from " + setting(run, "imported")
+                                           : fmt::format("{} on {}", counted(run.ranks, "rank"),
+                                                         counted(hosts.size(), "host"));
   if (wrong > 0 || incomplete > 0 || !run.problems.empty()) {
     return fmt::format("{}: {} wrong, {} incomplete and {} ok; {}.",
                        wrong > 0 ? "WRONG DATA" : "INCOMPLETE", counted(wrong, "case"), incomplete,
                        ok, where);
   }
-  return fmt::format("OK: {} passed, with {} checked; {}.", counted(ok, "case"),
+  const char* grade = unhealthy ? "" : "OK: ";
+  if (run.imported()) return fmt::format("{}{} {}.", grade, counted(ok, "case"), where);
+  return fmt::format("{}{} passed, with {} checked; {}.", grade, counted(ok, "case"),
                      setting(run, "check") == "first" ? "the first sample of each" : "every sample",
                      where);
+}
+
+bool is_warning(const std::string& name) { return name.starts_with("warning."); }
+
+std::string sentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
+
+/// Of the launch, or of an import's files.
+std::vector<std::string> warnings(const Run& run) {
+  std::vector<std::string> all;
+  for (const auto& [name, text] : run.environment) {
+    if (is_warning(name)) all.push_back("Warning: " + sentence(text));
+  }
+  return all;
 }
 
 std::string backends_of(const Cases& cases) {
@@ -49,7 +65,8 @@ std::vector<std::string> caveats(const Run& run) {
     notes.emplace_back(
         "SIMULATED: the GPUs were simulated on the CPU, so no time here is a speed.");
   if (!setting(run, "gpu_finding").empty()) notes.push_back(setting(run, "gpu_finding") + ".");
-  if (std::any_of(run.places.begin(), run.places.end(),
+  if (!run.environment.contains("warning.cores") &&
+      std::any_of(run.places.begin(), run.places.end(),
                   [](const auto& entry) { return entry.second.cores_shared; })) {
     notes.emplace_back(
         "Ranks share cores, so times include waiting for one. Use fewer ranks, or give the job "
@@ -69,11 +86,11 @@ std::vector<std::string> caveats(const Run& run) {
     notes.push_back(fmt::format("MPI ran at the thread level '{}', which can slow small messages.",
                                 first.axis("thread_level")));
   }
-  for (const auto& [note, cases] :
-       group_by(with_status(run, Status::ok), [](const Case& one) { return one.note; })) {
-    if (!note.empty())
-      notes.push_back(
-          fmt::format("{} on {}: {}.", counted(cases.size(), "case"), backends_of(cases), note));
+  Cases noted = with_status(run, Status::ok);
+  std::erase_if(noted, [](const Case* one) { return one->note.empty(); });
+  for (const auto& [note, cases] : group_by(noted, [](const Case& one) { return one.note; })) {
+    notes.push_back(
+        fmt::format("{} on {}: {}.", counted(cases.size(), "case"), backends_of(cases), note));
   }
   for (const auto& [reason, cases] :
        group_by(with_status(run, Status::skipped), [](const Case& one) { return one.note; })) {
@@ -100,7 +117,9 @@ const std::string& baseline_of(const Cases& cases) {
 }
 
 void report_findings(const Run& run, Document& document) {
-  document.paragraph(verdict(run));
+  document.paragraph(verdict(run, document.unhealthy()));
+  if (!setting(run, "ended").empty())
+    document.paragraph("The run ended early: " + sentence(setting(run, "ended")));
   document.list(run.problems);
   for (const Status status : {Status::wrong, Status::incomplete}) {
     std::vector<std::string> findings;
@@ -110,6 +129,8 @@ void report_findings(const Run& run, Document& document) {
     }
     document.list(findings, status == Status::wrong ? 20 : 5);
   }
+  const std::vector<std::string> warned = warnings(run);
+  document.list(warned, warned.size());
   document.list(caveats(run));
 }
 
@@ -131,9 +152,12 @@ void report_environment(const Run& run, Document& document) {
                                           "gpu",        "machine", "cores_shared", "gpu_name",
                                           "gpu_bus_id", "gpu_uuid"};
   for (const auto& [name, value] : run.environment) {
-    if (!of_one_rank.contains(name) && !value.empty()) settings.add({name, value});
+    if (!of_one_rank.contains(name) && !is_warning(name) && !name.starts_with("fleet.") &&
+        !value.empty())
+      settings.add({name, value});
   }
   document.table(settings);
+  if (run.imported()) return;
 
   std::map<std::string, std::set<std::string>> hosts_by_machine;
   for (const auto& [rank, place] : run.places) hosts_by_machine[place.machine].insert(place.host);

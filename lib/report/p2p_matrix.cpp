@@ -115,10 +115,11 @@ void report_matrix(const Run& run, const std::string& title, const Pairs& pairs,
   std::set<int> nodes;
   for (const auto& [rank, place] : run.places) nodes.insert(place.node);
   document.heading(3, title);
-  if (std::cmp_less_equal(run.ranks, most_columns)) {
+  const int ranks = run.imported() ? pairs.begin()->second->key.ranks : run.ranks;
+  if (std::cmp_less_equal(ranks, most_columns)) {
     document.table(matrix(pairs, latency, [](int rank) { return rank; }, "from / to rank"));
   } else if (nodes.size() == 1) {
-    const auto block = static_cast<int>(ceil_div(run.ranks, most_columns));
+    const auto block = static_cast<int>(ceil_div(ranks, most_columns));
     document.table(matrix(
         pairs, latency, [&](int rank) { return rank - rank % block; },
         "from / to ranks starting at"));

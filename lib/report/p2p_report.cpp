@@ -5,6 +5,7 @@
 #include "core/units.hpp"
 #include "report/p2p_pairs.hpp"
 #include "report/sections.hpp"
+#include "report/sweeps.hpp"
 
 namespace moebench {
 namespace {
@@ -106,24 +107,30 @@ Table overall_summary(const Case& any, const Sizes& sizes, const Patterns& patte
 /// How many pairs were measured and passed, and which have no peer access.
 std::string coverage(const Run& run, const std::string& backend) {
   std::set<std::pair<std::int64_t, std::int64_t>> measured, failed, indirect;
+  std::int64_t ranks = 0;
   for (const Case& one : run.cases) {
     if (one.key.benchmark != "p2p" || route_of(one) != backend || one.number("src") < 0 ||
         involves_host(one) || one.status == Status::skipped)
       continue;
     const std::pair ends(one.number("src"), one.number("dst"));
+    ranks = one.key.ranks;
     measured.insert(ends);
     if (one.status != Status::ok) failed.insert(ends);
     if (one.fact("peer_access") == 0) indirect.insert(ends);
   }
-  std::string text = fmt::format(
-      "{}: {} of {} measured pairs passed the data check, out of {} directed pairs. ", backend,
-      measured.size() - failed.size(), measured.size(), std::int64_t{run.ranks} * (run.ranks - 1));
+  if (run.imported() && measured.empty()) return backend + ": no single pairs were imported.";
+  if (!run.imported()) ranks = run.ranks;
+  std::string text =
+      fmt::format("{}: {} of {} measured pairs passed the data check, out of {} directed pairs. ",
+                  backend, measured.size() - failed.size(), measured.size(), ranks * (ranks - 1));
   if (indirect.empty()) return text + "All have peer access.";
   std::vector<std::string> names;
   for (const auto& [source, target] : indirect) {
     names.push_back(names.size() < 8 ? fmt::format("{} to {}", source, target) : "...");
     if (names.back() == "...") break;
   }
+  if (run.imported())
+    return text + fmt::format("{} have no peer access: {}.", indirect.size(), join(names, ", "));
   return text + fmt::format("{} have no peer access and went through {}: {}.", indirect.size(),
                             backend == "nccl" || backend.starts_with("ipc") ? "NCCL" : "MPI",
                             join(names, ", "));
@@ -184,15 +191,20 @@ void report_peers(const Run& run, const Cases& cases, Document& document) {
   for (const auto& group : backends) statements.push_back(coverage(run, group.first));
   document.list(statements);
   document.table(size_curve(cases).without_empty_columns());
-  document.paragraph(fmt::format(
-      "On one host the link is NVLink for GPUs, and otherwise memory, at the rate of one thread "
-      "copying its own data at that size. {}",
-      buffers_note));
+  if (!run.imported()) {
+    document.paragraph(fmt::format(
+        "On one host the link is NVLink for GPUs, and otherwise memory, at the rate of one thread "
+        "copying its own data at that size. {}",
+        buffers_note));
+  }
   for (const auto& [backend, own] : backends) {
     const Sizes sizes = pairs_by_size(with_op(own, "copy"));
     Patterns patterns;
-    for (const Case* one : with_op(own, "pattern"))
-      patterns[{one->number("numa"), one->key.axis("pattern")}] = one;
+    for (const Case* one : with_op(own, "pattern")) {
+      // The table has no column for the size, and is of the largest.
+      const Case*& kept = patterns[{one->number("numa"), one->key.axis("pattern")}];
+      if (kept == nullptr || kept->key.size_bytes < one->key.size_bytes) kept = one;
+    }
     document.file("p2p", backend, "pair_summary.csv", pair_summary(sizes));
     document.file("p2p", backend, "size_summary.csv", size_summary(sizes));
     document.file("p2p", backend, "concurrency_summary.csv", concurrency_summary(patterns));
@@ -214,7 +226,10 @@ void report_peers(const Run& run, const Cases& cases, Document& document) {
 
 }  // namespace
 
-void report_p2p(const Run& run, const Cases& cases, Document& document) {
+void report_p2p(const Run& run, const Cases& all, Document& document) {
+  Cases cases = all;
+  report_logged(run, "Peer to peer", cases, document);
+  if (cases.empty()) return;
   Cases peers, host;
   for (const Case* one : cases) (involves_host(*one) ? host : peers).push_back(one);
   document.heading(2, "Peer to peer");

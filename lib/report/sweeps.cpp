@@ -1,0 +1,94 @@
+#include "report/sweeps.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace moebench {
+namespace {
+
+std::string label_of(const CaseKey& key, bool imported) {
+  std::string label = key.op;
+  for (const std::string& part : {key.dtype, key.axis("redop")})
+    label += part.empty() ? "" : " " + part;
+  if (key.axis("in_place") == "1") label += " in place";
+  // A live run's cases agree in the rest, or differ only as their back ends do.
+  if (imported && key.ranks > 0) label += ", " + counted(key.ranks, "rank");
+  if (imported && key.nodes > 0) label += ", " + counted(key.nodes, "node");
+  for (const auto& [name, value] : key.axes) {
+    if (name == "redop" || name == "in_place" || (name == "graph" && value == "0")) continue;
+    if (imported || name == "root" || name == "group") label += fmt::format(", {} {}", name, value);
+  }
+  return label;
+}
+
+bool same_label(const CaseKey& a, const CaseKey& b) {
+  return a.op == b.op && a.dtype == b.dtype && a.ranks == b.ranks && a.nodes == b.nodes &&
+         a.axes == b.axes;
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string, Cases>> sweeps_of(const Run& run, const Cases& cases) {
+  std::vector<std::pair<std::string, Cases>> sweeps;
+  std::unordered_map<std::string, std::size_t> indices;
+  const bool imported = run.imported();
+  std::size_t index = 0;
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    // Neighbours are mostly of one sweep, and comparing is quicker than labelling.
+    if (i == 0 || !same_label(cases[i - 1]->key, cases[i]->key)) {
+      const auto [entry, added] = indices.emplace(label_of(cases[i]->key, imported), sweeps.size());
+      if (added) sweeps.emplace_back(entry->first, Cases());
+      index = entry->second;
+    }
+    sweeps[index].second.push_back(cases[i]);
+  }
+  for (auto& [label, sweep] : sweeps) {
+    std::stable_sort(sweep.begin(), sweep.end(), [](const Case* a, const Case* b) {
+      return a->key.size_bytes < b->key.size_bytes;
+    });
+  }
+  return sweeps;
+}
+
+bool refer_to_csv(std::size_t sweeps, Document& document) {
+  if (sweeps <= most_printed_sweeps) return false;
+  const bool too_many = sweeps > most_written_sweeps;
+  document.paragraph(fmt::format("There are {} sweeps over sizes; see {}.", sweeps,
+                                 too_many ? "summary.csv" : "their tables in summary.md"));
+  return too_many;
+}
+
+void report_logged(const Run& run, const std::string& title, Cases& cases, Document& document) {
+  if (!run.imported()) return;
+  const auto first = std::stable_partition(cases.begin(), cases.end(), [](const Case* one) {
+    return one->key.backend.starts_with("imported");
+  });
+  const auto sweeps = sweeps_of(run, Cases(first, cases.end()));
+  cases.erase(first, cases.end());
+  if (sweeps.empty()) return;
+  document.heading(2, title + ", from logs");
+  if (refer_to_csv(sweeps.size(), document)) return;
+  Table digests({"test", "backend", "time", "at", "peak GB/s"});
+  for (const auto& [label, sweep] : sweeps) {
+    for (const auto& [backend, own] : by_backend(sweep)) {
+      std::vector<double> rates;
+      for (const Case* one : own) rates.push_back(one->busbw_gbs());
+      digests.add({label, backend, time_cell(own[0]->median_us()),
+                   size_cell(static_cast<double>(own[0]->key.size_bytes)),
+                   rate_cell(Distribution(rates).max())});
+    }
+  }
+  if (sweeps.size() > most_printed_sweeps) document.heading(3, "All sweeps", true);
+  document.table(digests.without_empty_columns());
+  for (const auto& [label, sweep] : sweeps) {
+    Table table({"size", "backend", "time", "GB/s"});
+    for (const Case* one : sweep) {
+      table.add({size_cell(static_cast<double>(one->key.size_bytes)), one->key.backend,
+                 time_cell(one->median_us()), rate_cell(one->busbw_gbs())});
+    }
+    document.heading(3, label, sweeps.size() > 2);
+    document.table(table.without_empty_columns());
+  }
+}
+
+}  // namespace moebench

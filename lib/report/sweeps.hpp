@@ -1,0 +1,23 @@
+#pragma once
+
+#include "report/document.hpp"
+#include "report/run.hpp"
+
+namespace moebench {
+
+/// With more sweeps than these, a section leaves their tables to summary.md, or to summary.csv.
+inline constexpr std::size_t most_printed_sweeps = 60;
+inline constexpr std::size_t most_written_sweeps = 600;
+
+/// Cases that differ in their size and back end alone, by rising size, under a label that tells
+/// them from the others.
+std::vector<std::pair<std::string, Cases>> sweeps_of(const Run& run, const Cases& cases);
+
+/// Says where the cases are, and returns true, if there are too many sweeps for a table each.
+bool refer_to_csv(std::size_t sweeps, Document& document);
+
+/// Moves the cases that come from OSU's logs out of `cases`, and gives each of their sweeps a
+/// table. They have one value each, and so none of what a benchmark's own tables are made of.
+void report_logged(const Run& run, const std::string& title, Cases& cases, Document& document);
+
+}  // namespace moebench
