@@ -1,0 +1,58 @@
+#include "import/import.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "commands.hpp"
+#include "record/run_directory.hpp"
+#include "report/report.hpp"
+
+namespace moebench {
+namespace {
+
+ExitStatus run(const Arguments& arguments, const std::string& command_line) {
+  const auto count = [&](const char* option) {
+    return arguments.given(option)
+               ? static_cast<int>(arguments.count(option, 1, most_imported_ranks))
+               : 0;
+  };
+  const LogHints hints{count("--ranks"), count("--nodes"), arguments.text("--op")};
+  if (arguments.given("--out") && arguments.text("--out").empty())
+    throw InputError("--out is empty; name a new folder");
+  const std::filesystem::path out = arguments.given("--out")
+                                        ? std::filesystem::path(arguments.text("--out"))
+                                        : fresh_run_name("");
+  require_unused(out);
+  const std::vector<std::filesystem::path> paths(arguments.values("PATH").begin(),
+                                                 arguments.values("PATH").end());
+  Harvest harvest = read_inputs(paths, hints);
+  // The summary has them too, but nobody may be looking at it.
+  if (isatty(STDOUT_FILENO) == 0) {
+    for (const std::string& warning : harvest.warnings)
+      fmt::print(stderr, "moebench: warning: {}\n", warning);
+  }
+  store_harvest(std::move(harvest), out, command_line);
+  std::fputs(write_report({out}, out).text.c_str(), stdout);
+  // What the logs say of their own runs is no failure of the import.
+  return ExitStatus::success;
+}
+
+}  // namespace
+
+Command import_command() {
+  return {
+      .name = "import",
+      .summary = "Turn logs of nccl-tests and OSU, or raw sample tables, into a run",
+      .examples = {"moebench import all_reduce.log --out before",
+                   "moebench import pairwise-logs/ --out pairs",
+                   "moebench import osu_alltoall.txt --ranks 16 --nodes 2 --out osu"},
+      .options = {{"PATH", "PATH", "Files, or folders to search; each file's format is detected"},
+                  {"--out", "RUN", "A new folder for the run [moebench-<time>]"},
+                  {"--ranks", "N", "The rank count of logs that do not tell it"},
+                  {"--nodes", "N", "The node count of logs that do not tell it"},
+                  {"--op", "NAME", "The collective of nccl-tests logs that do not tell it"}},
+      .run = run};
+}
+
+}  // namespace moebench
