@@ -2,25 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "device/free_memory.hpp"
 #include "device/host_memory.hpp"
 #include "transport/communicator.hpp"
 
 namespace moebench {
-
-/// What a host can still give, in bytes. Infinite where unknown.
-struct FreeMemory {
-  double total;
-  /// The part that shared windows can have.
-  double shared;
-};
-
-/// The least of what the kernel and this process's cgroups allow, and the room in /dev/shm.
-FreeMemory free_memory(const std::filesystem::path& root = "/");
 
 /// Tells, before anything is allocated, whether the ranks of each host fit in it.
 class MemoryBudget {
