@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/series/problem.hpp"
+#include "kernels/series/reference.hpp"
 
 namespace moebench {
 
@@ -16,6 +17,12 @@ class SeriesRunner {
 
   virtual std::span<float> input() = 0;
   virtual SeriesOutput output() = 0;
+  /// Spoils the output and whatever leads up to it, so that what a run skips cannot pass.
+  void spoil_results() {
+    spoil(output());
+    spoil_scratch();
+  }
+  virtual void spoil_scratch() {}
   /// Blocks until output() is complete. Returns the device's own time in seconds, if it has one.
   virtual std::optional<double> run() = 0;
 };

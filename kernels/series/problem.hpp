@@ -15,6 +15,8 @@ inline constexpr auto primitive_names =
     std::to_array<Name<Primitive>>({{Primitive::realized_fused, "realized_fused"},
                                     {Primitive::regression_stats, "regression_stats"},
                                     {Primitive::garch_nll, "garch_nll_P64"},
+                                    {Primitive::garch_nll, "garch_nll_p64"},
+                                    {Primitive::garch_nll, "garch_nll"},
                                     {Primitive::rolling_sumsq, "rolling_sumsq"}});
 
 struct SeriesShape {
@@ -37,6 +39,8 @@ namespace regression {
 enum : std::size_t { mean_x, mean_y, xx, xy, yy, count };
 }
 
+inline constexpr std::size_t usual_window = 30;
+
 struct GarchParameters {
   float mu = 0;
   float omega = 0;
@@ -50,8 +54,9 @@ struct SeriesProblem {
   Primitive primitive = Primitive::realized_fused;
   SeriesShape shape;
   /// For rolling_sumsq, from 1 to the length. Output i of a series covers values i to i+window-1.
-  std::size_t window = 30;
-  /// For garch_nll, with omega > 0 and alpha, beta >= 0. Every series is evaluated at every set.
+  std::size_t window = usual_window;
+  /// For garch_nll, which evaluates every series at every set. They must keep the variance
+  /// positive, and on a GPU have omega > 0 and alpha, beta >= 0.
   std::vector<GarchParameters> parameters;
 
   std::size_t input_count() const;

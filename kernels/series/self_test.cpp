@@ -9,7 +9,7 @@ std::optional<std::string> disagreement_on(SeriesBackend& backend, const SeriesP
   const std::unique_ptr<SeriesRunner> runner = backend.prepare(problem);
   fill_input(problem, terrain, seed, runner->input());
   const std::vector<double> expected = reference_values(problem, runner->input());
-  spoil(runner->output());
+  runner->spoil_results();
   runner->run();
   const auto fault = first_disagreement(problem, expected, runner->output());
   if (!fault) return std::nullopt;

@@ -18,7 +18,7 @@ class Job final : public SeriesRunner {
   SeriesOutput output() override;
   std::optional<double> run() override;
   /// Also spoils what the kernels hand to each other and to the host.
-  void spoil_scratch();
+  void spoil_scratch() override;
 
  private:
   Buffer* buffer(Role role) const { return buffers_.at(static_cast<std::size_t>(role)).get(); }

@@ -1,0 +1,74 @@
+#include "kernels/series/thread_pool.hpp"
+
+#include <algorithm>
+#include <system_error>
+
+#include "core/error.hpp"
+
+namespace moebench {
+
+ThreadPool::ThreadPool(std::size_t threads) {
+  try {
+    while (workers_.size() + 1 < threads) workers_.emplace_back([this] { serve(); });
+  } catch (const std::system_error& error) {
+    close();
+    throw RunError("cannot start {} threads: {}; give fewer with --threads", threads, error.what());
+  }
+}
+
+void ThreadPool::close() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(std::size_t items, std::size_t grain, const Job& job) {
+  if (workers_.empty() || items <= grain) return job(0, items);
+  {
+    const std::scoped_lock lock(mutex_);
+    job_ = &job;
+    items_ = items;
+    grain_ = std::max<std::size_t>(grain, 1);
+    next_ = 0;
+    ++generation_;
+  }
+  wake_.notify_all();
+  take_shares(job);
+  {
+    const std::scoped_lock lock(mutex_);
+    job_ = nullptr;
+  }
+  // What is left is one small share a thread, which ends sooner than a sleeper would wake.
+  while (busy_ > 0) std::this_thread::yield();
+}
+
+void ThreadPool::take_shares(const Job& job) {
+  const std::size_t parts = 4 * (workers_.size() + 1);
+  std::size_t first = next_;
+  while (first < items_) {
+    const std::size_t end = std::min(items_, first + std::max(grain_, (items_ - first) / parts));
+    if (!next_.compare_exchange_weak(first, end)) continue;
+    job(first, end);
+    first = next_;
+  }
+}
+
+void ThreadPool::serve() {
+  std::uint64_t served = 0;
+  while (true) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return closing_ || (job_ != nullptr && generation_ != served); });
+    if (closing_) return;
+    served = generation_;
+    const Job& job = *job_;
+    ++busy_;
+    lock.unlock();
+    take_shares(job);
+    --busy_;
+  }
+}
+
+}  // namespace moebench

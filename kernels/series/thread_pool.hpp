@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace moebench {
+
+/// Threads that sleep between jobs, so that they take nothing from a back end timed beside them.
+class ThreadPool {
+ public:
+  /// Handles the items from `first` up to `end`, and does not throw.
+  using Job = std::function<void(std::size_t first, std::size_t end)>;
+
+  /// The caller counts as one of the `threads`.
+  explicit ThreadPool(std::size_t threads);
+  ~ThreadPool() { close(); }
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  /// Blocks until all are done. Threads take ever smaller shares as they become free, none under
+  /// `grain` items, so that efficiency cores and late starters hold nobody up.
+  void run(std::size_t items, std::size_t grain, const Job& job);
+
+ private:
+  void serve();
+  void take_shares(const Job& job);
+  void close();
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  const Job* job_ = nullptr;
+  std::uint64_t generation_ = 0;
+  bool closing_ = false;
+  std::size_t items_ = 0;
+  std::size_t grain_ = 1;
+  std::atomic<std::size_t> next_ = 0;
+  std::atomic<std::size_t> busy_ = 0;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace moebench
