@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/files.hpp"
+#include "report/fleet.hpp"
 #include "report/health_report.hpp"
 #include "report/sections.hpp"
 #include "report/summary_csv.hpp"
@@ -121,7 +122,10 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     remove_stale_tables(several ? out / names[i] : out, document);
   }
   Document across(std::any_of(runs.begin(), runs.end(), std::mem_fn(&Run::simulated)));
-  report_across(runs, names, across);
+  report_fleet(runs, across);
+  if (across.files().empty()) {
+    for (const char* table : {fleet_csv_path, fleet_json_path}) fs::remove(out / table, failure);
+  }
   publish(across, out);
   save(out / "summary.md", markdown);
   if (unwritten.empty()) {

@@ -1,11 +1,16 @@
 #include "report/sections.hpp"
 
+#include "report/fleet.hpp"
+
 namespace moebench {
 
 void report_sections(const Run& run, Document& document) {
   using Section = void (*)(const Run&, const Cases&, Document&);
-  const std::map<std::string, Section> sections{
-      {"moe", report_moe}, {"coll", report_coll}, {"async", report_async}, {"p2p", report_p2p}};
+  const std::map<std::string, Section> sections{{"moe", report_moe},
+                                                {"coll", report_coll},
+                                                {"async", report_async},
+                                                {"p2p", report_p2p},
+                                                {"primitives", report_primitives}};
   Cases good;
   for (const Case& one : run.cases) {
     // The health section also needs the cases that failed, and comes first.
@@ -16,8 +21,5 @@ void report_sections(const Run& run, Document& document) {
     (sections.contains(benchmark) ? sections.at(benchmark) : report_plainly)(run, cases, document);
   }
 }
-
-void report_across(std::span<const Run> /*runs*/, std::span<const std::string> /*names*/,
-                   Document& /*document*/) {}
 
 }  // namespace moebench

@@ -7,9 +7,6 @@ namespace moebench {
 
 /// The section of each benchmark in the run.
 void report_sections(const Run& run, Document& document);
-/// Tables over all runs of a report, which go into its top folder.
-void report_across(std::span<const Run> runs, std::span<const std::string> names,
-                   Document& document);
 
 // A benchmark's section gets its cases that finished with right data, and is never called with
 // none.

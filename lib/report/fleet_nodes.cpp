@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <tuple>
+
+#include "core/units.hpp"
+#include "report/fleet.hpp"
+
+namespace moebench {
+namespace {
+
+/// An import holds many nodes, with their facts under "fleet.<field>.<node>".
+std::vector<FleetNode> nodes_of(const Run& run) {
+  constexpr std::string_view prefix = "fleet.";
+  std::map<std::string, FleetNode> nodes;
+  for (const auto& [name, value] : run.environment) {
+    const std::size_t dot = name.find('.', prefix.size());
+    if (!name.starts_with(prefix) || dot == std::string::npos) continue;
+    nodes[name.substr(dot + 1)].facts[name.substr(prefix.size(), dot - prefix.size())] = value;
+  }
+  const auto own = run.environment.find("node_name");
+  if (own != run.environment.end()) nodes[own->second].facts = run.environment;
+  for (const Case& one : run.cases) {
+    if (one.key.benchmark != "primitives") continue;
+    nodes[own != run.environment.end() ? own->second : one.key.axis("node")].cases.push_back(&one);
+  }
+  std::vector<FleetNode> named;
+  for (auto& [name, node] : nodes) {
+    node.name = name;
+    named.push_back(std::move(node));
+  }
+  return named;
+}
+
+bool same_hardware(const FleetNode& a, const FleetNode& b) {
+  return std::ranges::all_of(
+      std::array{"chip", "cpu_threads", "gpu_cores", "mem_bytes"}, [&](const char* field) {
+        return a.fact(field).empty() || b.fact(field).empty() || a.fact(field) == b.fact(field);
+      });
+}
+
+void update(FleetNode& node, const FleetNode& later) {
+  ++node.runs;
+  // The count of one import no longer fits, so the samples are counted instead.
+  for (const auto& [field, value] : later.facts) node.facts[field] = value;
+  node.facts.erase("n_bench_records");
+  for (const Case* one : later.cases) {
+    if (one->status == Status::skipped) continue;
+    std::erase_if(node.cases, [&](const Case* old) {
+      return old->key.op == one->key.op && old->key.backend == one->key.backend &&
+             old->key.axis("shape") == one->key.axis("shape") &&
+             (one->status != Status::incomplete || old->status == Status::incomplete);
+    });
+    node.cases.push_back(one);
+  }
+}
+
+}  // namespace
+
+std::string FleetNode::fact(const std::string& field) const {
+  const auto found = facts.find(field);
+  return found == facts.end() ? "" : found->second;
+}
+
+double FleetNode::number(const std::string& field) const {
+  return to_finite(fact(field)).value_or(no_value);
+}
+
+double FleetNode::median_us(std::string_view kernel, std::string_view shape,
+                            std::string_view backend) const {
+  for (const Case* one : cases) {
+    if (one->status == Status::ok && one->key.op == kernel && one->key.backend == backend &&
+        one->key.axis("shape") == shape) {
+      return one->median_us();
+    }
+  }
+  return no_value;
+}
+
+std::string FleetNode::status() const {
+  const auto any = [&](Status status) {
+    return std::ranges::any_of(cases, [&](const Case* one) { return one->status == status; });
+  };
+  if (any(Status::wrong)) return "wrong";
+  if (any(Status::incomplete)) return any(Status::ok) ? "incomplete" : "no results";
+  const bool tested = !fact("tests_metallib").empty() || !fact("tests_runtime_msl").empty() ||
+                      !fact("cold_compile_s").empty() || !fact("warm_compile_s").empty();
+  return any(Status::ok) || tested ? "ok" : "no results";
+}
+
+std::vector<FleetNode> fleet_nodes(std::span<const Run> runs) {
+  std::vector<FleetNode> all;
+  for (const Run& run : runs) {
+    for (FleetNode& node : nodes_of(run)) all.push_back(std::move(node));
+  }
+  std::ranges::stable_sort(
+      all, {}, [](const FleetNode& node) { return std::tuple(node.name, node.fact("started")); });
+  std::vector<FleetNode> nodes;
+  std::size_t namesakes = 0;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (i == 0 || all[i].name != all[i - 1].name) namesakes = nodes.size();
+    const auto same =
+        std::find_if(nodes.begin() + static_cast<std::ptrdiff_t>(namesakes), nodes.end(),
+                     [&](const FleetNode& node) { return same_hardware(node, all[i]); });
+    if (same != nodes.end()) {
+      update(*same, all[i]);
+      continue;
+    }
+    const std::size_t number = nodes.size() - namesakes + 1;
+    nodes.push_back(all[i]);
+    if (number > 1) nodes.back().name += fmt::format(" ({})", number);
+  }
+  return nodes;
+}
+
+}  // namespace moebench
