@@ -86,6 +86,9 @@ bool TableReader::try_header(std::string_view text, const IsHeader& is_header) {
   // Tab comes first so that it, and not the comma, ends up as the separator of a single column.
   for (const char separator : {'\t', ',', ';', '|', ' '}) {
     if (!split(text, separator)) continue;
+    // NIST's files put a label before the names, as in "Data:  y  x".
+    if (separator == ' ' && cells_.size() > 1 && cells_[0].ends_with(':'))
+      cells_.erase(cells_.begin());
     std::vector<std::string> keys(filled_cells());
     if (merit(separator, keys.size()) <= merit(separator_, keys_.size())) continue;
     for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = column_key(cells_[i]);

@@ -1,0 +1,158 @@
+#include <fmt/chrono.h>
+
+#include <cstdio>
+#include <ctime>
+#include <random>
+
+#include "commands.hpp"
+#include "core/failure.hpp"
+#include "core/process.hpp"
+#include "core/units.hpp"
+#include "device/host_device.hpp"
+#include "gpu_checks.hpp"
+#include "measure/harness.hpp"
+#include "metal/shaders.hpp"
+#include "primitives/node.hpp"
+#include "record/run_directory.hpp"
+#include "report/fleet.hpp"
+#include "report/report.hpp"
+#include "routes.hpp"
+
+namespace moebench {
+namespace {
+
+/// More than the last cache of a laptop or of most sockets.
+constexpr std::size_t cold_bytes = 256 * mib;
+
+std::vector<SeriesProblem> choose_problems(const Arguments& arguments) {
+  std::vector<SeriesProblem> problems;
+  const auto add = [&](Primitive primitive, std::string_view shape) {
+    const SeriesProblem problem = parse_problem(primitive, shape, "--shape");
+    if (std::ranges::none_of(problems, [&](const SeriesProblem& other) {
+          return other.primitive == primitive && other.shape == problem.shape;
+        })) {
+      problems.push_back(problem);
+    }
+  };
+  for (const Primitive primitive :
+       parse_names(primitive_names, arguments.list("--kernel"), "--kernel")) {
+    if (arguments.given("--shape")) {
+      for (const std::string& shape : arguments.list("--shape")) add(primitive, shape);
+      continue;
+    }
+    for (const auto& [kernel, shape] : reference_shapes) {
+      if (kernel == name_in(primitive_names, primitive)) add(primitive, shape);
+    }
+  }
+  return problems;
+}
+
+std::filesystem::path choose_run(const Arguments& arguments) {
+  if (!arguments.given("--out")) return fresh_run_name("");
+  if (arguments.text("--out").empty()) throw InputError("--out is empty; name a new folder");
+  require_unused(arguments.text("--out"));
+  return arguments.text("--out");
+}
+
+Texts describe_run(const Arguments& arguments, const Routes& routes,
+                   const std::string& command_line) {
+  Texts environment = describe_node();
+  const std::string node(trim(arguments.text("--node")));
+  const std::time_t now = std::time(nullptr);
+  environment.insert({{"node_name", node.empty() ? environment["host"] : node},
+                      {"cpu_threads", std::to_string(routes.threads())},
+                      {"command", command_line},
+                      {"started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(now))},
+                      {"run_id", fmt::format("{:08x}", std::random_device()())}});
+  if (routes.gpu() == nullptr) return environment;
+  const metal::DeviceInfo gpu = routes.gpu()->info();
+  environment["chip"] = environment["gpu_name"] = gpu.name;
+  if (gpu.gpu_cores) environment["gpu_cores"] = std::to_string(*gpu.gpu_cores);
+  if (gpu.simulated) environment["simulated"] = "1";
+  return environment;
+}
+
+/// Shaders that do not build fail the self-test, and should not cost the CPU's results too.
+SeriesRoute open_or_skip(const Routes& routes, RouteKind kind) {
+  try {
+    return routes.open(kind);
+  } catch (const RunError& error) {
+    if (kind != RouteKind::metal) throw;
+    return {.name = name_in(route_names, kind), .skip_reason = error.what()};
+  }
+}
+
+ExitStatus run(const Arguments& arguments, const std::string& command_line,
+               const std::string& program) {
+  const Settings settings = read_settings(arguments);
+  const std::vector<SeriesProblem> problems = choose_problems(arguments);
+  const Routes routes(arguments);
+  const std::filesystem::path out = choose_run(arguments);
+  const std::size_t eviction_bytes = settings.cache == Cache::cold ? cold_bytes : 0;
+  const auto host = make_host_device({.eviction_bytes = eviction_bytes});
+
+  RankRecord record{.ranks = 1, .environment = describe_run(arguments, routes, command_line)};
+  std::optional<Interrupts> interrupts;
+  SeriesSite site{.host = *host,
+                  .seed = arguments.count("--seed", 0, UINT64_MAX),
+                  .axes = {{"cache", name_in(cache_names, settings.cache)}},
+                  .before_sample = [&] {
+                    if (const int signal = interrupts->take())
+                      throw RunError("signal {} ended the run", signal);
+                  }};
+  if (record.environment.contains("simulated")) site.axes["simulated"] = "1";
+  record.environment["seed"] = std::to_string(site.seed);
+  record.environment["check"] = name_in(checking_names, settings.checking);
+  for (const RouteKind kind : routes.kinds()) site.routes.push_back(open_or_skip(routes, kind));
+  for (const SeriesRoute& route : site.routes) {
+    if (const auto* shaders = dynamic_cast<const metal::Shaders*>(route.backend.get()))
+      record.environment["timed_library"] = name_in(metal::loading_names, shaders->loading());
+  }
+  std::vector<Experiment> experiments;
+  for (const SeriesProblem& problem : problems) {
+    experiments.push_back(plan_primitive(problem, site));
+    routes.require_fit(problem);
+    require_memory(experiments.back(), static_cast<double>(eviction_bytes));
+  }
+
+  record.cases = planned_cases(experiments);
+  if (routes.uses_gpu()) record_gpu_checks(*routes.gpu(), program, record);
+  interrupts.emplace();
+  const std::unique_ptr<Journal> journal = start_rank(out, std::move(record));
+  const ExitStatus measured = guarded([&] {
+    run_experiments(experiments, settings, *single_rank(), *journal);
+    return ExitStatus::success;
+  });
+  finish_rank(*journal);
+  const Report report = write_report({out}, out);
+  std::fputs(report.text.c_str(), stdout);
+  interrupts->take();
+  return report.status != ExitStatus::success ? report.status : measured;
+}
+
+}  // namespace
+
+Command run_command(const std::string& program) {
+  std::vector<Option> options{
+      {"--kernel", "LIST", "The primitives to time",
+       "realized_fused,regression_stats,garch_nll_P64,rolling_sumsq"},
+      {"--shape", "SxN",
+       "S series of N values, or a list of such [each kernel's reference shapes]"},
+      {"--backend", "LIST", "One thread, all threads, and the GPU if there is one",
+       "cpu1,cpu-mt,metal"},
+      {"--out", "DIR", "A new folder for the run [moebench-<time>]"},
+      {"--node", "NAME", "This machine's name in a fleet summary [the host name]"},
+      threads_option(),
+      {"--seed", "N", "Seeds the data", "1"}};
+  for (Option& option : settings_options()) options.push_back(std::move(option));
+  return {.name = "run",
+          .summary = "Time and check the primitives, and record the node",
+          .examples = {"moebench-metal --out run",
+                       "moebench-metal --kernel garch_nll_P64 --shape 500x2520 --backend cpu1"},
+          .options = options,
+          .run = [program](const Arguments& arguments, const std::string& command_line) {
+            return run(arguments, command_line, program);
+          }};
+}
+
+}  // namespace moebench
