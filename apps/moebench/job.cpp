@@ -3,20 +3,20 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <future>
 #include <random>
 
 #include "measure/harness.hpp"
+#include "parallel.hpp"
+#include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
+#include "resume.hpp"
 #include "venue.hpp"
 
 namespace moebench {
+namespace fs = std::filesystem;
 namespace {
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string utc_now() {
   const std::time_t now = std::time(nullptr);
@@ -26,44 +26,36 @@ std::string utc_now() {
   return text.data();
 }
 
-std::filesystem::path choose_run(const Arguments& arguments, Communicator& world) {
+fs::path choose_run(const Arguments& arguments, const Presentation& presentation,
+                    Communicator& world) {
   std::string run = arguments.text("--out");
   if (arguments.given("--out") && run.empty())
     throw InputError("--out is empty; name a new folder");
+  if (arguments.given("--resume")) {
+    if (run.empty()) throw InputError("--resume needs the run to finish; add --out RUN");
+    std::error_code unknown;
+    if (!world.agree(world.rank() != 0 || fs::is_directory(run, unknown)))
+      throw InputError("there is no run {} to resume; check --out, or drop --resume", run);
+    return run;
+  }
+  if (run.empty() && presentation.folder) run = presentation.folder(world);
+  const char* job_id = std::getenv("SLURM_JOB_ID");
   if (run.empty())
-    run = world.broadcast(world.rank() == 0 ? fresh_run_name(variable("SLURM_JOB_ID")) : "", 0);
+    run = world.broadcast(world.rank() == 0 ? fresh_run_name(job_id ? job_id : "") : "", 0);
   agree_on_input(world, [&] { require_unused(run); });
   return run;
 }
 
-/// Adds the settings that change what a number means to every case's key.
-void label_cases(std::vector<Experiment>& experiments, const Texts& axes) {
-  for (Experiment& experiment : experiments) {
-    for (Contender& contender : experiment.contenders) {
-      contender.for_each_case(
-          [&](CaseRecord& record) { record.key.axes.insert(axes.begin(), axes.end()); });
-    }
-  }
-}
-
-/// Starts every rank's journal, or none.
-std::unique_ptr<Journal> start_journals(Communicator& world, const std::filesystem::path& run,
-                                        RankRecord record) {
-  std::unique_ptr<Journal> journal;
-  try {
-    agree_on_input(world, [&] { journal = start_rank(run, std::move(record)); });
-  } catch (const InputError&) {
-    std::error_code ignored;
-    if (journal) std::filesystem::remove(journal->path(), ignored);
-    throw;
-  }
-  return journal;
-}
-
-ExitStatus report(const Benchmark& benchmark, const std::filesystem::path& run) {
+ExitStatus report(const Benchmark& benchmark, const Presentation& presentation,
+                  const Arguments& arguments, const fs::path& run) {
   try {
     const Report result = write_report({run}, run);
-    std::fputs(result.text.c_str(), stdout);
+    if (presentation.print) {
+      presentation.print(arguments, run, result.text);
+    } else {
+      std::fputs(result.text.c_str(), stdout);
+    }
+    std::fflush(stdout);
     const bool failed =
         result.status == ExitStatus::success && benchmark.exits_on_findings && result.unhealthy;
     return failed ? ExitStatus::verdict_failed : result.status;
@@ -73,60 +65,192 @@ ExitStatus report(const Benchmark& benchmark, const std::filesystem::path& run) 
   }
 }
 
+/// The steps of a run. All are collective.
+class Job {
+ public:
+  Job(const Benchmark& benchmark, const Presentation& presentation, const Arguments& arguments,
+      const MpiSession& session, Watchdog& watchdog)
+      : benchmark_(benchmark),
+        presentation_(presentation),
+        arguments_(arguments),
+        watchdog_(watchdog),
+        pulse_(watchdog.pulse()),
+        settings_(read_settings(arguments)),
+        venue_(arguments, session, settings_.cache, pulse_),
+        world_(venue_.site().world),
+        axes_(venue_.axes()) {
+    if (benchmark.labels_thread_level) axes_["thread_level"] = session.thread_level();
+  }
+
+  ExitStatus run(const std::string& command_line) {
+    const fs::path path = choose_run(arguments_, presentation_, world_);
+    pulse_.begin(Phase::planning);
+    std::vector<Experiment> experiments = plan();
+    RankRecord record = describe(experiments, command_line);
+
+    pulse_.begin(Phase::opening);
+    RunFolder folder(path, world_, pulse_);
+    const auto journal = arguments_.given("--resume") ? resume(folder, std::move(record))
+                                                      : start(folder, std::move(record));
+    bool stored = true;
+    if (journal) {
+      watchdog_.keep(path, folder.shared());
+      try {
+        measure(std::move(experiments), *journal);
+      } catch (const std::exception& failure) {
+        // Before the back ends unwind, which could fail other ranks or hang.
+        watchdog_.fail(failure);
+      }
+      stored = store(folder, *journal);
+    }
+
+    pulse_.begin(world_.rank() == 0 ? Phase::reporting : Phase::awaiting_report);
+    const ExitStatus status = world_.rank() == 0
+                                  ? report(benchmark_, presentation_, arguments_, path)
+                                  : ExitStatus::success;
+    if (world_.rank() == 0) watchdog_.keep({});
+    pulse_.enter(Phase::awaiting_report);
+    world_.rest();
+    watchdog_.keep({});
+    pulse_.begin(Phase::closing);
+    return status == ExitStatus::success && !stored ? ExitStatus::unfinished : status;
+  }
+
+ private:
+  /// Adds the settings that change what a number means to every case's key.
+  void label(std::vector<Experiment>& experiments) const {
+    for (Experiment& experiment : experiments) {
+      for (Contender& contender : experiment.contenders) {
+        contender.for_each_case(
+            [&](CaseRecord& record) { record.key.axes.insert(axes_.begin(), axes_.end()); });
+      }
+    }
+  }
+
+  std::vector<Experiment> plan() const {
+    const Site& site = venue_.site();
+    std::vector<Experiment> experiments = benchmark_.plan(arguments_, site);
+    pulse_.enter(Phase::planning);
+    admit(experiments, site.memory);
+    require_something(experiments, world_);
+    if (!site.backends.absent.empty()) experiments.push_back(absent_backends(experiments, site));
+    label(experiments);
+    return experiments;
+  }
+
+  /// What the benchmark plans from the cases of the first `count` experiments.
+  std::vector<Experiment> follow_up(RankRecord record, std::size_t count) const {
+    std::erase_if(record.cases, [&](const CaseRecord& one) {
+      return std::cmp_greater_equal(one.order / cases_per_experiment, count);
+    });
+    std::vector<Experiment> experiments = benchmark_.follow_up(venue_.site(), record);
+    admit(experiments, venue_.site().memory);
+    label(experiments);
+    return experiments;
+  }
+
+  RankRecord describe(std::span<const Experiment> experiments,
+                      const std::string& command_line) const {
+    RankRecord record = venue_.record();
+    record.environment.insert(
+        {{"command", command_line},
+         {"options", canonical_command(benchmark_.name, job_options(benchmark_), arguments_)},
+         {"check", name_in(checking_names, settings_.checking)},
+         {"started", world_.broadcast(utc_now(), 0)},
+         {"run_id", world_.broadcast(fmt::format("{:08x}", std::random_device()()), 0)}});
+    record.cases = planned_cases(experiments);
+    return record;
+  }
+
+  /// Starts every rank's journal, or none.
+  std::unique_ptr<Journal> start(const RunFolder& folder, RankRecord record) const {
+    std::unique_ptr<Journal> journal;
+    try {
+      agree_on_input(world_, [&] { journal = start_rank(folder.path(), std::move(record)); });
+    } catch (const InputError&) {
+      std::error_code ignored;
+      if (journal) fs::remove(journal->path(), ignored);
+      throw;
+    }
+    return journal;
+  }
+
+  /// Null if the run is finished.
+  std::unique_ptr<Journal> resume(RunFolder& folder, RankRecord record) const {
+    const EarlierAttempt earlier(folder, world_, record, pulse_);
+    if (world_.rank() == 0) remove_partial_files(folder.path());
+    if (earlier.finished() &&
+        (benchmark_.follow_up == nullptr || follow_up(earlier.record(), SIZE_MAX).empty())) {
+      folder.gather(earlier.ahead_of_rank_0());
+      say(fmt::format("{} is finished; there is nothing to measure", folder.path().string()));
+      return nullptr;
+    }
+    earlier.carry_into(record);
+    std::unique_ptr<Journal> journal;
+    agree_on_input(world_, [&] { journal = restart_rank(folder.path(), std::move(record)); });
+    // Rank 0's old copies could pair one attempt's samples with another's.
+    folder.gather();
+    say("resuming " + folder.path().string());
+    return journal;
+  }
+
+  void measure(std::vector<Experiment> experiments, Journal& journal) const {
+    for (std::size_t first = 0; !experiments.empty();) {
+      run_experiments(experiments, settings_, world_, journal, &pulse_, first);
+      if (benchmark_.follow_up == nullptr) break;
+      pulse_.begin(Phase::planning);
+      first += experiments.size();
+      experiments = follow_up(journal.record(), first);
+      journal.add_cases(planned_cases(experiments, first));
+    }
+  }
+
+  /// Whether every rank's file was written and reached rank 0. If not, the report goes on with
+  /// what there is; a journal serves as well as an HDF5 file.
+  bool store(RunFolder& folder, const Journal& journal) const {
+    bool stored = true;
+    const auto attempt = [&](const std::function<void()>& step) {
+      try {
+        step();
+      } catch (const InputError& error) {
+        if (std::exchange(stored, false)) say(error.what());
+      }
+    };
+    pulse_.begin(Phase::storing);
+    std::packaged_task<void()> write([&] { finish_rank(journal); });
+    write();
+    // Apart from agreeing on the outcome, since MPI spins and that would pass for work on the file.
+    pulse_.enter(Phase::gathering);
+    attempt([&] { agree_on_input(world_, [&] { write.get_future().get(); }); });
+    attempt([&] { folder.gather(); });
+    return stored;
+  }
+
+  void say(const std::string& text) const {
+    if (world_.rank() == 0) std::fprintf(stderr, "moebench: %s\n", text.c_str());
+  }
+
+  const Benchmark& benchmark_;
+  const Presentation& presentation_;
+  const Arguments& arguments_;
+  Watchdog& watchdog_;
+  Pulse& pulse_;
+  Settings settings_;
+  Venue venue_;
+  Communicator& world_;
+  Texts axes_;
+};
+
 }  // namespace
 
-std::vector<Option> job_options() {
-  std::vector<Option> options{
-      {"--out", "DIR", "A new folder for the run [moebench-<job id or time>]"}};
-  for (Option& option : settings_options()) options.push_back(std::move(option));
-  for (Option& option : site_options()) options.push_back(std::move(option));
-  return options;
-}
-
-ExitStatus run_job(const Benchmark& benchmark, const Arguments& arguments,
-                   const std::string& command_line, const MpiSession& session) {
-  const Settings settings = read_settings(arguments);
-  Pulse pulse;
-  const Venue venue(arguments, session, settings.cache, pulse);
-  const Site& site = venue.site();
-  Communicator& world = site.world;
-  const std::filesystem::path run = choose_run(arguments, world);
-
-  std::vector<Experiment> experiments = benchmark.plan(arguments, site);
-  admit(experiments, site.memory);
-  require_something(experiments, world);
-  if (!site.backends.absent.empty()) experiments.push_back(absent_backends(experiments, site));
-  Texts axes = venue.axes();
-  if (benchmark.labels_thread_level) axes["thread_level"] = session.thread_level();
-  label_cases(experiments, axes);
-
-  RankRecord record = venue.record();
-  record.environment.insert(
-      {{"command", command_line},
-       {"check", name_in(checking_names, settings.checking)},
-       {"started", world.broadcast(utc_now(), 0)},
-       {"run_id", world.broadcast(fmt::format("{:08x}", std::random_device()()), 0)}});
-  record.cases = planned_cases(experiments);
-  const auto journal = start_journals(world, run, std::move(record));
-  try {
-    for (std::size_t first = 0; !experiments.empty();) {
-      run_experiments(experiments, settings, world, *journal, &pulse, first);
-      if (benchmark.follow_up == nullptr) break;
-      first += experiments.size();
-      experiments = benchmark.follow_up(site, journal->record());
-      admit(experiments, site.memory);
-      label_cases(experiments, axes);
-      journal->add_cases(planned_cases(experiments, first));
-    }
-    finish_rank(*journal);
-  } catch (const Error& error) {
-    throw RunError("{}. 'moebench report {}' gives the cases that finished", error.what(),
-                   run.string());
-  }
-  world.barrier();
-  const ExitStatus status = world.rank() == 0 ? report(benchmark, run) : ExitStatus::success;
-  world.rest();
-  return status;
+ExitStatus run_job(const Benchmark& benchmark, const Presentation& presentation,
+                   const Arguments& arguments, const std::string& command_line) {
+  return run_parallel(
+      benchmark.name, job_options(benchmark), arguments, benchmark.threads,
+      [&](const fs::path& run) { report(benchmark, presentation, arguments, run); },
+      [&](const MpiSession& session, Watchdog& watchdog) {
+        return Job(benchmark, presentation, arguments, session, watchdog).run(command_line);
+      });
 }
 
 }  // namespace moebench

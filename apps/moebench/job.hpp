@@ -1,15 +1,19 @@
 #pragma once
 
 #include "bench/benchmarks.hpp"
-#include "launch/mpi_session.hpp"
+#include "cli/command.hpp"
+#include "presentation.hpp"
 
 namespace moebench {
 
-/// The options that every benchmark takes besides its own.
-std::vector<Option> job_options();
+/// The benchmark's own options, and then those that every benchmark takes.
+std::vector<Option> job_options(const Benchmark& benchmark);
 
-/// One run on this rank: pin, plan, validate, measure, store and, on rank 0, report. Collective.
-ExitStatus run_job(const Benchmark& benchmark, const Arguments& arguments,
-                   const std::string& command_line, const MpiSession& session);
+/// The command that runs it.
+Command benchmark_command(const Benchmark& benchmark, const Presentation& presentation = {});
+
+/// One run on this rank: start MPI, pin, plan, validate, measure, store and, on rank 0, report.
+ExitStatus run_job(const Benchmark& benchmark, const Presentation& presentation,
+                   const Arguments& arguments, const std::string& command_line);
 
 }  // namespace moebench

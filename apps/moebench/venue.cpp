@@ -1,6 +1,7 @@
 #include "venue.hpp"
 
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 
 #include "core/statistics.hpp"
@@ -8,6 +9,8 @@
 #include "device/host_device.hpp"
 #include "kernels/cpu/targets.hpp"
 #include "launch/environment.hpp"
+#include "launch/warnings.hpp"
+#include "parallel.hpp"
 
 namespace moebench {
 namespace {
@@ -65,6 +68,7 @@ Venue::Venue(const Arguments& arguments, const MpiSession& session, Cache cache,
   pulse.enter(Phase::starting);
   gpus_->open(*hosts_, seating, record_);
   pulse.enter(Phase::starting);
+  warn_about_launch(*world_, seating, record_);
 
   const std::size_t eviction_bytes =
       cache == Cache::cold ? std::max(2 * cache_share(seating), 64 * mib) : 0;
@@ -90,12 +94,17 @@ Venue::Venue(const Arguments& arguments, const MpiSession& session, Cache cache,
 
 ExitStatus with_site(const Arguments& arguments, const std::string& /*command_line*/, bool threads,
                      const std::function<ExitStatus(const Site&, Pulse&)>& action) {
-  const MpiSession session(threads);
-  Pulse pulse;
-  return session.run([&] {
-    const Venue venue(arguments, session, Cache::fresh, pulse);
-    return action(venue.site(), pulse);
-  });
+  return run_parallel(
+      "kernel", site_options(), arguments, threads, {},
+      [&](const MpiSession& session, Watchdog& watchdog) {
+        const Venue venue(arguments, session, Cache::fresh, watchdog.pulse());
+        if (venue.axes().contains("simulated") && session.rank() == 0)
+          std::fputs("moebench: SIMULATED: the GPUs are simulated, so the time is not a speed\n",
+                     stderr);
+        const ExitStatus status = action(venue.site(), watchdog.pulse());
+        watchdog.pulse().begin(Phase::closing);
+        return status;
+      });
 }
 
 }  // namespace moebench

@@ -4,10 +4,13 @@
 
 namespace moebench {
 
-ExitStatus print_failure(const std::exception& failure, const std::string& where) {
+std::string describe_failure(const std::exception& failure) {
   const bool no_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
-  std::fprintf(stderr, "moebench: %s%s\n", where.c_str(),
-               no_memory ? "out of memory; use a smaller size" : failure.what());
+  return no_memory ? "out of memory; use a smaller size" : failure.what();
+}
+
+ExitStatus print_failure(const std::exception& failure, const std::string& where) {
+  std::fprintf(stderr, "moebench: %s%s\n", where.c_str(), describe_failure(failure).c_str());
   const auto* error = dynamic_cast<const Error*>(&failure);
   return error != nullptr ? error->status() : ExitStatus::unfinished;
 }

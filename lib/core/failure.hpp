@@ -8,6 +8,9 @@
 
 namespace moebench {
 
+/// The failure in the user's words.
+std::string describe_failure(const std::exception& failure);
+
 /// Prints the one line that a failure gets, and returns its exit status.
 ExitStatus print_failure(const std::exception& failure, const std::string& where = "");
 

@@ -26,7 +26,8 @@ double estimate_seconds(const Experiment& experiment, const Settings& settings) 
   const auto rounds = static_cast<double>(settings.warmup + (fixed > 0 ? fixed : 7) + 3);
   const double sampling = settings.case_seconds * static_cast<double>(experiment.contenders.size());
   const double memory = experiment.memory().total();
-  return 0.001 + experiment.soak_seconds + rounds * memory / bytes_a_second + (fixed > 0 || memory == 0 ? 0 : sampling / 2);
+  return 0.001 + experiment.soak_seconds + rounds * memory / bytes_a_second +
+         (fixed > 0 || memory == 0 ? 0 : sampling / 2);
 }
 
 std::size_t working_set(const Experiment& experiment) {
@@ -141,7 +142,8 @@ class Harness {
   }
 
   void record(const Experiment& experiment, const Contender& contender,
-              std::span<const CaseRecord> plan, std::vector<StepSamples> samples, const MemoryRates& rates) {
+              std::span<const CaseRecord> plan, std::vector<StepSamples> samples,
+              const MemoryRates& rates) {
     const auto planned = [&](std::size_t offset) {
       CaseRecord record = plan[offset];
       record.status = Status::ok;

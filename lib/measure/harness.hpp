@@ -13,7 +13,6 @@ namespace moebench {
 /// planned_cases() from `first`; a case that it holds as finished is kept, and an experiment with
 /// no other is left out. Rank 0 reports progress on stderr. Collective over `world`.
 void run_experiments(std::span<const Experiment> experiments, const Settings& settings,
-                     Ranks& world, Journal& journal, Pulse* pulse = nullptr,
-                     std::size_t first = 0);
+                     Ranks& world, Journal& journal, Pulse* pulse = nullptr, std::size_t first = 0);
 
 }  // namespace moebench

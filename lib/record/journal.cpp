@@ -210,6 +210,14 @@ RankRecord read_journal(const std::filesystem::path& path) {
   return record;
 }
 
+std::string pack_record(const RankRecord& record) { return Writer()(record).bytes(); }
+
+RankRecord unpack_record(std::string_view bytes) {
+  RankRecord record;
+  Reader{bytes}(record);
+  return record;
+}
+
 bool journal_lacks_plan(const std::filesystem::path& path) {
   const std::string bytes = read_bytes(path, 16 * gib);
   Reader file(bytes);

@@ -42,6 +42,10 @@ class Journal {
 /// The record as of the last whole entry. Throws InputError if not even the plan is whole.
 RankRecord read_journal(const std::filesystem::path& path);
 
+/// A record as bytes for another rank of the same build, and back.
+std::string pack_record(const RankRecord& record);
+RankRecord unpack_record(std::string_view bytes);
+
 /// Whether the file ends within its plan, as after a kill at its start. It then holds no result.
 bool journal_lacks_plan(const std::filesystem::path& path);
 

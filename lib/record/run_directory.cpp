@@ -34,7 +34,16 @@ std::map<std::int64_t, fs::path> rank_files(const fs::path& run) {
 RankRecord read_rank(const fs::path& path) {
   if (path.extension() == ".h5") return read_rank_file(path);
   const bool running = journal_in_use(path);
-  RankRecord record = read_journal(path);
+  RankRecord record;
+  try {
+    record = read_journal(path);
+  } catch (const InputError&) {
+    // Its rank, or another report, may have converted it since the folder was listed.
+    const fs::path converted = fs::path(path).replace_extension(".h5");
+    std::error_code unknown;
+    if (!fs::exists(converted, unknown)) throw;
+    return read_rank_file(converted);
+  }
   try {
     if (!running) convert(path, record);
   } catch (const RunError&) {
@@ -65,19 +74,29 @@ void require_unused(const fs::path& run) {
   }
   if (!rank_files(run).empty() || fs::exists(run / "summary.csv", unknown) ||
       fs::exists(run / "summary.md", unknown)) {
-    throw InputError("--out {} already holds a run, which is never overwritten; name a new folder",
-                     run.string());
+    throw InputError(
+        "--out {} already holds a run, which is never overwritten; name a new folder, or finish it "
+        "with --resume",
+        run.string());
   }
 }
 
-std::unique_ptr<Journal> start_rank(const fs::path& run, RankRecord planned) {
+fs::path rank_path(const fs::path& run, int rank, const char* extension) {
+  return run / "raw" / fmt::format("rank{:05}{}", rank, extension);
+}
+
+void make_run_folder(const fs::path& run) {
   std::error_code failure;
   fs::create_directories(run / "raw", failure);
   if (failure) {
     throw InputError("cannot create --out {}: {}; name a folder that you can write to",
                      run.string(), failure.message());
   }
-  const fs::path path = run / "raw" / fmt::format("rank{:05}.journal", planned.rank);
+}
+
+std::unique_ptr<Journal> start_rank(const fs::path& run, RankRecord planned) {
+  make_run_folder(run);
+  const fs::path path = rank_path(run, planned.rank, ".journal");
   return std::make_unique<Journal>(path, std::move(planned));
 }
 

@@ -17,6 +17,12 @@ std::filesystem::path fresh_run_name(const std::string& job_id);
 /// Throws InputError if `run` is a file, or a folder that holds a run or a run's tables.
 void require_unused(const std::filesystem::path& run);
 
+/// A rank's file in `run`, with the extension ".h5" or ".journal".
+std::filesystem::path rank_path(const std::filesystem::path& run, int rank, const char* extension);
+
+/// Makes the folders of a run. Throws InputError where it cannot.
+void make_run_folder(const std::filesystem::path& run);
+
 /// Makes the folders and the journal of `planned.rank`. Throws InputError where it cannot.
 std::unique_ptr<Journal> start_rank(const std::filesystem::path& run, RankRecord planned);
 
