@@ -11,6 +11,8 @@
 namespace moebench {
 
 inline constexpr const char* warm_variable = "BENCH_WARM_MS";
+/// A program whose device is simulated says this on stderr, and `ab` marks its tables.
+inline constexpr const char* simulated_mark = "SIMULATED";
 
 /// A kernel, as a program offers it to `moebench ab`.
 struct ServedKernel {
