@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "core/statistics.hpp"
+
 namespace moebench {
 namespace {
 
@@ -22,7 +24,7 @@ double incomplete_beta(double x, double a, double b) {
     below = 1 / off_zero(1 + part * below);
     above = off_zero(1 + part / above);
     fraction *= above * below;
-    if (std::abs(above * below - 1) < 1e-12) break;
+    if (std::abs(above * below - 1) < 1e-9) break;
   }
   const double log_beta = std::lgamma(a) + std::lgamma(b) - std::lgamma(a + b);
   return std::exp(a * std::log(x) + b * std::log1p(-x) - log_beta) / (a * fraction);
@@ -41,7 +43,7 @@ double trigamma(double x) {
 /// Where a falling function passes `value`, between two positive ends.
 template <class Falling>
 double solve(const Falling& falling, double value, double low, double high) {
-  while (high > low * (1 + 1e-9)) {
+  while (high > low * (1 + 1e-6)) {
     const double middle = std::sqrt(low * high);
     (falling(middle) > value ? low : high) = middle;
   }
@@ -64,22 +66,27 @@ double t_limit(double chance, double freedom) {
 
 Variance common_variance(std::span<const Variance> estimates) {
   std::vector<double> logs;
-  double sum = 0;
   double by_chance = 0;
   double freedom = 0;
   for (const Variance& one : estimates) {
     if (one.value <= 0) continue;
-    sum += logs.emplace_back(std::log(one.value) - log_bias(one.freedom));
+    logs.push_back(std::log(one.value) - log_bias(one.freedom));
     by_chance += trigamma(one.freedom / 2);
     freedom += one.freedom;
   }
   const auto count = static_cast<double>(logs.size());
   if (count < 3) return {};
+  // A few wild estimates must not hide what the rest share.
+  const Distribution all(logs);
+  const double deviation = (all.percentile(75) - all.percentile(25)) / 1.35;
+  const double highest = all.median() + 3 * std::max(deviation, std::sqrt(by_chance / count));
+  for (double& value : logs) value = std::min(value, highest);
+  const double mean = Distribution(logs).mean();
   double scatter = 0;
-  for (const double value : logs) scatter += std::pow(value - sum / count, 2) / (count - 1);
+  for (const double value : logs) scatter += std::pow(value - mean, 2) / (count - 1);
   // The scatter that chance does not explain is that of the true variances.
   const double worth = 2 * solve(trigamma, scatter - by_chance / count, 1e-3, 500);
-  return {std::exp(sum / count + log_bias(worth)),
+  return {std::exp(mean + log_bias(worth)),
           std::min(worth, freedom * (count - 1) / count / 3)};
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 /// The chances of a false alarm that the cases share. They leave some of the 1% for data that is
 /// not normal.
-constexpr double usual_risk = 0.006;
+constexpr double usual_risk = 0.005;
 constexpr double unusual_risk = 0.001;
 /// With fewer cases, none says much about the others.
 constexpr std::size_t least_to_pool = 3;
@@ -31,7 +31,8 @@ class Limits {
 
   double at(double freedom) {
     // With one degree of freedom, no change short of a doubling would ever show.
-    const double rounded = std::clamp(std::floor(4 * freedom + 1e-6) / 4, 2.0, 500.0);
+    const double step = freedom < 8 ? 0.5 : freedom < 24 ? 1 : freedom < 64 ? 4 : 32;
+    const double rounded = std::clamp(step * std::floor(freedom / step + 1e-6), 2.0, 512.0);
     double& limit = known_[rounded];
     if (limit == 0) limit = t_limit(chance_, rounded);
     return limit;
@@ -179,15 +180,16 @@ Timing summarise_times(std::span<const double> times, std::size_t run) {
     distances.push_back(std::abs(value));
   }
 
-  // Yuen's trimmed mean, but of the ends only what lies far out is cut. Cutting more of a short
-  // series would take one of two common speeds for the only one.
+  // Yuen's trimmed mean, but only what lies far out is cut. Disturbances slow a sample; cutting the
+  // fast end of a short series too would take either of two common speeds for the only one.
   const std::size_t count = values.size();
-  const std::size_t most_cut = count < 5 ? 0 : count < 16 ? 1 : (count - 8) / 4;
-  const double far = 7 * Distribution(distances).median();
+  const std::size_t most_slow = count < 5 ? 0 : (count + 1) / 4;
+  const std::size_t most_fast = count / 16;
+  const double far = 9 * Distribution(distances).median();
   std::size_t first = 0;
   std::size_t last = count - 1;
-  while (first < most_cut && values[first] < -far) ++first;
-  while (count - 1 - last < most_cut && values[last] > far) --last;
+  while (first < most_fast && values[first] < -far) ++first;
+  while (count - 1 - last < most_slow && values[last] > far) --last;
   timing.kept = static_cast<double>(last - first + 1);
   timing.centre = std::log(timing.median) +
                   Distribution(std::span(values).subspan(first, last - first + 1)).mean();
@@ -199,17 +201,18 @@ Timing summarise_times(std::span<const double> times, std::size_t run) {
   return timing;
 }
 
+double median_of_runs(std::span<const Timing> runs) {
+  std::vector<double> medians;
+  for (const Timing& run : runs) medians.push_back(run.median);
+  return Distribution(medians).median();
+}
+
 std::vector<Judgement> judge_timings(std::span<const TimingPair> cases, double tolerance_percent) {
   const std::vector<double> margins = margins_of(cases);
   std::vector<Judgement> judgements(cases.size());
   for (std::size_t i = 0; i < cases.size(); ++i) {
     Judgement& judgement = judgements[i];
-    for (const std::size_t side : {0, 1}) {
-      std::vector<double> medians;
-      for (const Timing& run : cases[i][side]) medians.push_back(run.median);
-      judgement.medians[side] = Distribution(medians).median();
-    }
-    judgement.ratio = judgement.medians[1] / judgement.medians[0];
+    judgement.ratio = median_of_runs(cases[i][1]) / median_of_runs(cases[i][0]);
     if (margins[i] >= 0) {
       const double shift = centre_of(cases[i][1]) - centre_of(cases[i][0]);
       judgement.interval = {std::min(judgement.ratio, std::exp(shift - margins[i])),

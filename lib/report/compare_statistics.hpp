@@ -24,6 +24,8 @@ struct Timing {
 };
 
 Timing summarise_times(std::span<const double> times, std::size_t run = 0);
+/// The median of their medians.
+double median_of_runs(std::span<const Timing> runs);
 
 /// A case in the base's runs and in the new ones: at least one of each.
 using TimingPair = std::array<std::vector<Timing>, 2>;
@@ -37,9 +39,7 @@ inline constexpr auto change_names =
                                  {Change::too_noisy, "too noisy"}});
 
 struct Judgement {
-  /// Of each side, the median of its runs' medians.
-  std::array<double, 2> medians{no_value, no_value};
-  /// New over base.
+  /// Of the sides' median_of_runs(), new over base.
   double ratio = no_value;
   /// It holds for all cases at once with 99% confidence. NaN where single values leave no way to tell.
   Interval interval;

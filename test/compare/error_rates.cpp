@@ -1,5 +1,7 @@
-// Prints how often `compare` errs on simulated samples: compare_error_rates [COMPARISONS]
+// Prints how often `compare` errs on simulated samples: compare_error_rates [COMPARISONS [SCENARIO...]]
+#include <algorithm>
 #include <cstdio>
+#include <set>
 
 #include "core/failure.hpp"
 #include "core/units.hpp"
@@ -8,7 +10,7 @@
 namespace moebench::test {
 namespace {
 
-ExitStatus print_rates(std::size_t comparisons) {
+ExitStatus print_rates(std::size_t comparisons, const std::set<std::string>& chosen) {
   const std::vector<std::pair<const char*, Scenario>> scenarios{
       {"7 samples", {.samples = 7}},
       {"8 samples", {.samples = 8}},
@@ -22,6 +24,7 @@ ExitStatus print_rates(std::size_t comparisons) {
       {"skewed, 30 samples", {.samples = 30, .shape = Shape::skewed}},
       {"spiky", {.shape = Shape::spiky}},
       {"spiky, 30 samples", {.samples = 30, .shape = Shape::spiky}},
+      {"two speeds", {.shape = Shape::two_speeds}},
       {"20% noise", {.noise = 0.2}},
       {"20% skewed, 7 samples", {.samples = 7, .shape = Shape::skewed, .noise = 0.2}},
       {"1% to 9% noise", {.noise_range = 3}},
@@ -39,6 +42,7 @@ ExitStatus print_rates(std::size_t comparisons) {
   std::puts("Unless said: 200 cases, 10 samples, 3% normal noise, one run a side.");
   std::printf("%-28s %14s %8s %8s\n", "scenario", "false alarms %", "found %", "same %");
   for (const auto& [name, scenario] : scenarios) {
+    if (!chosen.empty() && !chosen.contains(name)) continue;
     const Rates rates = simulate(scenario, comparisons);
     std::printf("%-28s %14.2f %8.2f %8.1f\n", name, 100 * rates.false_alarms, 100 * rates.found,
                 100 * rates.same);
@@ -52,6 +56,7 @@ ExitStatus print_rates(std::size_t comparisons) {
 int main(int argc, char** argv) {
   using namespace moebench;
   return static_cast<int>(guarded([&] {
-    return test::print_rates(parse_count(argc > 1 ? argv[1] : "5000", "COMPARISONS", 1, gib));
+    return test::print_rates(parse_count(argc > 1 ? argv[1] : "5000", "COMPARISONS", 1, gib),
+ {argv + std::min(argc, 2), argv + argc});
   }));
 }

@@ -20,6 +20,7 @@ double normal(Random& random) {
 double draw_time(Random& random, Shape shape, double noise) {
   if (shape == Shape::skewed) return 1 + noise * (exponential(random) - 1);
   const double time = std::exp(noise * normal(random));
+  if (shape == Shape::two_speeds) return random.unit() < 0.3 ? 1.5 * time : time;
   return shape == Shape::spiky && random.unit() < 0.05 ? time * (1 + 4 * random.unit()) : time;
 }
 

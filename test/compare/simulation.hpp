@@ -10,6 +10,8 @@ enum class Shape {
   skewed,
   /// Normal, but one sample in twenty takes up to five times as long.
   spiky,
+  /// Normal, but three samples in ten take half as long again.
+  two_speeds,
 };
 
 /// Comparisons of made-up runs. Spreads are standard deviations, as shares of the time.
