@@ -136,6 +136,15 @@ class MoeTrial final : public Trial {
     return first;
   }
 
+  std::vector<std::span<const std::byte>> outputs(const Turn& turn) override {
+    const MoeBuffers& buffers = exchanges_[0]->buffers();
+    if (turn.step == 1) return {{buffers.sums, tokens_ * shape_.value_row_bytes()}};
+    const Draw& draw = draw_of(turn.variant_of(0));
+    return {{buffers.rows, draw.origins.size() * shape_.dispatch_row_bytes()},
+            std::as_bytes(std::span(buffers.origins, draw.origins.size())),
+            std::as_bytes(std::span(buffers.expert_counts, draw.expert_counts.size()))};
+  }
+
  private:
   const Draw& draw_of(std::uint64_t variant) const { return draws_[variant % draws_.size()]; }
 

@@ -6,13 +6,14 @@
 namespace moebench {
 namespace {
 
-/// Names of one run or job, and of the first rank's place, which is taken from all ranks instead.
+/// What names one run or job, what repeats the command, and the first rank's place, which is taken
+/// from all ranks instead.
 bool says_nothing(const std::string& name) {
   static const std::set<std::string> names{"run_id",  "started",          "resumed",
                                            "pid",     "env.SLURM_JOB_ID", "env.SLURM_STEP_ID",
                                            "host",    "node",             "gpu",
                                            "numa",    "gpu_uuid",         "gpu_bus_id",
-                                           "imported", "gpu_name"};
+                                           "imported", "gpu_name", "options"};
   return names.contains(name) || name.starts_with("warning.");
 }
 
@@ -41,7 +42,7 @@ Texts settings_of(const Run& run) {
   for (const auto& [name, value] : run.environment) {
     if (!says_nothing(name) && !value.empty()) settings[name] = value;
   }
-  if (run.environment.contains("imported")) {
+  if (run.imported()) {
     settings["imported"] = "yes";
     return settings;
   }

@@ -35,7 +35,7 @@ std::vector<Gathered> gather(std::span<const Run> runs) {
   std::vector<Gathered> all;
   std::unordered_map<std::string, std::size_t> indices;
   for (std::size_t run = 0; run < runs.size(); ++run) {
-    const bool imported = runs[run].environment.contains("imported");
+    const bool imported = runs[run].imported();
     for (const Case& one : runs[run].cases) {
       CaseKey key = one.key;
       // Only `suite` has this axis. Every run's level shows in its environment.
