@@ -12,7 +12,9 @@ Command ab_command() {
                        "--candidate 'mpirun -np 8 moebench kernel --backend nccl' "
                        "--candidate-env NCCL_ALGO=Tree allreduce_16m"},
           .options = ab_options(),
-          .run = [](const Arguments& arguments, const std::string& /*command_line*/) { return run_ab(arguments); }};
+          .run = [](const Arguments& arguments, const std::string& /*command_line*/) {
+            return run_ab(arguments);
+          }};
 }
 
 }  // namespace moebench

@@ -16,9 +16,12 @@ namespace {
 using Outcome = Duel::Outcome;
 
 std::vector<Cell> columns_of(const AbSetup& setup) {
-  std::vector<Cell> columns{"kernel",         "base ms",
-                            "candidate ms",   "candidate/base",
-                            "steady base ms", "steady candidate ms",
+  std::vector<Cell> columns{"kernel",
+                            "base ms",
+                            "candidate ms",
+                            "candidate/base",
+                            "steady base ms",
+                            "steady candidate ms",
                             "steady candidate/base"};
   for (const CaptureRule& rule : setup.captures) {
     for (const char* side : side_names) columns.emplace_back(fmt::format("{} {}", side, rule.name));

@@ -103,20 +103,19 @@ std::string CaptureRule::find_in(std::string_view text) const {
 }
 
 std::vector<Option> ab_options() {
-  return {
-      {"KERNEL", "[NAME]", "The kernels to compare [all that the base names with --list]"},
-      {"--base", "CMD", "The program to compare against; no shell reads it"},
-      {"--candidate", "CMD", "The program under test"},
-      {"--rounds", "N", "Fresh processes for each kernel and side; the best counts", "2"},
-      {"--steady-ms", "N", "The warm-up of the steady runs; 0 leaves them out", "2000"},
-      {"--timeout", "SECONDS", "The limit for one process", "300"},
-      {"--nice", "N", "Run the programs this much nicer", "0"},
-      {"--base-env", "NAME=VALUE", "A variable for the base; may be repeated"},
-      {"--candidate-env", "NAME=VALUE", "A variable for the candidate; may be repeated"},
-      {"--capture", "NAME=REGEX", "A column for each side from its stderr; may be repeated"},
-      {"--profile-dir", "DIR", "Where the candidate keeps a profile for each kernel"},
-      {"--profile-env", "VAR", "The variable that tells the candidate its profile's path"},
-      {"--out", "DIR", "Also write ab.csv and ab.md there"}};
+  return {{"KERNEL", "[NAME]", "The kernels to compare [all that the base names with --list]"},
+          {"--base", "CMD", "The program to compare against; no shell reads it"},
+          {"--candidate", "CMD", "The program under test"},
+          {"--rounds", "N", "Fresh processes for each kernel and side; the best counts", "2"},
+          {"--steady-ms", "N", "The warm-up of the steady runs; 0 leaves them out", "2000"},
+          {"--timeout", "SECONDS", "The limit for one process", "300"},
+          {"--nice", "N", "Run the programs this much nicer", "0"},
+          {"--base-env", "NAME=VALUE", "A variable for the base; may be repeated"},
+          {"--candidate-env", "NAME=VALUE", "A variable for the candidate; may be repeated"},
+          {"--capture", "NAME=REGEX", "A column for each side from its stderr; may be repeated"},
+          {"--profile-dir", "DIR", "Where the candidate keeps a profile for each kernel"},
+          {"--profile-env", "VAR", "The variable that tells the candidate its profile's path"},
+          {"--out", "DIR", "Also write ab.csv and ab.md there"}};
 }
 
 AbSetup read_ab_setup(const Arguments& arguments) {

@@ -16,7 +16,8 @@ struct Kernel {
 };
 
 Kernel moe(const std::string& op, const std::string& dtype) {
-  return {fmt::format("moe_{}_{}", op, dtype), "moe", {{"--tokens", "128"}, {"--dtype", dtype}}, op};
+  return {
+      fmt::format("moe_{}_{}", op, dtype), "moe", {{"--tokens", "128"}, {"--dtype", dtype}}, op};
 }
 
 Kernel coll(const std::string& op, const std::string& size) {

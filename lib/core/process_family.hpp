@@ -13,7 +13,8 @@ class ProcessFamily {
  public:
   explicit ProcessFamily(pid_t group) : group_(group) {}
 
-  /// Whether any member still runs. It learns of new ones, and remembers them once they are orphans.
+  /// Whether any member still runs. It learns of new ones, and remembers them once they are
+  /// orphans.
   bool alive();
   /// Reaches the members that alive() has seen.
   void send(int signal) const;

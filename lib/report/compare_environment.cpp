@@ -9,11 +9,10 @@ namespace {
 /// What names one run or job, what repeats the command, and the first rank's place, which is taken
 /// from all ranks instead.
 bool says_nothing(const std::string& name) {
-  static const std::set<std::string> names{"run_id",  "started",          "resumed",
-                                           "pid",     "env.SLURM_JOB_ID", "env.SLURM_STEP_ID",
-                                           "host",    "node",             "gpu",
-                                           "numa",    "gpu_uuid",         "gpu_bus_id",
-                                           "imported", "gpu_name", "options"};
+  static const std::set<std::string> names{
+      "run_id",   "started",  "resumed", "pid",  "env.SLURM_JOB_ID", "env.SLURM_STEP_ID",
+      "host",     "node",     "gpu",     "numa", "gpu_uuid",         "gpu_bus_id",
+      "imported", "gpu_name", "options"};
   return names.contains(name) || name.starts_with("warning.");
 }
 

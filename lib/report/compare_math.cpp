@@ -86,8 +86,7 @@ Variance common_variance(std::span<const Variance> estimates) {
   for (const double value : logs) scatter += std::pow(value - mean, 2) / (count - 1);
   // The scatter that chance does not explain is that of the true variances.
   const double worth = 2 * solve(trigamma, scatter - by_chance / count, 1e-3, 500);
-  return {std::exp(mean + log_bias(worth)),
-          std::min(worth, freedom * (count - 1) / count / 3)};
+  return {std::exp(mean + log_bias(worth)), std::min(worth, freedom * (count - 1) / count / 3)};
 }
 
 }  // namespace moebench

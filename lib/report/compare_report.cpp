@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "report/compare_environment.hpp"
 
@@ -26,6 +25,13 @@ Texts details_of(const CaseKey& key) {
   details["ranks"] = std::to_string(key.ranks);
   details["nodes"] = std::to_string(key.nodes);
   return details;
+}
+
+std::vector<std::string> detail_words(const CaseKey& key) {
+  std::vector<std::string> words;
+  for (const auto& [name, value] : details_of(key))
+    words.push_back(fmt::format("{}={}", name, value));
+  return words;
 }
 
 Texts parts_of(const CaseKey& key) {
@@ -54,8 +60,9 @@ std::vector<std::string> advice(const RunSides& sides, const Comparison& compari
   const std::size_t faster = comparison.count(Change::faster);
   const std::size_t noisy = comparison.count(Change::too_noisy);
   const std::size_t runs = sides[0].size() + sides[1].size();
-  const std::string how = "run each side three times or more, taking turns, and give the lists: "
-                          "moebench compare a1,a2,a3 b1,b2,b3";
+  const std::string how =
+      "run each side three times or more, taking turns, and give the lists: "
+      "moebench compare a1,a2,a3 b1,b2,b3";
   const auto bare = select(comparison, [](const CaseComparison& one) {
     return one.judgement && std::isnan(one.judgement->interval.low);
   });
@@ -96,26 +103,26 @@ std::vector<std::string> advice(const RunSides& sides, const Comparison& compari
 }
 
 void add_changes(const Compared& cases, Document& document) {
-  std::map<std::string, std::set<std::string>> values;
+  // A detail that all cases of an operation share tells none apart.
+  std::map<std::string, std::size_t> counts;
   for (const CaseComparison* one : cases) {
-    for (const auto& [name, value] : details_of(one->key)) values[name].insert(value);
+    const std::string title = one->key.benchmark + ' ' + one->key.op;
+    ++counts[title];
+    for (const std::string& detail : detail_words(one->key)) ++counts[title + detail];
   }
   Table table({"case", "backend", "dtype", "size", "with", "base", "new", "new/base", "interval",
                "verdict"});
   for (const CaseComparison* one : cases) {
     const CaseKey& key = one->key;
     const Judgement judgement = one->judgement.value_or(Judgement());
-    std::vector<std::string> with;
-    for (const auto& [name, value] : details_of(key)) {
-      // A value that all have says nothing, but one that only some have may tell two rows apart.
-      const bool rare = name == "register" || name == "blocks" || name == "ranks_per_node";
-      if (values[name].size() > 1 || rare) with.push_back(fmt::format("{}={}", name, value));
-    }
+    const std::string title = key.benchmark + ' ' + key.op;
+    std::vector<std::string> with = detail_words(key);
+    std::erase_if(with,
+                  [&](const auto& detail) { return counts[title + detail] == counts[title]; });
     const Interval& interval = judgement.interval;
-    table.add({key.benchmark + ' ' + key.op, key.backend, key.dtype,
-               size_cell(static_cast<double>(key.size_bytes)), join(with, " "),
-               time_cell(one->sides[0].median_us), time_cell(one->sides[1].median_us),
-               fixed(judgement.ratio, 3),
+    table.add({title, key.backend, key.dtype, size_cell(static_cast<double>(key.size_bytes)),
+               join(with, " "), time_cell(one->sides[0].median_us),
+               time_cell(one->sides[1].median_us), fixed(judgement.ratio, 3),
                figure(std::isnan(interval.low) ? ""
                       : interval.high >= 100
                           ? fmt::format("{:.3f} to 100+", interval.low)
@@ -142,7 +149,8 @@ bool is_one_sided(const CaseComparison& one) { return one.verdict().starts_with(
 
 std::string comparison_verdict(const Comparison& comparison) {
   const auto new_with = [&](Status status) {
-    return select(comparison, [&](const auto& one) { return one.sides[1].status == status; }).size();
+    return select(comparison, [&](const auto& one) { return one.sides[1].status == status; })
+        .size();
   };
   const std::vector<double> ratios = comparison.ratios();
   const std::size_t noisy = comparison.count(Change::too_noisy);
@@ -152,10 +160,10 @@ std::string comparison_verdict(const Comparison& comparison) {
                      : ratios.empty()                                ? "NOT COMPARED"
                      : 2 * noisy > ratios.size()                     ? "UNDECIDED"
                                                                      : "OK";
-  std::string text = fmt::format(
-      "{}: {} slower, {} faster, {} same and {} too noisy, at a tolerance of {}%.", word,
-      comparison.count(Change::slower), comparison.count(Change::faster),
-      comparison.count(Change::same), noisy, comparison.tolerance_percent);
+  std::string text =
+      fmt::format("{}: {} slower, {} faster, {} same and {} too noisy, at a tolerance of {}%.",
+                  word, comparison.count(Change::slower), comparison.count(Change::faster),
+                  comparison.count(Change::same), noisy, comparison.tolerance_percent);
   if (!ratios.empty()) {
     text += fmt::format(" Geometric mean of new/base: {:.3f} over {}.", geometric_mean(ratios),
                         counted(ratios.size(), "case"));
@@ -198,12 +206,15 @@ std::string why_incomparable(const Comparison& comparison) {
 Document describe_comparison(const RunSides& sides, const Comparison& comparison) {
   const std::vector<EnvironmentDifference> differences = environment_differences(sides);
   Document document(sides[0].front().simulated());
-  document.heading(1, fmt::format("moebench: {} against {}", names_of(sides[1]), names_of(sides[0])));
+  document.heading(1,
+                   fmt::format("moebench: {} against {}", names_of(sides[1]), names_of(sides[0])));
   document.paragraph(comparison_verdict(comparison));
   document.list(advice(sides, comparison, differences.empty()));
-  add_list("Wrong, incomplete or without a time", select(comparison, [](const auto& one) {
-             return !is_one_sided(one) && (!one.judgement || !one.note().empty());
-           }),
+  add_list("Wrong, incomplete or without a time",
+           select(comparison,
+                  [](const auto& one) {
+                    return !is_one_sided(one) && (!one.judgement || !one.note().empty());
+                  }),
            document);
 
   document.heading(2, "Environment");
@@ -216,9 +227,10 @@ Document describe_comparison(const RunSides& sides, const Comparison& comparison
   if (!judged.empty()) document.heading(2, "Cases");
   add_changes(judged, document);
   for (const std::string side : compared_sides) {
-    add_list("Only in " + side,
-             select(comparison, [&](const auto& one) { return one.verdict() == "only in " + side; }),
-             document);
+    add_list(
+        "Only in " + side,
+        select(comparison, [&](const auto& one) { return one.verdict() == "only in " + side; }),
+        document);
   }
   return document;
 }

@@ -41,7 +41,8 @@ inline constexpr auto change_names =
 struct Judgement {
   /// Of the sides' median_of_runs(), new over base.
   double ratio = no_value;
-  /// It holds for all cases at once with 99% confidence. NaN where single values leave no way to tell.
+  /// It holds for all cases at once with 99% confidence. NaN where single values leave no way to
+  /// tell.
   Interval interval;
   Change change = Change::too_noisy;
 };

@@ -41,8 +41,7 @@ std::vector<Gathered> gather(std::span<const Run> runs) {
       // Only `suite` has this axis. Every run's level shows in its environment.
       key.axes.erase("thread_level");
       const auto [entry, added] = indices.emplace(key.describe(), all.size());
-      if (added)
-        all.push_back({std::move(key), one.key.axis("thread_level"), {}, {}, imported});
+      if (added) all.push_back({std::move(key), one.key.axis("thread_level"), {}, {}, imported});
       Gathered& gathered = all[entry->second];
       SideCase& state = gathered.state;
       if (added || state.status == Status::skipped ||
@@ -80,8 +79,8 @@ std::optional<std::vector<std::string>> gaps_between(const Gathered& one, const 
     const std::decay_t<decltype(mine)> unsaid{};
     if (mine == theirs) return;
     gaps.emplace_back(name);
-    explained = explained &&
-                ((one.imported && mine == unsaid) || (other.imported && theirs == unsaid));
+    explained =
+        explained && ((one.imported && mine == unsaid) || (other.imported && theirs == unsaid));
   };
   look("nodes", one.key.nodes, other.key.nodes);
   for (const char* axis : unstated_axes) look(axis, one.key.axis(axis), other.key.axis(axis));

@@ -1,4 +1,5 @@
-// Prints how often `compare` errs on simulated samples: compare_error_rates [COMPARISONS [SCENARIO...]]
+// Prints how often `compare` errs on simulated samples: compare_error_rates [COMPARISONS
+// [SCENARIO...]]
 #include <algorithm>
 #include <cstdio>
 #include <set>
@@ -25,6 +26,7 @@ ExitStatus print_rates(std::size_t comparisons, const std::set<std::string>& cho
       {"spiky", {.shape = Shape::spiky}},
       {"spiky, 30 samples", {.samples = 30, .shape = Shape::spiky}},
       {"two speeds", {.shape = Shape::two_speeds}},
+      {"two speeds, 30 samples", {.samples = 30, .shape = Shape::two_speeds}},
       {"20% noise", {.noise = 0.2}},
       {"20% skewed, 7 samples", {.samples = 7, .shape = Shape::skewed, .noise = 0.2}},
       {"1% to 9% noise", {.noise_range = 3}},
@@ -57,6 +59,6 @@ int main(int argc, char** argv) {
   using namespace moebench;
   return static_cast<int>(guarded([&] {
     return test::print_rates(parse_count(argc > 1 ? argv[1] : "5000", "COMPARISONS", 1, gib),
- {argv + std::min(argc, 2), argv + argc});
+                             {argv + std::min(argc, 2), argv + argc});
   }));
 }

@@ -33,8 +33,8 @@ std::vector<TimingPair> draw_equal_sides(const Scenario& scenario, Random& rando
     const double noise = scenario.noise * std::pow(scenario.noise_range, 2 * random.unit() - 1) *
                          (i + scenario.wild_cases >= cases.size() ? 5 : 1);
     for (std::size_t run = 0; run < shifts.size(); ++run) {
-      const double level =
-          static_cast<double>(i + 1) * std::exp(shifts[run] + scenario.case_spread * normal(random));
+      const double level = static_cast<double>(i + 1) *
+                           std::exp(shifts[run] + scenario.case_spread * normal(random));
       for (double& time : times) time = level * draw_time(random, scenario.shape, noise);
       cases[i][run % 2].push_back(summarise_times(times, run / 2));
     }
