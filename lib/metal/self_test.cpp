@@ -59,7 +59,7 @@ std::string self_test(Device& device, Loading loading) {
     if (const auto fault = lost_compensation(shaders)) return "FAILED: " + *fault;
     return fmt::format("PASSED {} checks", checks);
   } catch (const Error& error) {
-    return "FAILED: " + one_line(error.what());
+    return std::string(failed_to_run) + one_line(error.what());
   }
 }
 

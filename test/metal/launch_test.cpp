@@ -93,11 +93,13 @@ TEST(SelfTest, SaysWhatWentWrong) {
     return self_test(*simulated_device({.defect = defect}), Loading::metallib);
   };
   EXPECT_THAT(verdict(Defect::no_metallib), AllOf(StartsWith("SKIPPED: "), HasSubstr("offline")));
-  EXPECT_EQ(verdict(Defect::bad_metallib), "FAILED: the metallib is for a newer system");
+  EXPECT_EQ(verdict(Defect::bad_metallib), "FAILED to run: the metallib is for a newer system");
   EXPECT_THAT(verdict(Defect::wrong_result), StartsWith("FAILED: realized_fused at 3x2"));
-  EXPECT_THAT(verdict(Defect::device_error), AllOf(StartsWith("FAILED: "), HasSubstr("lost")));
-  EXPECT_THAT(verdict(Defect::idle), StartsWith("FAILED: the GPU did not run"));
-  EXPECT_THAT(verdict(Defect::wide_simd), AllOf(StartsWith("FAILED: "), HasSubstr("groups of 64")));
+  EXPECT_THAT(verdict(Defect::device_error),
+              AllOf(StartsWith("FAILED to run: "), HasSubstr("lost")));
+  EXPECT_THAT(verdict(Defect::idle), StartsWith("FAILED to run: the GPU did not run"));
+  EXPECT_THAT(verdict(Defect::wide_simd),
+              AllOf(StartsWith("FAILED to run: "), HasSubstr("groups of 64")));
 }
 
 TEST(Startup, UsesOneNewNonceForBothProcesses) {
