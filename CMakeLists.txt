@@ -45,8 +45,8 @@ if(MOEBENCH_HAVE_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
 if(MOEBENCH_MPI)
-  moebench_add_parts(lib/topology kernels/portable lib/transport lib/watchdog lib/launch lib/gpu lib/bench
-                     lib/import apps/moebench)
+  moebench_add_parts(lib/topology kernels/portable lib/transport lib/watchdog lib/launch lib/gpu
+                     lib/bench lib/import apps/moebench)
 endif()
 include(cmake/Install.cmake)
 
