@@ -18,6 +18,7 @@ struct Reading {
   std::uint64_t bytes = 0;
   LinkTraits traits;
   double rate = no_value;
+  double peak = no_value;
 };
 
 int number(const CaseRecord& record, const char* axis) {
@@ -60,9 +61,11 @@ std::vector<Reading> own_readings(const Site& site, const RankRecord& own) {
       slowest[i] = std::max(slowest[i], times[peer].at(next[peer] + i));
     next[peer] += count;
     const std::uint64_t bytes = record->key.size_bytes;
+    const double kilobytes = static_cast<double>(bytes) / 1e3;
+    const Distribution all(slowest);
     readings.push_back({rank, peer, backend_named(site, record->key.backend),
                         number(*record, retest_axis), bytes, LinkTraits::from(record->facts),
-                        static_cast<double>(bytes) / Distribution(slowest).median() / 1e3});
+                        kilobytes / all.median(), kilobytes / all.min()});
   }
   return readings;
 }
@@ -74,7 +77,8 @@ std::vector<Reading> choose(const Site& site, const std::vector<std::vector<Read
     for (const Reading& test : of_rank) {
       passes = std::max(passes, test.pass);
       collector.add({site.backends.present.at(test.backend)->name(), test.bytes, test.traits},
-                    {.one = test.one, .other = test.other, .rate = test.rate}, test.pass > 0);
+                    {.one = test.one, .other = test.other, .rate = test.rate, .peak = test.peak},
+                    test.pass > 0);
     }
   }
   if (passes >= most_retests) return {};

@@ -48,6 +48,19 @@ void get(const char* field, std::size_t /*width*/, auto& number) {
   std::memcpy(&number, field, sizeof number);
 }
 
+/// Has HDF5 read `image` where it is. By default it makes three copies while it opens one.
+H5FD_file_image_callbacks_t lending(std::string& image) {
+  using Operation = H5FD_file_image_op_t;
+  return {.image_malloc = [](std::size_t, Operation, void* data) { return data; },
+          .image_memcpy = [](void* to, const void* from, std::size_t, Operation,
+                             void*) { return to == from ? to : nullptr; },
+          .image_realloc = [](void*, std::size_t, Operation, void*) -> void* { return nullptr; },
+          .image_free = [](void*, Operation, void*) -> herr_t { return 0; },
+          .udata_copy = [](void* data) { return data; },
+          .udata_free = [](void*) -> herr_t { return 0; },
+          .udata = image.data()};
+}
+
 }  // namespace
 
 class Hdf5Tables::Handle {
@@ -64,18 +77,20 @@ class Hdf5Tables::Handle {
 
 Hdf5Tables::Hdf5Tables() : Hdf5Tables(std::string()) {}
 
-Hdf5Tables::Hdf5Tables(std::string image) : image_bytes_(image.size()) {
+Hdf5Tables::Hdf5Tables(std::string image) : image_(std::move(image)) {
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const Handle access(H5Pcreate(H5P_FILE_ACCESS), "start");
   check(H5Pset_fapl_core(access, 64 * kib, false), "keep a file in memory");
   // HDF5 wants a name that is unique among open files and that no real file can have.
   const std::string name = fmt::format("/dev/null/{}", static_cast<const void*>(this));
-  if (image.empty()) {
+  if (image_.empty()) {
     file_ = std::make_unique<Handle>(H5Fcreate(name.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access),
                                      "create a file");
     return;
   }
-  check(H5Pset_file_image(access, image.data(), image.size()), "take the file");
+  H5FD_file_image_callbacks_t callbacks = lending(image_);
+  check(H5Pset_file_image_callbacks(access, &callbacks), "take the file");
+  check(H5Pset_file_image(access, image_.data(), image_.size()), "take the file");
   file_ = std::make_unique<Handle>(H5Fopen(name.c_str(), H5F_ACC_RDONLY, access), "open it");
 }
 
@@ -132,7 +147,7 @@ Columns Hdf5Tables::read(const char* name) const {
   const auto rows = static_cast<std::size_t>(check(H5Sget_simple_extent_npoints(space), action));
   const std::size_t row_bytes = H5Tget_size(type);
   // A damaged count must not become an allocation; the margin admits a recompressed file.
-  if (row_bytes == 0 || rows > 1000 * image_bytes_ / row_bytes) check(-1, action);
+  if (row_bytes == 0 || rows > 1000 * image_.size() / row_bytes) check(-1, action);
   std::string packed(rows * row_bytes, '\0');
   if (rows > 0) check(H5Dread(table, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, packed.data()), action);
 

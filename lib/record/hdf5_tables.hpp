@@ -37,8 +37,9 @@ class Hdf5Tables {
 
  private:
   class Handle;
+  /// What an opened file is read from.
+  std::string image_;
   std::unique_ptr<Handle> file_;
-  std::size_t image_bytes_ = 0;
 };
 
 }  // namespace moebench

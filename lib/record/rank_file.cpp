@@ -58,21 +58,26 @@ CaseRecord& case_at(std::vector<CaseRecord>& cases, std::int64_t index) {
 }
 
 std::vector<CaseRecord> read_cases(Columns table) {
-  std::vector<CaseRecord> cases(column<Integers>(table, "order").size());
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    const auto text = [&](const char* name) { return std::move(column<Strings>(table, name)[i]); };
-    const auto number = [&](const char* name) { return column<Integers>(table, name)[i]; };
-    cases[i] = {.key = {.benchmark = text("benchmark"),
-                        .op = text("op"),
-                        .backend = text("backend"),
-                        .ranks = bounded(number("ranks"), INT_MAX),
-                        .nodes = bounded(number("nodes"), INT_MAX),
-                        .dtype = text("dtype"),
-                        .size_bytes = bounded(number("size_bytes"), UINT64_MAX)},
-                .order = number("order"),
-                .participants = bounded(number("participants"), INT_MAX),
-                .status = parse_name(status_names, text("status"), "status"),
-                .note = text("note")};
+  const auto texts = [&](const char* name) { return std::move(column<Strings>(table, name)); };
+  const auto numbers = [&](const char* name) { return std::move(column<Integers>(table, name)); };
+  Strings benchmarks = texts("benchmark"), ops = texts("op"), backends = texts("backend"),
+          dtypes = texts("dtype"), statuses = texts("status"), notes = texts("note");
+  const Integers orders = numbers("order"), ranks = numbers("ranks"), nodes = numbers("nodes"),
+                 sizes = numbers("size_bytes"), participants = numbers("participants");
+  std::vector<CaseRecord> cases;
+  cases.reserve(orders.size());
+  for (std::size_t i = 0; i < orders.size(); ++i) {
+    cases.push_back({.key = {.benchmark = std::move(benchmarks[i]),
+                             .op = std::move(ops[i]),
+                             .backend = std::move(backends[i]),
+                             .ranks = bounded(ranks[i], INT_MAX),
+                             .nodes = bounded(nodes[i], INT_MAX),
+                             .dtype = std::move(dtypes[i]),
+                             .size_bytes = bounded(sizes[i], UINT64_MAX)},
+                     .order = orders[i],
+                     .participants = bounded(participants[i], INT_MAX),
+                     .status = parse_name(status_names, statuses[i], "status"),
+                     .note = std::move(notes[i])});
   }
   return cases;
 }
@@ -80,21 +85,27 @@ std::vector<CaseRecord> read_cases(Columns table) {
 template <class Value>
 void read_named(Columns table, std::vector<CaseRecord>& cases, auto map_of) {
   const auto& owners = column<Integers>(table, "case");
-  const auto& names = column<Strings>(table, "name");
-  const auto& values = column<std::vector<Value>>(table, "value");
+  auto& names = column<Strings>(table, "name");
+  auto& values = column<std::vector<Value>>(table, "value");
   for (std::size_t i = 0; i < owners.size(); ++i) {
-    (*map_of(case_at(cases, owners[i])))[names[i]] = values[i];
+    // They were written in order, so the hint saves the search.
+    auto& map = *map_of(case_at(cases, owners[i]));
+    map.insert_or_assign(map.end(), std::move(names[i]), std::move(values[i]));
   }
 }
 
 void read_series(Columns table, Columns samples, std::vector<CaseRecord>& cases) {
   const auto& values = column<Reals>(samples, "value");
   const auto& owners = column<Integers>(table, "case");
+  const auto& firsts = column<Integers>(table, "first");
+  const auto& counts = column<Integers>(table, "count");
+  const auto& names = column<Strings>(table, "name");
+  const auto& folds = column<Strings>(table, "fold");
   for (std::size_t i = 0; i < owners.size(); ++i) {
-    const auto first = bounded(column<Integers>(table, "first")[i], values.size());
-    const auto count = bounded(column<Integers>(table, "count")[i], values.size() - first);
-    case_at(cases, owners[i]).series[column<Strings>(table, "name")[i]] = {
-        parse_name(fold_names, column<Strings>(table, "fold")[i], "fold"),
+    const auto first = bounded(firsts[i], values.size());
+    const auto count = bounded(counts[i], values.size() - first);
+    case_at(cases, owners[i]).series[names[i]] = {
+        parse_name(fold_names, folds[i], "fold"),
         Reals(values.data() + first, values.data() + first + count)};
   }
 }

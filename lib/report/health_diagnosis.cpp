@@ -137,6 +137,8 @@ class Diagnoser {
     draft.finding.subject = name(draft.of_nodes(), draft.subject);
     draft.finding.peer = name(draft.of_nodes(), draft.peer);
     draft.finding.detail += whereabouts(draft);
+    if (draft.finding.kind == Kind::failed_link && survey_.ended_by_signal)
+      draft.finding.detail += "; a signal ended the run, so the link may be sound";
     drafts_.push_back(std::move(draft));
   }
 

@@ -76,13 +76,17 @@ struct Alone {
     }
     tests = static_cast<double>(rates.size());
     median = Distribution(rates).median();
-    spread = relative_spread(rates);
+    // Where even ordinary links stall now and then, so may a suspect. The bound keeps one long
+    // stall from hiding everything.
+    double squares = 0;
+    for (const double rate : rates) squares += std::min(std::pow(std::log(rate / median), 2), 0.5);
+    spread = std::max(relative_spread(rates), std::sqrt(squares / std::max(tests, 1.0)));
   }
 
-  /// Interference only ever slows a test, so one good test clears a link.
+  /// Interference only ever slows a link, so one good test clears it, or one very good sample.
   bool clears(const Link& link) const {
-    return std::any_of(link.retests.begin(), link.retests.end(),
-                       [&](double rate) { return rate >= cleared_from * median; });
+    const auto good = [&](double rate) { return rate >= cleared_from * median; };
+    return link.peak >= median || std::any_of(link.retests.begin(), link.retests.end(), good);
   }
 
   LinkVerdict judge(const Link& link) const {

@@ -28,10 +28,13 @@ void name_nodes(const Run& run, Survey& survey) {
 }
 
 Link link_of(const Run& run, const Case& one) {
+  const Distribution times = one.values();
+  const auto kilobytes = static_cast<double>(one.key.size_bytes) / 1e3;
   Link link{.one = static_cast<int>(one.number("src")),
             .other = static_cast<int>(one.number("dst")),
             .peer_access = !one.facts.contains(no_access_fact),
-            .rate = one.algbw_gbs()};
+            .rate = kilobytes / times.median(),
+            .peak = kilobytes / times.min()};
   if (std::isfinite(link.rate)) return link;
   link.state = one.order == run.first_unfinished ? Link::State::failed : Link::State::unreached;
   return link;
@@ -78,6 +81,7 @@ void LinkCollector::finish(Survey& survey) {
       const auto again = retests_.find({kind.backend, kind.size_bytes, link.one, link.other});
       if (again == retests_.end()) continue;
       for (const Link& test : again->second) {
+        link.peak = std::fmax(link.peak, test.peak);
         if (test.state == Link::State::measured) link.retests.push_back(test.rate);
         if (test.state == Link::State::failed) link.state = test.state;
       }
@@ -89,7 +93,9 @@ void LinkCollector::finish(Survey& survey) {
 Survey survey_of(const Run& run) {
   Survey survey;
   name_nodes(run, survey);
-  const auto placed = [&](std::int64_t rank) {
+  const auto ending = run.environment.find("ended_by");
+  survey.ended_by_signal = ending != run.environment.end() && ending->second == "signal";
+  const auto placed = [&](int rank) {
     return rank >= 0 && std::cmp_less(rank, survey.node_of.size()) && survey.node_of[rank] >= 0;
   };
   LinkCollector collector;
@@ -97,8 +103,8 @@ Survey survey_of(const Run& run) {
   for (const Case& one : run.cases) {
     survey.cut_short = survey.cut_short || one.status == Status::incomplete;
     if (one.key.benchmark != "health" || one.status == Status::skipped) continue;
-    if (!placed(one.number("src")) || !placed(one.number("dst"))) continue;
     const Link link = link_of(run, one);
+    if (!placed(link.one) || !placed(link.other)) continue;
     LinkKind kind{one.key.backend, one.key.size_bytes, LinkTraits::from(one.facts)};
     // An unfinished case has no facts.
     kind.traits.network = survey.node_of[link.one] != survey.node_of[link.other];

@@ -51,6 +51,8 @@ struct Link {
   double rate = no_value;
   /// Of each later test, with nothing else at work.
   std::vector<double> retests;
+  /// Of the fastest single sample in any test.
+  double peak = no_value;
   /// Its rates were divided by this to be comparable, if it ran other tests than the rest.
   double scale = 1;
 };
@@ -80,6 +82,7 @@ struct Survey {
   bool ends_are_ranks = true;
   /// Whether the run ended before its suspects had been retested.
   bool cut_short = false;
+  bool ended_by_signal = false;
 };
 
 inline constexpr const char* retest_axis = "retest";

@@ -1,11 +1,10 @@
 #include "report/report.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <set>
 
 #include "core/files.hpp"
+#include "core/out_folder.hpp"
 #include "report/fleet.hpp"
 #include "report/health_report.hpp"
 #include "report/sections.hpp"
@@ -90,12 +89,7 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     require_own_or_no_run(several ? out / names.back() : out, path);
   }
   if (several) require_own_or_no_run(out, {});
-  std::error_code failure;
-  fs::create_directories(out, failure);
-  if (failure || access(out.c_str(), W_OK) != 0) {
-    throw InputError("cannot write to {}: {}; give another --out", out.string(),
-                     failure ? failure.message() : system_reason());
-  }
+  require_writable_folder(out, "--out");
 
   Report report{.status = status_of(runs)};
   // On a full disk the summary is still worth printing.
@@ -124,7 +118,8 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
   Document across(std::any_of(runs.begin(), runs.end(), std::mem_fn(&Run::simulated)));
   report_fleet(runs, across);
   if (across.files().empty()) {
-    for (const char* table : {fleet_csv_path, fleet_json_path}) fs::remove(out / table, failure);
+    std::error_code absent;
+    for (const char* table : {fleet_csv_path, fleet_json_path}) fs::remove(out / table, absent);
   }
   publish(across, out);
   save(out / "summary.md", markdown);

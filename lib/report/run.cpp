@@ -30,6 +30,17 @@ void fold_series(ReducedSeries& all, const Series& one, int rank) {
                     one.values.end());
 }
 
+void fold_facts(Facts& all, Facts one) {
+  if (all.empty()) return all.swap(one);
+  // Ranks nearly always have the same facts, so the next one is tried before a search.
+  auto next = all.begin();
+  for (const auto& [name, value] : one) {
+    if (next == all.end() || next->first != name) next = all.emplace(name, value).first;
+    next->second = std::max(next->second, value);
+    ++next;
+  }
+}
+
 std::uint64_t hash_of(const CaseKey& key) {
   const std::hash<std::string> text;
   std::uint64_t hash = seed_from(text(key.benchmark), text(key.op), text(key.backend), key.ranks,
@@ -127,8 +138,7 @@ class Reducer {
     const bool imported = one.participants == 0;
     if (one.status == Status::skipped || (one.status == Status::incomplete && !imported)) return;
     --tally.awaited;
-    all.facts.merge(one.facts);
-    for (const auto& [name, value] : one.facts) all.facts[name] = std::max(all.facts[name], value);
+    fold_facts(all.facts, std::move(one.facts));
     for (const auto& [name, series] : one.series) fold_series(all.series[name], series, rank);
     if (imported) {
       const double slowest = all.fact("slowest_rank");

@@ -79,6 +79,15 @@ TEST(Retests, AreHeldAgainstOrdinaryLinksAlone) {
   EXPECT_THAT(findings[0].detail, HasSubstr("50% of the median of ordinary links, in 5 retests"));
 }
 
+TEST(Retests, OneSampleAtFullSpeedShowsThatTheMachineWasBusy) {
+  const auto share = [](int one, int other) { return one == 0 && other == 1 ? 0.1 : 1; };
+  Survey survey = Cluster{.noise = 0, .share = share}.survey(1);
+  only_group(survey).links[0].peak = 30;
+  EXPECT_THAT(rows(survey), ElementsAre("slow_link,n0,n1"));
+  only_group(survey).links[0].peak = 41;
+  EXPECT_THAT(rows(survey), IsEmpty());
+}
+
 TEST(Blame, TellsALinkFromANode) {
   EXPECT_THAT(rows(8, 1, [](int one, int other) { return one == 2 && other == 5; }),
               ElementsAre("slow_link,n2,n5"));
@@ -87,7 +96,8 @@ TEST(Blame, TellsALinkFromANode) {
   EXPECT_THAT(rows(8, 1, [](int one, int other) { return one == 0 && other <= 4; }),
               ElementsAre("slow_node,n0,"));
   for (const int nodes : {3, 4, 5})
-    EXPECT_THAT(rows(nodes, 1, [](int one, int) { return one == 0; }), ElementsAre("slow_node,n0,"));
+    EXPECT_THAT(rows(nodes, 1, [](int one, int) { return one == 0; }),
+                ElementsAre("slow_node,n0,"));
 }
 
 TEST(Blame, SparesHealthyNodesAmongManySlowOnes) {

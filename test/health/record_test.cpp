@@ -12,7 +12,8 @@ void add_links(MadeRun& run, const std::function<void(CaseRecord&, int round)>& 
       const int peer = tournament.partner(rank, round);
       const Texts ends{{"src", std::to_string(std::min(rank, peer))},
                        {"dst", std::to_string(std::max(rank, peer))}};
-      CaseRecord& record = run.add(rank, {"health", "copy", "mpi", 8, 8, "uint8", 1000, ends}, 2, {1});
+      CaseRecord& record =
+          run.add(rank, {"health", "copy", "mpi", 8, 8, "uint8", 1000, ends}, 2, {1});
       record.order = round * std::int64_t{1000};
       change(record, round);
     }
@@ -42,7 +43,8 @@ TEST(HealthReport, FindingsComeFirstAndLeaveTheStatusAlone) {
   EXPECT_THAT(run.text("health/findings.csv"),
               HasSubstr("\nslow_link,n2,n5,0.400000,1.000000,\"1000 B on mpi between nodes: 40% of "
                         "the median of 28 such links; tested by rank 2 and rank 5\"\n"));
-  EXPECT_THAT(run.text("summary.md"), testing::StartsWith("# moebench: run\n\nUNHEALTHY: 1 finding"));
+  EXPECT_THAT(run.text("summary.md"),
+              testing::StartsWith("# moebench: run\n\nUNHEALTHY: 1 finding"));
 }
 
 TEST(HealthReport, OnlyThePairsUnderTestHaveFailed) {
@@ -56,7 +58,8 @@ TEST(HealthReport, OnlyThePairsUnderTestHaveFailed) {
     EXPECT_EQ(report.status, ExitStatus::unfinished);
     const Rows findings = run.table("health/findings.csv");
     ASSERT_EQ(findings.size(), 1);
-    only(findings, {{"kind", "failed_link"}, {"subject", fmt::format("n{}", last)}, {"peer", "n7"}});
+    only(findings,
+         {{"kind", "failed_link"}, {"subject", fmt::format("n{}", last)}, {"peer", "n7"}});
     EXPECT_THAT(report.text, HasSubstr(fmt::format("did not reach {} tests", 4 * (6 - last))));
   }
 }
@@ -77,7 +80,8 @@ void add_logs(MadeRun& run, const std::function<bool(CaseRecord&)>& keep) {
     for (char other = 'e'; other > one; --other) {
       for (const std::uint64_t size : {1000, 100000}) {
         const Texts hosts{{"hosts", fmt::format("{},{}", one, other)}};
-        CaseRecord& row = run.add(0, {"coll", "sendrecv", "nccl", 2, 2, "fp32", size, hosts}, 0, {10});
+        CaseRecord& row =
+            run.add(0, {"coll", "sendrecv", "nccl", 2, 2, "fp32", size, hosts}, 0, {10});
         row.facts["bus_factor"] = 1;
         if (!keep(row)) run.ranks[0].cases.pop_back();
       }
@@ -105,7 +109,8 @@ TEST(HealthOfLogs, ALinkHasTheMeanOfItsRowsAndFailsWithAny) {
   run.report();
   const Rows findings = run.table("health/findings.csv");
   ASSERT_EQ(findings.size(), 3);
-  only(findings, {{"kind", "slow_link"}, {"measured_GBs", "2.525000"}, {"expected_GBs", "5.050000"}});
+  only(findings,
+       {{"kind", "slow_link"}, {"measured_GBs", "2.525000"}, {"expected_GBs", "5.050000"}});
   EXPECT_THAT(only(findings, {{"kind", "failed_link"}, {"peer", "e"}}).at("detail"),
               HasSubstr("2 failed links share c"));
 }

@@ -1,1 +1,4 @@
-moebench_test(report SOURCES published_test.cpp report_test.cpp LIBRARIES moebench_report)
+moebench_test(report SOURCES report_test.cpp LIBRARIES moebench_report)
+
+add_executable(large_run large_run.cpp)
+target_link_libraries(large_run PRIVATE moebench_record)

@@ -67,6 +67,36 @@ TEST(Report, MissingAndForeignRanksAreNamed) {
   EXPECT_EQ(only(run.table("summary.csv"), {{"status", "ok"}}).at("size_bytes"), "16");
 }
 
+TEST(Report, AForeignFirstFileDoesNotDisplaceTheOthers) {
+  MadeRun run(3);
+  run.ranks[0].environment["run_id"] = "b";
+  for (const int rank : {1, 2}) run.add(rank, {"coll", "barrier", "mpi"}, 2, {1});
+  const Report report = run.report();
+  EXPECT_EQ(report.status, ExitStatus::unfinished);
+  EXPECT_THAT(report.text, HasSubstr("rank00000.h5: the file of rank 0 is from another run"));
+  EXPECT_EQ(only(run.table("summary.csv"), {}).at("status"), "ok");
+}
+
+TEST(Report, ATableThatCannotBeWrittenIsNamedAndTheRestReported) {
+  MadeRun run(1);
+  run.add(0, {"coll", "barrier", "mpi"}, 1, {1});
+  run.scratch.write("run/summary.csv/in the way", "");
+  const Report report = run.report();
+  EXPECT_EQ(report.status, ExitStatus::unfinished);
+  EXPECT_THAT(report.text, AllOf(HasSubstr("1 case passed"), HasSubstr("summary.csv: ")));
+  EXPECT_THAT(run.text("summary.md"), HasSubstr("1 case passed"));
+}
+
+TEST(Report, CasesFollowThePlanWhicheverRankHasThem) {
+  MadeRun run(2);
+  for (const int order : {4, 0, 5, 2, 1, 3, 6})
+    run.add(order % 2, {"other", std::to_string(order), "mpi"}, 1, {1}).order = order;
+  run.report();
+  std::string ops;
+  for (const Row& row : run.table("summary.csv")) ops += row.at("op");
+  EXPECT_EQ(ops, "0123456");
+}
+
 TEST(Report, SeveralRunsKeepApartAndNeverReplaceARunsTables) {
   MadeRun first(2), second(2);
   add_on_both(first, allreduce("mpi", 8), 1);
