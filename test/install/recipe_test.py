@@ -16,6 +16,9 @@ from fake_spack import Prefix, Spec, load_recipe
 
 ROOT = Path(__file__).resolve().parents[2]
 RECIPE = ROOT / "spack_repo/moebench/packages/moebench/package.py"
+MPI_APP = "apps/moebench/main.cpp"
+METAL_APP = "apps/moebench-metal/main.cpp"
+CUDA_KERNEL = "kernels/cuda/reduce.cu"
 
 parser = argparse.ArgumentParser(description=__doc__)
 for option in ("--cmake", "--built", "--mpicxx", "--nvcc", "--nccl"):
@@ -40,7 +43,7 @@ class Recipe(unittest.TestCase):
         os.chdir(scratch.name)
 
     def configure(self, spec: Spec) -> dict[str, str]:
-        """The compiler's command line for each folder of sources."""
+        """The compiler's command line for each source file."""
         if spec.satisfies("+mpi") and not found.mpicxx:
             self.skipTest("this build has no MPI")
         arguments = load_recipe(RECIPE, 1)(spec).cmake_args()
@@ -50,34 +53,34 @@ class Recipe(unittest.TestCase):
         self.assertNotIn("not used by the project", result.stderr)
         self.assertNotIn("GTest_DIR", Path("CMakeCache.txt").read_text())
         return {
-            os.path.relpath(Path(entry["file"]).parent, ROOT): entry["command"]
+            os.path.relpath(entry["file"], ROOT): entry["command"]
             for entry in json.loads(Path("compile_commands.json").read_text())
         }
 
     def test_default_variants(self) -> None:
-        folders = self.configure(make_spec(mpi=True, metal=True))
-        self.assertIn("apps/moebench", folders)
-        self.assertIn("apps/moebench-metal", folders)
-        self.assertNotIn("kernels/cuda", folders)
+        sources = self.configure(make_spec(mpi=True, metal=True))
+        self.assertIn(MPI_APP, sources)
+        self.assertIn(METAL_APP, sources)
+        self.assertNotIn(CUDA_KERNEL, sources)
 
     def test_without_mpi(self) -> None:
-        folders = self.configure(make_spec(mpi=False, metal=True))
-        self.assertIn("apps/moebench-metal", folders)
-        self.assertNotIn("apps/moebench", folders)
+        sources = self.configure(make_spec(mpi=False, metal=True))
+        self.assertIn(METAL_APP, sources)
+        self.assertNotIn(MPI_APP, sources)
         cache = Path("CMakeCache.txt").read_text()
         for unwanted in ("MPI_CXX", "Kokkos_DIR", "hwloc_", "pugixml_DIR", "CMAKE_CUDA"):
             self.assertNotIn(unwanted, cache)
 
     def test_without_metal(self) -> None:
-        folders = self.configure(make_spec(mpi=True, metal=False))
-        self.assertIn("apps/moebench", folders)
-        self.assertNotIn("apps/moebench-metal", folders)
+        sources = self.configure(make_spec(mpi=True, metal=False))
+        self.assertIn(MPI_APP, sources)
+        self.assertNotIn(METAL_APP, sources)
 
     @unittest.skipUnless(found.nvcc, "this build has no CUDA")
     def test_cuda_architectures(self) -> None:
-        folders = self.configure(make_spec(mpi=True, metal=True, cuda_arch=("86", "89")))
-        self.assertRegex(folders["kernels/cuda"], "sm_86.*sm_89")
-        self.assertNotIn("sm_90", folders["kernels/cuda"])
+        sources = self.configure(make_spec(mpi=True, metal=True, cuda_arch=("86", "89")))
+        self.assertRegex(sources[CUDA_KERNEL], "sm_86.*sm_89")
+        self.assertNotIn("sm_90", sources[CUDA_KERNEL])
 
     def test_both_versions_of_spack_load_it(self) -> None:
         self.assertTrue(RECIPE.samefile(ROOT / "package.py"))
