@@ -92,7 +92,11 @@ Launcher identify_launcher(const Texts& variables, int process, int group) {
           process == group};
 }
 
-Launcher current_launcher() { return identify_launcher(process_variables(), getpid(), getpgrp()); }
+Launcher current_launcher() {
+  // MPI_Init gives a lone process the variables of a launched one, so the first answer is kept.
+  static const Launcher launcher = identify_launcher(process_variables(), getpid(), getpgrp());
+  return launcher;
+}
 
 std::string start_obstacle(const Launcher& launcher) {
   if (mpi_can_start(launcher)) return "";

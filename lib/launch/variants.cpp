@@ -15,7 +15,8 @@ constexpr std::size_t most_named = 4;
 /// Neither arguments nor variables can hold a null.
 std::string pack(const Texts& settings) {
   std::string packed;
-  for (const auto& [name, value] : settings) packed.append(name).append(1, '\0').append(value).append(1, '\0');
+  for (const auto& [name, value] : settings)
+    packed.append(name).append(1, '\0').append(value).append(1, '\0');
   return packed;
 }
 
