@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <thread>
 
+#include "core/failure.hpp"
 #include "launch/environment.hpp"
 #include "launch/launcher.hpp"
 
@@ -85,8 +87,12 @@ void refuse_job(const std::string& usage_error) {
 }
 
 void refuse_alone(const std::string& reason) {
-  if (current_launcher().task == 0) throw InputError("{}", reason);
-  // A launcher may kill all tasks when one fails, so the first needs time to print.
+  const Launcher launcher = current_launcher();
+  if (launcher.tasks <= 1 && launcher.task == 0) throw InputError("{}", reason);
+  // A launcher may end all tasks when one fails, and then gives the signal as the status. So each
+  // leaves the others time to get here.
+  std::signal(SIGTERM, SIG_IGN);
+  if (launcher.task == 0) print_failure(InputError("{}", reason));
   std::this_thread::sleep_for(std::chrono::seconds(1));
   int started = 0;
   MPI_Initialized(&started);

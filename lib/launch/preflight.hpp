@@ -18,8 +18,8 @@ void require_one_job(const std::string& command, std::span<const Option> options
 /// For a rank whose command line is wrong. It throws InputError on all ranks. Collective.
 [[noreturn]] void refuse_job(const std::string& usage_error);
 
-/// For tasks that cannot reach each other: the launcher's first throws InputError, and the others
-/// exit silently with its status.
+/// For tasks that cannot reach each other: the launcher's first prints the reason, and all exit
+/// with status 2.
 [[noreturn]] void refuse_alone(const std::string& reason);
 
 }  // namespace moebench

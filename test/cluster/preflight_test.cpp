@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 class Preflight : public testing::Test {
  protected:
   Words tiny(const std::string& program = moebench_path()) const {
-    return Words{program} + split("coll --op allreduce --sizes 256K --samples 1 --backend mpi", ' ') +
+    return Words{program} +
+           split("coll --op allreduce --sizes 256K --samples 1 --backend mpi", ' ') +
            Words{"--out", scratch.path("run")};
   }
 
@@ -92,7 +93,8 @@ TEST_F(Preflight, OneTasksScriptCanCallASerialCommand) {
 }
 
 TEST_F(Preflight, WarningsComeBeforeMeasuringAndStayInTheRun) {
-  const Words one_core{"taskset", "-c", std::to_string(sched_getcpu()), "env", "OMPI_MCA_mpi_yield_when_idle=1"};
+  const Words one_core{"taskset", "-c", std::to_string(sched_getcpu()), "env",
+                       "OMPI_MCA_mpi_yield_when_idle=1"};
   const Outcome outcome = launch(1, one_core + tiny(),
                                  one_core + Words{"env", "NCCL_ALGO=Tree", "NCCL_KEY=x"} + tiny());
   ASSERT_EQ(outcome.status, 0) << outcome.err;

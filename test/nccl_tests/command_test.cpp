@@ -33,7 +33,7 @@ TEST(NcclTestsFormat, ImportingItGivesBackTheRun) {
   const Launched run(2,
                      "coll --format nccl-tests --backend mpi,shm --sizes 32K,256K --samples 2 "
                      "--dtype fp32,bf16 --root 1 --warmup 0",
-{"OMPI_MCA_mpi_yield_when_idle=1"});
+                     {"OMPI_MCA_mpi_yield_when_idle=1"});
   constexpr std::size_t cases = 10 * 2 * 2 * 2 * 2;
   ASSERT_TRUE(run.passed(cases));
   EXPECT_EQ(rows_of(run.outcome.out).size(), cases / 2);
@@ -70,7 +70,7 @@ TEST(NcclTestsFormat, GroupsAreNotAveragedTogether) {
 TEST(NcclTestsFormat, WrongDataFailsBeforeTheAverage) {
   const Launched run(2,
                      "coll --format nccl-tests --op allreduce --sizes 1M --samples 2 --backend mpi",
-                     flipping("MPI_Allreduce 1 1 0 64"));
+                     flipping("Allreduce 1 1 0 64"));
   EXPECT_EQ(run.outcome.status, 1) << run.outcome.err;
   EXPECT_THAT(run.outcome.out, HasSubstr(" 1\n# Out of bounds values : 2 FAILED\n# Avg bus"));
   EXPECT_THAT(run.outcome.err, HasSubstr("rank 1, warm-up sample 0"));
