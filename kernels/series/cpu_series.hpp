@@ -8,7 +8,7 @@
 namespace moebench {
 
 /// Runs the tuned kernel on the pool's threads, and blocks. How a series is cut up does not depend
-/// on their number, and so neither does any bit of the output.
+/// on their number, which therefore changes no bit of the output.
 void run_on_cpu(const SeriesProblem& problem, std::span<const float> input,
                 const SeriesOutput& output, ThreadPool& pool);
 

@@ -20,30 +20,46 @@ HWY_INLINE void add_return(RealizedSums& sums, double r, double previous) {
   sums.up += (r - negative) * r;
 }
 
+template <class D, class V>
+HWY_INLINE void add_line(D d, const float* returns, V& bipower, V& fourth, V& down, V& up) {
+  for (std::size_t i = 0; i < line_floats; i += hn::Lanes(d)) {
+    const V r = load_floats(d, returns + i);
+    const V square = hn::Mul(r, r);
+    bipower = hn::MulAdd(hn::Abs(r), hn::Abs(load_floats(d, returns + i - 1)), bipower);
+    fourth = hn::MulAdd(square, square, fourth);
+    down = hn::MulAdd(hn::Min(r, hn::Zero(d)), r, down);
+    up = hn::MulAdd(hn::Max(r, hn::Zero(d)), r, up);
+  }
+}
+
 template <class T>
 RealizedSums sums_in(std::span<const float> returns, float previous) {
-  // A lane adds this many terms before FP64 takes over, which bounds its error at 4e-6.
-  constexpr std::size_t most_terms = 64;
+  // A lane adds this many terms before FP64 takes over, which bounds its error at 8e-6.
+  constexpr std::size_t most_terms = 128;
+  constexpr std::size_t fetched = Fetcher::lines * line_floats;
   const Tag<T> d;
-  const std::size_t lanes = hn::Lanes(d);
-  const auto zero = hn::Zero(d);
   RealizedSums sums;
   add_return(sums, returns[0], previous);
   std::size_t at = 1;
-  while (at + lanes <= returns.size()) {
-    const std::size_t end = std::min(at + most_terms * lanes, returns.size() - lanes + 1);
-    auto bipower = zero;
-    auto fourth = zero;
-    auto down = zero;
-    auto up = zero;
-    for (; at < end; at += lanes) {
+  // Aligned loads repay a scalar start only in a longer series.
+  for (; returns.size() > 4 * fetched && floats_to_boundary(&returns[at], hn::Lanes(d)) > 0; ++at)
+    add_return(sums, returns[at], returns[at - 1]);
+  while (at + line_floats <= returns.size()) {
+    const std::size_t end = std::min(at + most_terms * hn::Lanes(d), returns.size());
+    auto bipower = hn::Zero(d);
+    auto fourth = hn::Zero(d);
+    auto down = hn::Zero(d);
+    auto up = hn::Zero(d);
+    for (; at + fetched <= end; at += fetched) {
+      const Fetcher fetcher(&returns[at]);
+      for (std::size_t line = 0; line < Fetcher::lines; ++line) {
+        fetcher.fetch(line);
+        add_line(d, &returns[at + line * line_floats], bipower, fourth, down, up);
+      }
+    }
+    for (; at + line_floats <= end; at += line_floats) {
       fetch_ahead(&returns[at]);
-      const auto r = load_floats(d, &returns[at]);
-      const auto square = hn::Mul(r, r);
-      bipower = hn::MulAdd(hn::Abs(r), hn::Abs(load_floats(d, &returns[at - 1])), bipower);
-      fourth = hn::MulAdd(square, square, fourth);
-      down = hn::MulAdd(hn::Min(r, zero), r, down);
-      up = hn::MulAdd(hn::Max(r, zero), r, up);
+      add_line(d, &returns[at], bipower, fourth, down, up);
     }
     sums.bipower += lane_sum(d, bipower);
     sums.fourth += lane_sum(d, fourth);

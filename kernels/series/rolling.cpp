@@ -77,7 +77,7 @@ HWY_INLINE void sum_by_tiles(const float* values, Split split, std::span<float> 
   for (std::size_t first = 0; first < sums.size();) {
     float* const out = &sums[first];
     const float* const in = values + first;
-    const std::size_t head = -reinterpret_cast<std::uintptr_t>(out) / sizeof(float) % lanes;
+    const std::size_t head = floats_to_boundary(out, lanes);
     const std::size_t left = sums.size() - first;
     const std::size_t count = left < head + tile + lanes ? left : head + tile;
     const std::size_t last_run = count + (split.runs - 1) * split.run - lanes;
@@ -93,7 +93,6 @@ HWY_INLINE void sum_by_tiles(const float* values, Split split, std::span<float> 
       if (stream) {
         hn::Stream(sum, d, out + i);
       } else {
-        fetch_ahead(out + i);
         hn::Store(sum, d, out + i);
       }
     }
@@ -105,12 +104,84 @@ HWY_INLINE void sum_by_tiles(const float* values, Split split, std::span<float> 
   }
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+
+// Where a vector is a whole cache line, every unaligned load is two. So the usual window is built
+// in registers, from sums of 2, 6 and 12 squares: 30 = 12 + 12 + 6.
+static_assert(usual_window == 30);
+using Line = hn::Vec<Tag<float>>;
+
+/// The lanes from `By` on of two vectors in a row.
+template <int By>
+HWY_INLINE Line slide(Line first, Line second) {
+  return Line{_mm512_castsi512_ps(_mm512_maskz_alignr_epi32(0xffff, _mm512_castps_si512(second.raw),
+                                                            _mm512_castps_si512(first.raw), By))};
+}
+
+HWY_INLINE Line twos_at(const float* values) {
+  const Line first = hn::LoadU(Tag<float>(), values);
+  return add_squares(Tag<float>(), values + 1, 1, first * first);
+}
+
+HWY_INLINE Line sixes_at(const float* values) {
+  return twos_at(values) + twos_at(values + 2) + twos_at(values + 4);
+}
+
+HWY_INLINE Line twelves_at(const float* values) { return sixes_at(values) + sixes_at(values + 6); }
+
+/// For a series' ends. It rounds as the main loop does, so alignment changes no bit.
+void sum_few(const float* values, std::size_t skipped, std::span<float> sums) {
+  alignas(64) std::array<float, line_floats> lanes;
+  hn::Store(twelves_at(values) + twelves_at(values + 12) + sixes_at(values + 24), Tag<float>(),
+            lanes.data());
+  std::copy_n(lanes.begin() + skipped, sums.size(), sums.begin());
+}
+
+void sum_usual_windows(const float* values, std::span<float> sums, bool stream) {
+  // The main loop reads ahead, as far as the last of this many windows does.
+  constexpr std::size_t reach = 4 * line_floats + 1 - (usual_window - 1);
+  const Tag<float> d;
+  // The last lines get plain stores, whose misses would hold up the streaming ones behind them.
+  for (std::size_t i = 0; i < std::min<std::size_t>(3 * line_floats, sums.size()); i += line_floats)
+    hwy::Prefetch(&sums.back() - i);
+  std::size_t at = floats_to_boundary(sums.data(), line_floats);
+  sum_few(values, 0, sums.first(at));
+  if (at + reach <= sums.size()) {
+    Line twelves = twelves_at(values + at);
+    Line sixes = sixes_at(values + at + line_floats);
+    Line twos = twos_at(values + at + 2 * line_floats);
+    for (; at + reach <= sums.size(); at += line_floats) {
+      fetch_ahead(values + at);
+      const Line next_twos = twos_at(values + at + 3 * line_floats);
+      const Line next_sixes = twos + slide<2>(twos, next_twos) + slide<4>(twos, next_twos);
+      const Line next_twelves = sixes + slide<6>(sixes, next_sixes);
+      const Line sum = twelves + slide<12>(twelves, next_twelves) + slide<8>(sixes, next_sixes);
+      stream ? hn::Stream(sum, d, &sums[at]) : hn::Store(sum, d, &sums[at]);
+      twos = next_twos;
+      sixes = next_sixes;
+      twelves = next_twelves;
+    }
+  }
+  for (; at < sums.size(); at += line_floats) {
+    const std::size_t first = std::min(at, sums.size() - line_floats);
+    sum_few(values + first, at - first, sums.subspan(at, line_floats - (at - first)));
+  }
+}
+
+#else
+
+void sum_usual_windows(const float* values, std::span<float> sums, bool stream) {
+  // A split that the compiler knows has its loops unrolled.
+  constexpr Split usual = split_of(usual_window);
+  sum_by_tiles(values, usual, sums, stream);
+}
+
+#endif
+
 void rolling_sums(const float* values, std::size_t window, std::span<float> sums, bool stream) {
   if (window > widest_tiled || sums.size() < line_floats)
     return sum_by_blocks(values, window, sums);
-  // A window that the compiler knows has its loops unrolled.
-  constexpr Split usual = split_of(usual_window);
-  if (window == usual_window) return sum_by_tiles(values, usual, sums, stream);
+  if (window == usual_window) return sum_usual_windows(values, sums, stream);
   sum_by_tiles(values, split_of(window), sums, stream);
 }
 

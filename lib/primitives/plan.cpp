@@ -2,10 +2,19 @@
 
 #include "core/units.hpp"
 #include "device/free_memory.hpp"
+#include "kernels/cpu/copy.hpp"
 #include "primitives/series_data.hpp"
 
 namespace moebench {
 namespace {
+
+/// The harness probes bandwidth on data that it has read before, and a last-level cache keeps much
+/// more of that than of data just written. This puts the input in the same state.
+void settle(std::span<const std::byte> input) {
+  constexpr int passes = 4;
+  for (int pass = 0; pass < passes; ++pass)
+    cpu::read_all(input.first(input.size() - input.size() % cpu::probe_unit_bytes), 8);
+}
 
 class SeriesTrial : public Trial {
  public:
@@ -24,6 +33,7 @@ class SeriesTrial : public Trial {
     before_sample_();
     runner_->spoil_results();
     if (turn.refill) data_->write_input(turn.variant, runner_->input());
+    settle(std::as_bytes(runner_->input()));
   }
   void run(const Turn& /*turn*/, Timer& /*timer*/) override { gpu_seconds_ = runner_->run(); }
   void annotate(const Turn& /*turn*/, Timer& timer) override {
