@@ -41,7 +41,9 @@ void record_gpu_checks(metal::Device& gpu, const std::string& program, RankRecor
     const std::string test = fmt::format("tests_{}", name);
     const std::string verdict = metal::self_test(gpu, loading);
     record.environment[test] = verdict;
-    if (verdict.starts_with("FAILED")) add_failure(record, test, Status::wrong, verdict);
+    if (!verdict.starts_with("FAILED")) continue;
+    const bool ran = !verdict.starts_with(metal::failed_to_run);
+    add_failure(record, test, ran ? Status::wrong : Status::incomplete, verdict);
   }
 }
 

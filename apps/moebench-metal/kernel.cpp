@@ -50,7 +50,7 @@ ExitStatus run(const Arguments& arguments, const std::string& /*command_line*/) 
   const SeriesRoute route = routes.open(routes.kinds()[0]);
   require_memory(plan_primitive(problem, {.routes = {route}, .host = *make_host_device({})}), 0);
   if (routes.uses_gpu() && routes.gpu()->info().simulated)
-    std::fputs("SIMULATED: the GPU is simulated on the CPU, so this time is no speed.\n", stderr);
+    fmt::print(stderr, "{}: the GPU is simulated, so the time is not a speed\n", simulated_mark);
 
   const SeriesData data(problem, 1);
   const std::unique_ptr<SeriesRunner> runner = route.backend->prepare(problem);

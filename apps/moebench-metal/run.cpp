@@ -11,7 +11,7 @@
 #include "device/host_device.hpp"
 #include "gpu_checks.hpp"
 #include "measure/harness.hpp"
-#include "metal/shaders.hpp"
+#include "metal/self_test.hpp"
 #include "primitives/node.hpp"
 #include "record/run_directory.hpp"
 #include "report/fleet.hpp"
@@ -72,14 +72,26 @@ Texts describe_run(const Arguments& arguments, const Routes& routes,
   return environment;
 }
 
-/// Shaders that do not build fail the self-test, and should not cost the CPU's results too.
-SeriesRoute open_or_skip(const Routes& routes, RouteKind kind) {
+/// Shaders that do not build fail the self-test, and unless they were `named` should not cost
+/// the CPU's results too.
+SeriesRoute open_or_skip(const Routes& routes, RouteKind kind, bool named) {
   try {
     return routes.open(kind);
   } catch (const RunError& error) {
     if (kind != RouteKind::metal) throw;
+    if (named) throw InputError("--backend: metal cannot run: {}", error.what());
     return {.name = name_in(route_names, kind), .skip_reason = error.what()};
   }
+}
+
+/// Likewise for shaders that built but could not run their self-test. Notes which are timed.
+void skip_if_broken(SeriesRoute& route, Texts& environment) {
+  const auto* shaders = dynamic_cast<const metal::Shaders*>(route.backend.get());
+  if (shaders == nullptr) return;
+  const std::string library = name_in(metal::loading_names, shaders->loading());
+  environment["timed_library"] = library;
+  if (environment["tests_" + library].starts_with(metal::failed_to_run))
+    route = {.name = route.name, .skip_reason = "its self-test could not run"};
 }
 
 ExitStatus run(const Arguments& arguments, const std::string& command_line,
@@ -103,20 +115,20 @@ ExitStatus run(const Arguments& arguments, const std::string& command_line,
   if (record.environment.contains("simulated")) site.axes["simulated"] = "1";
   record.environment["seed"] = std::to_string(site.seed);
   record.environment["check"] = name_in(checking_names, settings.checking);
-  for (const RouteKind kind : routes.kinds()) site.routes.push_back(open_or_skip(routes, kind));
-  for (const SeriesRoute& route : site.routes) {
-    if (const auto* shaders = dynamic_cast<const metal::Shaders*>(route.backend.get()))
-      record.environment["timed_library"] = name_in(metal::loading_names, shaders->loading());
-  }
-  std::vector<Experiment> experiments;
+  for (const RouteKind kind : routes.kinds())
+    site.routes.push_back(open_or_skip(routes, kind, arguments.given("--backend")));
   for (const SeriesProblem& problem : problems) {
-    experiments.push_back(plan_primitive(problem, site));
     routes.require_fit(problem);
-    require_memory(experiments.back(), static_cast<double>(eviction_bytes));
+    require_memory(plan_primitive(problem, site), static_cast<double>(eviction_bytes));
   }
 
-  record.cases = planned_cases(experiments);
   if (routes.uses_gpu()) record_gpu_checks(*routes.gpu(), program, record);
+  for (SeriesRoute& route : site.routes) skip_if_broken(route, record.environment);
+  std::vector<Experiment> experiments;
+  for (const SeriesProblem& problem : problems)
+    experiments.push_back(plan_primitive(problem, site));
+  const std::vector<CaseRecord> planned = planned_cases(experiments);
+  record.cases.insert(record.cases.begin(), planned.begin(), planned.end());
   interrupts.emplace();
   const std::unique_ptr<Journal> journal = start_rank(out, std::move(record));
   const ExitStatus measured = guarded([&] {

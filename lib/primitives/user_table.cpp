@@ -1,73 +1,13 @@
 #include "primitives/user_table.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
-#include "core/local_number.hpp"
-#include "core/table_reader.hpp"
 #include "core/text.hpp"
+#include "primitives/table_header.hpp"
 
 namespace moebench {
 namespace {
-
-bool is_number(std::string_view cell) {
-  return to_local_number(cell, '.') || to_local_number(cell, ',');
-}
-
-bool is_among(std::string_view cell, std::initializer_list<std::string_view> keys) {
-  return std::ranges::find(keys, column_key(cell)) != keys.end();
-}
-
-bool is_value(std::string_view cell) {
-  return is_number(cell) || is_among(trim(cell), {"nan", "inf", "na", "n/a", "#n/a", "null"});
-}
-
-/// Whether a line without quotes has a cell with a number, or with a word for a missing one.
-bool is_data(std::string line) {
-  const std::string_view text = trim(line);
-  if (text.empty() || text.starts_with("# ")) return false;
-  if (text.find_first_of("0123456789+-.") == 0 && is_value(text.substr(text.rfind(' ') + 1)))
-    return true;
-  std::ranges::replace_if(line, [](char c) { return c == ';' || c == '\t' || c == '|'; }, ',');
-  const std::vector<std::string> cells = split(line, ',');
-  const bool is_title = cells.size() == 2 && cells[1].starts_with(' ') &&
-                        cells[0].find_first_of("0123456789") == std::string::npos;
-  return !is_title && std::ranges::any_of(cells, is_value);
-}
-
-std::string letters_of(std::string_view text) {
-  std::string letters = lower(text);
-  std::erase_if(letters, [](unsigned char c) { return c < 128 && std::isalnum(c) == 0; });
-  return letters;
-}
-
-/// The last line with words above the first line of data.
-struct LikelyHeader {
-  std::string letters;
-  bool one_column = true;
-
-  explicit LikelyHeader(std::string_view start) {
-    bool is_comment = true;
-    for (std::string line : split(start, '\n')) {
-      std::erase(line, '"');
-      if (is_data(line)) {
-        one_column = is_value(line.substr(0, line.find_last_not_of(",; \t") + 1));
-        return;
-      }
-      if (letters_of(line).empty() || (line.starts_with("# ") && !is_comment)) continue;
-      letters = letters_of(line);
-      is_comment = line.starts_with("# ");
-    }
-  }
-
-  bool matches(std::span<const std::string> keys) const {
-    const std::string joined = letters_of(join(keys, ""));
-    // The reader leaves out a label before the names.
-    return !joined.empty() &&
-           (keys.size() > 1 ? letters.ends_with(joined) : one_column && letters == joined);
-  }
-};
 
 std::string listed(const TableReader& table) {
   std::vector<std::string> names;
@@ -75,21 +15,6 @@ std::string listed(const TableReader& table) {
     if (!name.empty() && names.size() < 30) names.push_back(excerpt(name));
   }
   return join(names, ", ");
-}
-
-/// The header has all the names. The likely one serves without names, and to list the right ones.
-std::unique_ptr<TableReader> open_table(const std::filesystem::path& path,
-                                        const std::vector<std::string>& names) {
-  LineReader lines(path, 16 * gib);
-  const LikelyHeader likely(lines.ahead(64 * kib).substr(0, 64 * kib));
-  const auto is_header = [&](std::span<const std::string> keys) {
-    const auto is_key = [&](const std::string& name) {
-      return std::ranges::find(keys, column_key(name)) != keys.end();
-    };
-    return (!names.empty() && std::ranges::all_of(names, is_key)) || likely.matches(keys);
-  };
-  return std::make_unique<TableReader>(std::move(lines), is_header,
-                                       "a line of column names above the numbers");
 }
 
 std::size_t only_numeric_column(const TableReader& table, const std::string& file) {
@@ -170,6 +95,13 @@ UserColumns read_columns(const std::filesystem::path& path, const std::vector<st
   if (row < rows.last.value_or(rows.first)) {
     throw InputError("{} has {}, so --rows cannot reach row {}", read.file, counted(row, "row"),
                      rows.last.value_or(rows.first));
+  }
+  // That is also how a spreadsheet saves an empty cell of a single column.
+  const auto gap = std::ranges::adjacent_find(
+      read.lines, [](std::size_t line, std::size_t next) { return next > line + 1; });
+  if (table->names().size() == 1 && gap != read.lines.end()) {
+    read.notes.push_back(
+        fmt::format("{}, line {}: has no value; such lines are left out", read.file, *gap + 1));
   }
   for (const std::size_t column : columns) read.names.push_back(table->names()[column]);
   return read;

@@ -39,8 +39,11 @@ bool same_hardware(const FleetNode& a, const FleetNode& b) {
 
 void update(FleetNode& node, const FleetNode& later) {
   ++node.runs;
-  // The count of one import no longer fits, so the samples are counted instead.
   for (const auto& [field, value] : later.facts) node.facts[field] = value;
+  // A self-test or a start-up leaves a case, without a shape, only if it fails.
+  if (!later.fact("tests_runtime_msl").empty())
+    std::erase_if(node.cases, [](const Case* old) { return old->key.axis("shape").empty(); });
+  // The count of one import no longer fits, so the samples are counted instead.
   node.facts.erase("n_bench_records");
   for (const Case* one : later.cases) {
     if (one->status == Status::skipped) continue;
@@ -79,7 +82,11 @@ std::string FleetNode::status() const {
   const auto any = [&](Status status) {
     return std::ranges::any_of(cases, [&](const Case* one) { return one->status == status; });
   };
-  if (any(Status::wrong)) return "wrong";
+  // An import has no case for a failed self-test.
+  const auto failed = [&](const char* test) {
+    return !facts.contains("node_name") && lower(fact(test)).starts_with("fail");
+  };
+  if (any(Status::wrong) || failed("tests_metallib") || failed("tests_runtime_msl")) return "wrong";
   if (any(Status::incomplete)) return any(Status::ok) ? "incomplete" : "no results";
   const bool tested = !fact("tests_metallib").empty() || !fact("tests_runtime_msl").empty() ||
                       !fact("cold_compile_s").empty() || !fact("warm_compile_s").empty();

@@ -110,18 +110,25 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     report.unhealthy = report.unhealthy || document.unhealthy();
   };
   save(out / "summary.csv", summary_csv(runs, names));
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    const Document document = describe(runs[i], names[i]);
-    publish(document, several ? out / names[i] : out);
-    remove_stale_tables(several ? out / names[i] : out, document);
-  }
   Document across(std::any_of(runs.begin(), runs.end(), std::mem_fn(&Run::simulated)));
   report_fleet(runs, across);
   if (across.files().empty()) {
     std::error_code absent;
     for (const char* table : {fleet_csv_path, fleet_json_path}) fs::remove(out / table, absent);
   }
-  publish(across, out);
+  if (several) publish(across, out);
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const Document document = describe(runs[i], names[i]);
+    const std::size_t shown = report.text.size();
+    publish(document, several ? out / names[i] : out);
+    // On a terminal, the pages of its sound nodes would bury a fleet's table.
+    if (several && runs[i].environment.contains("node_name") &&
+        status_of({&runs[i], 1}) == ExitStatus::success) {
+      report.text.resize(shown);
+    }
+    remove_stale_tables(several ? out / names[i] : out, document);
+  }
+  if (!several) publish(across, out);
   save(out / "summary.md", markdown);
   if (unwritten.empty()) {
     report.text +=
