@@ -20,10 +20,12 @@ function(simulated_gpu name shaders)
 endfunction()
 
 simulated_gpu(moebench_metal_sim "${flattened}")
-if(COMMAND moebench_metal_program)
-  # Not installed: its times are not speeds.
-  moebench_metal_program(moebench-metal-sim moebench_metal_sim)
-endif()
+# Not installed: its times are not speeds.
+moebench_metal_program(moebench-metal-sim moebench_metal_sim)
+moebench_test(metal_program SOURCES program_test.cpp)
+target_compile_definitions(metal_program_test PRIVATE
+                           MOEBENCH_METAL_SIM="$<TARGET_FILE:moebench-metal-sim>")
+add_dependencies(metal_program_test moebench-metal-sim)
 
 add_library(metal_self_test OBJECT self_test_main.cpp)
 target_link_libraries(metal_self_test PUBLIC moebench_metal)
