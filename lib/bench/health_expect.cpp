@@ -5,7 +5,6 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "launch/mpi_session.hpp"
-#include "report/health_judge.hpp"
 
 namespace moebench {
 namespace {
@@ -48,7 +47,7 @@ std::string medians_in(const std::string& path) {
   }
   std::string lines;
   for (const auto& [kind, group] : survey.groups) {
-    const double median = judge(group, 1).median;
+    const double median = Distribution(group.rates()).median();
     if (!std::isfinite(median)) continue;
     for (const std::string& name : names_of(kind)) lines += fmt::format("{}\t{}\n", name, median);
   }

@@ -76,6 +76,7 @@ struct Alone {
     }
     tests = static_cast<double>(rates.size());
     median = Distribution(rates).median();
+    lowest = Distribution(rates).min();
     // Where even ordinary links stall now and then, so may a suspect. The bound keeps one long
     // stall from hiding everything.
     double squares = 0;
@@ -97,12 +98,16 @@ struct Alone {
     const double own_spread = std::sqrt(squares / std::max(count - 1, 1.0));
     const double error = std::max(spread, own_spread) * std::sqrt(1 / count + 1 / tests);
     const double mean = Distribution(link.retests).mean();
-    const bool slow = !clears(link) && mean < median * std::min(slow_below, after(4 * error));
+    // However wild the noise, it does not keep every sample far below every ordinary test.
+    const bool apart = count >= most_retests && link.peak < lowest / 2;
+    const bool slow =
+        !clears(link) && (apart || mean < median * std::min(slow_below, after(4 * error)));
     return {slow ? Grade::slow : Grade::fine, Basis::alone, mean, median};
   }
 
   double tests = 0;
   double median = no_value;
+  double lowest = no_value;
   double spread = 0;
 };
 
@@ -137,11 +142,11 @@ void extend_retests(const LinkGroup& group, GroupVerdict& verdict) {
 void apply_expectation(const LinkGroup& group, GroupVerdict& verdict) {
   const bool stated = !std::isnan(group.stated_gbs);
   const double expected = stated ? group.stated_gbs : group.earlier_gbs;
-  const double noise = std::max(verdict.spread, group.sample_spread);
+  if (std::isnan(expected)) return;
+  const double noise = std::max(relative_spread(group.rates()), group.sample_spread);
   const double limit =
       expected * (stated ? stated_met_from : std::min(slow_below, after(3 * noise)));
   if (!(verdict.median < limit)) return;
-  verdict.limit = limit;
   for (std::size_t i = 0; i < group.links.size(); ++i) {
     const Link& link = group.links[i];
     if (!is_measured(link) || link.rate >= limit) continue;
@@ -154,9 +159,10 @@ void apply_expectation(const LinkGroup& group, GroupVerdict& verdict) {
 GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_short) {
   GroupVerdict verdict = baseline_of(group);
   const double median = verdict.median;
-  verdict.limit = median * std::min(slow_below, after(worst_of(population) * verdict.spread));
+  const double limit = median * std::min(slow_below, after(worst_of(population) * verdict.spread));
   const double low = median * std::min(low_below, after(2 * verdict.spread));
   const Alone alone(group, median);
+  verdict.spread_alone = alone.spread;
   for (const Link& link : group.links) {
     LinkVerdict own{.measured = link.rate * link.scale, .expected = median * link.scale};
     if (link.state == Link::State::failed) {
@@ -166,7 +172,7 @@ GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_shor
     } else if (is_suspect(link, median) && !link.retests.empty() && alone.tests > 0) {
       own = alone.judge(link);
     } else if (link.rate < low) {
-      own.grade = link.rate < verdict.limit ? Grade::slow : Grade::low;
+      own.grade = link.rate < limit ? Grade::slow : Grade::low;
     }
     verdict.links.push_back(own);
   }

@@ -37,8 +37,8 @@ struct GroupVerdict {
   double median = no_value;
   std::size_t compared = 0;
   double spread = 0;
-  /// Below this, a link of the group would have been called slow.
-  double limit = no_value;
+  /// Of the ordinary links' retests.
+  double spread_alone = 0;
   /// In the order of the group's links.
   std::vector<LinkVerdict> links;
 };

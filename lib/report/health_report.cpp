@@ -48,7 +48,7 @@ std::vector<std::string> blind_spots(const Survey& survey, const Diagnosis& diag
   std::vector<std::string> unconfirmed;
   for (const auto& [kind, group] : survey.groups) {
     const GroupVerdict& verdict = diagnosis.verdicts.at(kind);
-    noisy += verdict.spread > noisy_from ? 1 : 0;
+    noisy += std::max(verdict.spread, verdict.spread_alone) > noisy_from ? 1 : 0;
     if (group.links.size() == 1 && verdict.compared == 1 &&
         std::isnan(std::fmax(group.stated_gbs, group.earlier_gbs))) {
       ++lone;

@@ -65,6 +65,13 @@ std::string LinkKind::describe() const {
   return text;
 }
 
+std::vector<double> LinkGroup::rates() const {
+  std::vector<double> all;
+  all.reserve(links.size());
+  for (const Link& link : links) all.push_back(link.rate);
+  return all;
+}
+
 void LinkCollector::add(const LinkKind& kind, Link test, bool retest) {
   auto& tests =
       retest ? retests_[{kind.backend, kind.size_bytes, test.one, test.other}] : firsts_[kind];

@@ -64,6 +64,9 @@ struct LinkGroup {
   double earlier_gbs = no_value;
   /// How much the samples of a test usually differ, as a share of their median.
   double sample_spread = 0;
+
+  /// Of the first tests; NaN for one that did not finish.
+  std::vector<double> rates() const;
 };
 
 /// All that a diagnosis looks at.

@@ -88,6 +88,16 @@ TEST(Retests, OneSampleAtFullSpeedShowsThatTheMachineWasBusy) {
   EXPECT_THAT(rows(survey), IsEmpty());
 }
 
+TEST(Retests, FindALinkThatIsFarBelowEvenWildNoise) {
+  Survey survey = Cluster{.nodes = 4, .noise = 0}.survey(1, false);
+  std::vector<Link>& links = only_group(survey).links;
+  links[1].retests = {12, 100, 15, 90, 40};
+  links[0] = {.one = 0, .other = 1, .rate = 4, .retests = {4, 4, 4, 4, 4}, .peak = 5};
+  EXPECT_THAT(rows(survey), ElementsAre("slow_link,n0,n1"));
+  links[0].peak = 10;
+  EXPECT_THAT(rows(survey), IsEmpty());
+}
+
 TEST(Blame, TellsALinkFromANode) {
   EXPECT_THAT(rows(8, 1, [](int one, int other) { return one == 2 && other == 5; }),
               ElementsAre("slow_link,n2,n5"));
