@@ -1,6 +1,9 @@
 #include "report/summary_csv.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/table.hpp"
@@ -16,7 +19,10 @@ std::vector<std::string> axis_columns(std::span<const Run> runs) {
       ' ');
   std::set<std::string> others;
   for (const Run& run : runs) {
+    const Texts* last = nullptr;
     for (const Case& one : run.cases) {
+      if (last != nullptr && *last == one.key.axes) continue;
+      last = &one.key.axes;
       for (const auto& [name, value] : one.key.axes) others.insert(name);
     }
   }
@@ -25,25 +31,62 @@ std::vector<std::string> axis_columns(std::span<const Run> runs) {
   return axes;
 }
 
-std::vector<Cell> row_of(const Case& one) {
-  constexpr int decimals = 6;
-  constexpr std::size_t least_for_p99 = 100;
-  const CaseKey& key = one.key;
-  const Distribution times = one.values();
-  const Interval interval = times.median_interval();
-  std::vector<Cell> row{key.benchmark, key.op,    key.backend, name_in(status_names, one.status),
-                        key.ranks,     key.nodes, key.dtype,   key.size_bytes,
-                        times.size()};
-  for (const double value :
-       {times.median(), interval.low, interval.high, times.min(), times.percentile(95),
-        times.size() >= least_for_p99 ? times.percentile(99) : no_value, times.cv_percent(),
-        one.algbw_gbs(), one.busbw_gbs(), one.limit_percent()}) {
-    row.push_back(fixed(value, decimals));
+/// Writes cells straight into the text, each with its comma, since an import can have a million
+/// rows.
+class Writer {
+ public:
+  explicit Writer(std::string& out) : out_(out) {}
+
+  void add_case(const Case& one) {
+    constexpr std::size_t least_for_p99 = 100;
+    const CaseKey& key = one.key;
+    const Distribution times = one.values();
+    const Interval interval = times.median_interval();
+    text(key.benchmark).text(key.op).text(key.backend).text(name_in(status_names, one.status));
+    whole(key.ranks).whole(key.nodes).text(key.dtype).whole(key.size_bytes).whole(times.size());
+    for (const double value :
+         {times.median(), interval.low, interval.high, times.min(), times.percentile(95),
+          times.size() >= least_for_p99 ? times.percentile(99) : no_value, times.cv_percent(),
+          one.algbw_gbs(), one.busbw_gbs(), one.limit_percent()}) {
+      number(value);
+    }
+    (one.slowest_rank >= 0 ? whole(one.slowest_rank) : text("")).text(one.note);
   }
-  row.push_back(one.slowest_rank >= 0 ? Cell(one.slowest_rank) : Cell());
-  row.emplace_back(one.note);
-  return row;
-}
+
+ private:
+  Writer& text(const std::string& value) {
+    const auto is_plain = [](char c) {
+      return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_' || c == ' ';
+    };
+    if (std::all_of(value.begin(), value.end(), is_plain)) {
+      out_.append(value).push_back(',');
+    } else {
+      out_.append(csv_line({value})).back() = ',';
+    }
+    return *this;
+  }
+
+  Writer& whole(auto value) {
+    const fmt::format_int digits(value);
+    out_.append(digits.data(), digits.size()).push_back(',');
+    return *this;
+  }
+
+  /// As `fixed(value, 6)`, which takes ten times as long and so gets only the doubtful ones.
+  void number(double value) {
+    const double millionths = std::round(value * 1e6);
+    if (!std::signbit(value) && value < 1e8 && std::abs(value * 1e6 - millionths) < 0.45) {
+      const auto count = static_cast<std::int64_t>(millionths);
+      whole(count / 1000000).out_.back() = '.';
+      out_.append(fmt::format_int(1000000 + count % 1000000).data() + 1, 6);
+    } else if (std::isfinite(value)) {
+      out_ += fixed(value, 6).text;
+    }
+    out_ += ',';
+  }
+
+  std::string& out_;
+};
 
 }  // namespace
 
@@ -57,12 +100,23 @@ std::string summary_csv(std::span<const Run> runs, std::span<const std::string> 
   columns.insert(columns.end(), axes.begin(), axes.end());
   if (runs.size() > 1) columns.emplace_back("run");
   std::string text = csv_line(std::vector<Cell>(columns.begin(), columns.end()));
+  constexpr std::size_t usual_row_bytes = 200;
   for (std::size_t i = 0; i < runs.size(); ++i) {
+    text.reserve(text.size() + usual_row_bytes * runs[i].cases.size());
+    const Texts* last = nullptr;
+    std::string ending;
     for (const Case& one : runs[i].cases) {
-      std::vector<Cell> row = row_of(one);
-      for (const std::string& axis : axes) row.emplace_back(one.key.axis(axis));
-      if (runs.size() > 1) row.emplace_back(names[i]);
-      text += csv_line(row);
+      // The cases of a sweep share their axes.
+      if (last == nullptr || *last != one.key.axes) {
+        std::vector<Cell> cells;
+        cells.reserve(axes.size() + 1);
+        for (const std::string& axis : axes) cells.emplace_back(one.key.axis(axis));
+        if (runs.size() > 1) cells.emplace_back(names[i]);
+        ending = csv_line(cells);
+        last = &one.key.axes;
+      }
+      Writer(text).add_case(one);
+      text += ending;
     }
   }
   return text;
