@@ -1,0 +1,21 @@
+# Two sources are compiled again, since linking their layers would bring MPI and the kernels.
+add_library(moebench_fuzz_targets STATIC targets.cpp
+  "${PROJECT_SOURCE_DIR}/apps/moebench/nccl_tests_flags.cpp"
+  "${PROJECT_SOURCE_DIR}/lib/primitives/user_table.cpp")
+target_include_directories(moebench_fuzz_targets PRIVATE
+  "${PROJECT_SOURCE_DIR}/apps/moebench" "${PROJECT_SOURCE_DIR}/lib")
+target_compile_options(moebench_fuzz_targets PRIVATE -O0)
+target_link_libraries(moebench_fuzz_targets
+  PUBLIC moebench_core
+  PRIVATE moebench_ab moebench_import moebench_report moebench_topology moebench_workload)
+
+moebench_test(fuzz SOURCES mutation_test.cpp LIBRARIES moebench_fuzz_targets)
+
+# Always compiled, so that it cannot rot; run.sh makes the build that can link it.
+add_library(moebench_fuzz_entry OBJECT fuzzer.cpp)
+target_link_libraries(moebench_fuzz_entry PUBLIC moebench_fuzz_targets)
+if(MOEBENCH_SANITIZE MATCHES "fuzzer-no-link")
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE moebench_fuzz_entry)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
