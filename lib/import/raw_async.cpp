@@ -108,8 +108,11 @@ void RawAsync::finish(Harvest& harvest) {
     for (const auto& [key, ranks] : sets[set]) {
       harvest.cases.push_back(case_of(key, ranks, rank_count, set));
       bool whole = std::cmp_equal(ranks.size(), rank_count);
-      for (const auto& rank : ranks)
-        whole = whole && rank.second.rows == ranks.begin()->second.rows;
+      const std::size_t rows = ranks.begin()->second.rows;
+      for (const auto& [rank, samples] : ranks) {
+        whole = whole && samples.rows == rows;
+        for (const auto& [name, values] : samples.series) whole = whole && values.size() == rows;
+      }
       partial += whole ? 0 : 1;
     }
     if (partial == 0) continue;
