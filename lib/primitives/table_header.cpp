@@ -53,9 +53,10 @@ std::size_t filled_cells(std::string line) {
 
 /// Whether a line of words is rather a row with text in it than the header below a title.
 bool continues(const std::string& above, const std::string& line) {
-  const bool is_title = above.starts_with('#') || above.starts_with("sep=") ||
-                        (filled_cells(above) == 1 && (std::ranges::count(trim(above), ' ') > 1 ||
-                                                      above.find(':') != std::string::npos));
+  const bool is_title =
+      above.starts_with('#') || above.starts_with("sep=") || above.starts_with("```") ||
+      (filled_cells(above) == 1 &&
+       (std::ranges::count(trim(above), ' ') > 1 || above.find(':') != std::string::npos));
   return !is_title && filled_cells(above) == filled_cells(line);
 }
 
@@ -83,9 +84,10 @@ struct LikelyHeader {
 
   bool matches(std::span<const std::string> keys) const {
     const std::string joined = letters_of(join(keys, ""));
+    if (joined.empty()) return false;
     // The reader leaves out a label before the names.
-    return !joined.empty() &&
-           (keys.size() > 1 ? letters.ends_with(joined) : one_column && letters == joined);
+    if (keys.size() > 1) return letters.ends_with(joined);
+    return one_column && letters == joined && !keys[0].ends_with(',') && !keys[0].ends_with(';');
   }
 };
 

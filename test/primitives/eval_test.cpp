@@ -63,7 +63,8 @@ TEST(Eval, ReadsColumnsBelowAPreambleAndALabel) {
 TEST(Eval, ReadsWhatSpreadsheetsSave) {
   const Scratch scratch;
   for (const std::string& content : std::vector<std::string>{
-           "r\n1.5\n-2\n0.5\n", "\ufeffr\r\n1,5\r\n-2\r\n0,5\r\n\r\n", as_utf16("r\n1.5\n-2\n.5\n"),
+           "r\n1.5\n-2\n0.5\n", "r,\n1.5,\n-2,\n0.5,\n", "```csv\nr\n1.5\n-2\n0.5\n```\n",
+           "\ufeffr\r\n1,5\r\n-2\r\n0,5\r\n\r\n", as_utf16("r\n1.5\n-2\n.5\n"),
            "Returns, 1984\n\nr\n\"1.5\"\n\"-2\"\n\"0.5\"\n", "# r\n1.5e0\n-2e0\n5e-1\n",
            "sep=;\nMy returns;\nday;R\nMon;1,5\nTue;-2\n;\nWed;0,5\nTotal;0\n",
            ",day,r\n0,Mon,1.5\n1,Tue,\u22122\n2,Wed,0.5\n",
