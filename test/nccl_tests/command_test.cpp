@@ -34,7 +34,8 @@ TEST(NcclTestsFormat, ImportingItGivesBackTheRun) {
                      "coll --format nccl-tests --backend mpi,shm --sizes 32K,256K --samples 2 "
                      "--dtype fp32,bf16 --root 1 --warmup 0",
                      {"OMPI_MCA_mpi_yield_when_idle=1"});
-  constexpr std::size_t cases = 10 * 2 * 2 * 2 * 2;
+  // Operations, times 2 each of back ends, sizes, types and placements.
+  constexpr std::size_t cases = 160;
   ASSERT_TRUE(run.passed(cases));
   EXPECT_EQ(rows_of(run.outcome.out).size(), cases / 2);
 
