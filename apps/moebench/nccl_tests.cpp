@@ -24,6 +24,8 @@ Benchmark find_coll() {
 std::vector<Experiment> plan_what_fits(const Arguments& arguments, const Site& site) {
   std::vector<Experiment> experiments = find_coll().plan(arguments, site);
   for (Experiment& experiment : experiments) experiment.optional = true;
+  // If even the smallest fits only in place, there would be no row to print.
+  experiments.front().optional = false;
   return experiments;
 }
 

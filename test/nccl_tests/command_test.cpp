@@ -131,6 +131,25 @@ TEST(NcclTestsLink, GivesOneTestAndSaysWhenItIsNotNccl) {
             outcome.err.find("There is no GPU") != std::string::npos);
 }
 
+#ifdef MOEBENCH_SIM_PROGRAM
+TEST(NcclTestsLink, OnGpusItIsNcclOrAnError) {
+  const Scratch scratch;
+  std::filesystem::create_symlink(MOEBENCH_SIM_PROGRAM, scratch.path("all_reduce_perf"));
+  const auto on_gpus = [&](const std::string& count) {
+    return run_program(launcher(2) +
+                       Words{"env", "OMPI_MCA_mpi_yield_when_idle=1", "MOEBENCH_SIM_GPUS=" + count,
+                             scratch.path("all_reduce_perf")} +
+                       split("-b 256K -e 256K -n 2", ' '));
+  };
+  const Outcome outcome = on_gpus("2");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(rows_of(outcome.out).size(), 1);
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("backend=nccl"), HasSubstr("simulated=1"),
+                                 HasSubstr("device  1 [0000:a1:00] Simulated GPU")));
+  expect_refusal(on_gpus("1"), {"there are GPUs, but nccl cannot run", "would share"});
+}
+#endif
+
 TEST(NcclTestsLink, AFlagThatCannotBeHonouredIsAnError) {
   const std::map<std::string, std::string> refusals{
       {"-g 8", "-g/--ngpus 8"},   {"--nthreads 2", "-t/--nthreads 2"},
