@@ -2,15 +2,8 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 
 namespace moebench {
-
-bool launched_by_mpi() {
-  // Not SLURM_PROCID, which a batch script has too.
-  return std::getenv("OMPI_COMM_WORLD_RANK") != nullptr || std::getenv("PMIX_RANK") != nullptr ||
-         std::getenv("PMI_RANK") != nullptr;
-}
 
 MpiSession::MpiSession(bool threads) {
   check_mpi(MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_SERIALIZED : MPI_THREAD_SINGLE,

@@ -8,9 +8,6 @@
 
 namespace moebench {
 
-/// Whether mpirun or srun started this process. It does not call MPI.
-bool launched_by_mpi();
-
 /// MPI's lifetime. Make at most one in a process.
 class MpiSession {
  public:
