@@ -125,6 +125,7 @@ ExitStatus run(const Arguments& arguments, const std::string& command_line,
   if (routes.uses_gpu()) record_gpu_checks(*routes.gpu(), program, record);
   for (SeriesRoute& route : site.routes) skip_if_broken(route, record.environment);
   std::vector<Experiment> experiments;
+  experiments.reserve(problems.size());
   for (const SeriesProblem& problem : problems)
     experiments.push_back(plan_primitive(problem, site));
   const std::vector<CaseRecord> planned = planned_cases(experiments);
