@@ -31,6 +31,7 @@ std::string overview(const Program& program) {
   for (const Command& command : program.commands)
     text += fmt::format("  {}\n", command.examples.at(0));
   std::vector<std::string> statuses;
+  statuses.reserve(exit_meanings.size());
   for (const std::string_view meaning : exit_meanings)
     statuses.push_back(fmt::format("{} {}", statuses.size(), meaning));
   return text + fmt::format("\nExit status: {}.\n'{} COMMAND --help' lists a command's options.",
