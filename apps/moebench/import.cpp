@@ -34,8 +34,10 @@ ExitStatus run(const Arguments& arguments, const std::string& command_line) {
   }
   store_harvest(std::move(harvest), out, command_line);
   std::fputs(write_report({out}, out).text.c_str(), stdout);
-  // What the logs say of their own runs is no failure of the import.
-  return ExitStatus::success;
+  // What the logs say of their own runs is no failure of the import, but a full disk is.
+  const bool written =
+      std::filesystem::exists(out / "summary.csv") && std::filesystem::exists(out / "summary.md");
+  return written ? ExitStatus::success : ExitStatus::unfinished;
 }
 
 }  // namespace

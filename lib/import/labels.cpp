@@ -12,13 +12,15 @@ void set_axis(LoggedTest& test, const std::string& name, const std::string& valu
   for (Sweep& sweep : test.sweeps) sweep.common.key.axes[name] = value;
 }
 
+/// Tool by tool, since their figures are not of one kind.
 void label_pairs(std::span<LoggedTest> tests) {
-  std::set<std::vector<std::string>> pairs;
+  std::map<std::string, std::set<std::vector<std::string>>> pairs;
   for (const LoggedTest& test : tests) {
-    if (test.hosts.size() == 2 && pairs.size() < 2) pairs.insert(test.hosts);
+    if (test.hosts.size() == 2 && pairs[test.tool].size() < 2) pairs[test.tool].insert(test.hosts);
   }
   for (LoggedTest& test : tests) {
-    if (test.hosts.size() == 2 && pairs.size() > 1) set_axis(test, "hosts", join(test.hosts, ","));
+    if (test.hosts.size() == 2 && pairs[test.tool].size() > 1)
+      set_axis(test, "hosts", join(test.hosts, ","));
   }
 }
 

@@ -166,7 +166,8 @@ TEST_F(Import, ManyCasesSpanSeveralRankFiles) {
 }
 
 TEST_F(Import, OsuCountsInItsOwnWay) {
-  const Rows rows = import_text(sample("osu_log/suite.txt") + named());
+  const Rows rows = import_text(sample("osu_log/suite.txt") + of_pair("elm-1", "elm-2"));
+  EXPECT_FALSE(rows[0].contains("hosts"));
   EXPECT_EQ(where(rows, {{"backend", "nccl"}}).size(), 6U);
   const Rows exchange =
       where(rows, {{"op", "alltoall"}, {"backend", "mpi"}, {"ranks", "4"}, {"nodes", "2"}});
