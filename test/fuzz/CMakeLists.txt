@@ -1,6 +1,7 @@
-# Two sources are compiled again, since linking their layers would bring MPI and the kernels.
+# The sources from elsewhere are compiled again, since linking their layers would bring MPI and the kernels.
 add_library(moebench_fuzz_targets STATIC targets.cpp
   "${PROJECT_SOURCE_DIR}/apps/moebench/nccl_tests_flags.cpp"
+  "${PROJECT_SOURCE_DIR}/lib/primitives/table_header.cpp"
   "${PROJECT_SOURCE_DIR}/lib/primitives/user_table.cpp")
 target_include_directories(moebench_fuzz_targets PRIVATE
   "${PROJECT_SOURCE_DIR}/apps/moebench" "${PROJECT_SOURCE_DIR}/lib")

@@ -234,7 +234,7 @@ TEST_F(Import, RefusesWhatItCannotReadAndNamesIt) {
 std::vector<Words> plain_rows(const std::string& log) {
   std::vector<Words> rows;
   std::string joined;
-  for (std::string line : split(log, '\n')) {
+  for (const std::string& line : split(log, '\n')) {
     const bool noise = line.find(" NCCL INFO ") != std::string::npos;
     joined += noise ? line.substr(0, line.find("gcn"))
                     : line.substr(line.starts_with("0:") ? 2 : 0) + '\n';
