@@ -97,6 +97,7 @@ void require_same_cases(const RankRecord& old, const RankRecord& planned, std::i
 std::unordered_set<std::size_t> unite(const std::vector<std::size_t>& mine, Communicator& world) {
   const std::vector<int> counts = world.all_gather(narrow<int>(mine.size() * sizeof(std::size_t)));
   std::vector<int> offsets;
+  offsets.reserve(counts.size());
   std::size_t bytes = 0;
   for (const int count : counts)
     offsets.push_back(narrow<int>(std::exchange(bytes, bytes + count)));
@@ -164,7 +165,11 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, Communicator& world, const Ran
 
   const std::vector<char> have = world.all_gather(static_cast<char>(record_.ranks > 0));
   const auto first = std::ranges::find(have, 1);
-  if (first == have.end()) return;
+  if (first == have.end()) {
+    std::error_code unknown;
+    if (world.agree(!std::filesystem::exists(folder.path() / "summary.csv", unknown))) return;
+    throw InputError("{} holds tables but no rank files to resume; name a new --out", run);
+  }
   witness_ = static_cast<int>(first - have.begin());
   const std::string run_id = world.broadcast(setting(record_, "run_id"), witness_);
   const std::int64_t last = last_experiment(planned, world);

@@ -81,8 +81,9 @@ Venue::Venue(const Arguments& arguments, const MpiSession& session, Cache cache,
   pulse.enter(Phase::starting);
   memory_.emplace(*world_, seating.host(), gpus_->free_bytes());
   memory_->reserve(static_cast<double>(eviction_bytes));
-  site_.emplace(Site{*world_, *hosts_, seating, backends_, *memory_, seed,
-                     choose_network(arguments, seating), session.allows_threads()});
+  site_ =
+      std::make_unique<Site>(Site{*world_, *hosts_, seating, backends_, *memory_, seed,
+                                  choose_network(arguments, seating), session.allows_threads()});
 
   axes_["cache"] = name_in(cache_names, cache);
   if (ranks_per_node > 0) axes_["ranks_per_node"] = std::to_string(ranks_per_node);

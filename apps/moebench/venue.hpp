@@ -35,7 +35,7 @@ class Venue {
   std::unique_ptr<Device> host_;
   Backends backends_;
   std::optional<MemoryBudget> memory_;
-  std::optional<Site> site_;
+  std::unique_ptr<Site> site_;
 };
 
 /// Starts MPI under a watchdog and runs `action` on a site, without a run folder. `action` shows

@@ -38,6 +38,7 @@ bool follow(Ward& ward, const std::string& invitation) {
   bool alarmed = false;
   while (leader.open()) {
     ward.wait(leader.descriptor());
+    if (ward.hushed()) ward.release();
     while (const auto message = leader.receive()) {
       heard = now();
       asked = 0;

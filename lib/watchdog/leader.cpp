@@ -79,6 +79,7 @@ class Leader {
   /// Waits a little, and deals with whatever came.
   void serve() {
     ward_.wait(events_.get());
+    if (ward_.hushed()) ward_.release();
     if (!run_lock_ && !ward_.run().empty()) {
       run_lock_ = Descriptor(open((ward_.run() / "raw").c_str(), O_RDONLY | O_CLOEXEC));
       flock(run_lock_.get(), LOCK_SH | LOCK_NB);
@@ -95,9 +96,9 @@ class Leader {
       if (follower.rank > 0) heard_ = now();
       if (follower.channel.open()) continue;
       // Without its watchdog a rank goes on, unseen.
-      Condition& condition = sightings_[follower.rank].condition;
-      if (follower.rank > 0 && !halting_ && condition != Condition::done)
-        condition = Condition::unlinked;
+      Sighting& seen = sightings_[follower.rank];
+      if (follower.rank > 0 && !halting_ && seen.condition != Condition::done)
+        seen = {.rank = seen.rank, .host = seen.host};
       awaited_.erase(follower.rank);
       followers_.erase(entry);
     }
@@ -110,7 +111,8 @@ class Leader {
       listen_to(descriptor);
       followers_[descriptor] = {std::move(caller)};
     }
-    if (errno == EMFILE) stop_listening();
+    // Out of descriptors, the listener would stay ready for ever.
+    if (!Descriptor(dup(events_.get()))) stop_listening();
   }
 
   void greet(Follower& follower, const Message& hello) {

@@ -49,6 +49,7 @@ Descriptor open_socket(const std::string& address, const std::string& port, bool
   if (getaddrinfo(address.c_str(), port.c_str(), &hints, &found) != 0) return Descriptor();
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
   Descriptor socket(::socket(found->ai_family, socket_type, 0));
+  if (socket.get() < 0) return socket;
   const int yes = 1, no = 0;
   setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
   if (listening) {

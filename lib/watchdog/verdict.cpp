@@ -145,7 +145,7 @@ double seconds_left(std::span<const Sighting> sightings, double timeout_seconds)
   bool unseen = false, all_wait = true;
   for (const Sighting& one : sightings) {
     unseen = unseen || one.condition == Condition::unlinked;
-    if (one.condition == Condition::unlinked || one.condition == Condition::silent) continue;
+    if (!one.placed || one.condition == Condition::done) continue;
     idle = std::min(idle, one.idle_seconds);
     all_wait = all_wait && only_waits(one.position.phase) && one.condition < Condition::stopped;
   }

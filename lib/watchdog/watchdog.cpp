@@ -73,6 +73,8 @@ void detach(const watch::Charge& charge) {
       close(descriptor);
     }
   }
+  // If it was stopped together with its rank, the launcher would leave it so for ever.
+  prctl(PR_SET_PDEATHSIG, SIGCONT);
   prctl(PR_SET_NAME, watch::process_name);
   // `ps` shows the memory of the arguments, which were copied when the command was parsed.
   const std::string words = read_bytes("/proc/self/cmdline", gib);
