@@ -18,6 +18,7 @@ constexpr double stated_met_from = 0.9;
 constexpr double suspect_below = 0.87;
 constexpr double low_below = 0.85;
 constexpr double slow_below = 0.83;
+constexpr double beyond_drift_below = 0.4;
 
 constexpr std::size_t control_links = 4;
 /// This keeps the retests linear in the number of ends, however many links are slow.
@@ -143,9 +144,9 @@ void apply_expectation(const LinkGroup& group, GroupVerdict& verdict) {
   const bool stated = !std::isnan(group.stated_gbs);
   const double expected = stated ? group.stated_gbs : group.earlier_gbs;
   if (std::isnan(expected)) return;
+  const double share = group.drifts ? beyond_drift_below : slow_below;
   const double noise = std::max(relative_spread(group.rates()), group.sample_spread);
-  const double limit =
-      expected * (stated ? stated_met_from : std::min(slow_below, after(3 * noise)));
+  const double limit = expected * (stated ? stated_met_from : std::min(share, after(3 * noise)));
   if (!(verdict.median < limit)) return;
   for (std::size_t i = 0; i < group.links.size(); ++i) {
     const Link& link = group.links[i];

@@ -129,8 +129,12 @@ Survey survey_of(const Run& run) {
     if (one.facts.contains(earlier_fact))
       spreads[kind].push_back(relative_spread(one.find(time_series).values));
   }
-  for (const auto& [kind, all] : spreads)
+  const bool crowded = std::any_of(run.places.begin(), run.places.end(),
+                                   [](const auto& entry) { return entry.second.cores_shared; });
+  for (const auto& [kind, all] : spreads) {
     survey.groups[kind].sample_spread = Distribution(all).median();
+    survey.groups[kind].drifts = crowded || kind.size_bytes < mib;
+  }
   collector.finish(survey);
   if (survey.groups.empty()) return survey_of_logs(run);
   return survey;

@@ -64,6 +64,8 @@ struct LinkGroup {
   double earlier_gbs = no_value;
   /// How much the samples of a test usually differ, as a share of their median.
   double sample_spread = 0;
+  /// Whether sound links differ much from run to run, as with small copies or shared cores.
+  bool drifts = false;
 
   /// Of the first tests; NaN for one that did not finish.
   std::vector<double> rates() const;

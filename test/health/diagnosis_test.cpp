@@ -156,6 +156,15 @@ TEST(Expectation, CatchesAClusterThatIsSlowEverywhere) {
   EXPECT_THAT(rows(two), ElementsAre("slow_link,n0,n1"));
 }
 
+TEST(Expectation, AllowsForDriftBetweenRuns) {
+  Survey survey = Cluster{}.survey(1);
+  only_group(survey).drifts = true;
+  only_group(survey).earlier_gbs = 60;
+  EXPECT_THAT(rows(survey), IsEmpty());
+  only_group(survey).earlier_gbs = 160;
+  EXPECT_THAT(rows(survey), testing::SizeIs(8));
+}
+
 TEST(PeerAccess, IsMissedOnlyWhereNeighboursHaveIt) {
   Survey survey = Cluster{.nodes = 1, .ranks_per_node = 4, .noise = 0}.survey(1);
   only_group(survey).links[0].peer_access = false;
