@@ -90,6 +90,7 @@ class Diagnoser {
       edges.push_back({one.link->one, one.link->other, one.verdict->bad()});
     for (const Culprit& culprit : find_culprits(edges, survey_.node_of)) {
       std::vector<const Judged*> bad;
+      bad.reserve(culprit.bad.size());
       for (const std::size_t i : culprit.bad) bad.push_back(&links[i]);
       if (bad.size() > 1 || bad.at(0)->verdict->grade != Grade::low) add(culprit, std::move(bad));
     }

@@ -66,7 +66,7 @@ ExitStatus write_run(const std::vector<std::string>& words) {
   for (int number = 0; number < ranks; ++number) {
     const std::string node = std::to_string(health ? number : number / 8);
     RankRecord rank{number, ranks, {{"host", "n" + node}, {"node", node}, {"run_id", "large"}}};
-    for (int i = 0; i < 40; ++i)
+    for (std::size_t i = 0; i < 40; ++i)
       rank.environment[fmt::format("env.OMPI_MCA_setting_{}", i)] = std::string(5 * i, 'x');
     if (health || number % 8 == 0) rank.attachments["hwloc_xml"] = std::string(60 * kib, 'x');
     Random random(number);
