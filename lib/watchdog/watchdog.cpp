@@ -36,7 +36,7 @@ Tie& tie() {
 
 /// Waits until the watchdog lets go of the leash, or is gone.
 [[noreturn]] void park() {
-  tie().page->parked = true;
+  if (watch::Page* page = tie().page) page->parked = true;
   kill(tie().watchdog, SIGCONT);
   for (char byte = 0; read(tie().leash, &byte, 1) < 0 && errno == EINTR;) {
   }
