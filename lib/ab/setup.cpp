@@ -91,9 +91,12 @@ std::string CaptureRule::find_in(std::string_view text) const {
     for (std::size_t at = 0; at < line.size(); at += piece / 2) {
       const std::string_view part = line.substr(at, piece);
       const bool last = at + piece >= line.size();
+      auto flags = std::regex_constants::match_default;
+      if (at > 0) flags |= std::regex_constants::match_prev_avail;
       std::cmatch match;
-      if (std::regex_search(part.data(), part.data() + part.size(), match, pattern) &&
-          (last || std::cmp_less(match.position(), piece / 2))) {
+      // Near the cut a match may be only the start of the true one.
+      if (std::regex_search(part.data(), part.data() + part.size(), match, pattern, flags) &&
+          (last || std::cmp_greater(match.suffix().length(), piece / 8))) {
         return std::string(trim(match.str(match.size() > 1 ? 1 : 0)));
       }
       if (last) break;

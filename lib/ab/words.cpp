@@ -1,7 +1,6 @@
 #include "ab/words.hpp"
 
-#include <algorithm>
-
+#include "core/colour.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -40,13 +39,9 @@ std::vector<std::string> split_words(std::string_view text, std::string_view wha
 }
 
 std::string without_colour(std::string_view text) {
-  std::string plain;
-  for (std::size_t start = 0; (start = text.find("\x1b[")) != std::string_view::npos;) {
-    plain += text.substr(0, start);
-    const std::size_t last = text.find_first_not_of("0123456789;:?", start + 2);
-    text.remove_prefix(std::min(last, text.size() - 1) + 1);
-  }
-  return plain.append(text);
+  std::string plain(text);
+  drop_colour(plain);
+  return plain;
 }
 
 }  // namespace moebench

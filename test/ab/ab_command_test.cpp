@@ -89,7 +89,7 @@ TEST_F(Ab, AChecksumThatChangesWhenWarmIsAMismatch) {
 
 TEST_F(Ab, PassesVariablesAndNicenessAndCapturesColumns) {
   const Outcome outcome =
-      ab(R"sh(echo "got <$X$Y> at $(ps -o nice= -p $$)" >&2; echo "got <out>"; echo "| $2 1 7")sh",
+      ab(R"sh(echo "got <$X$Y> at $(nice)" >&2; echo "got <out>"; echo "| $2 1 7")sh",
          quick + Words{"--base-env", "X=a,b", "--base-env", "Y==c", "--candidate-env", "X=$Y",
                        "--nice", "3", "--capture", "seen=<(.{1,9})>", "--capture", "nice=-?\\d+$",
                        "k"});

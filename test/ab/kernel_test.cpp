@@ -37,8 +37,7 @@ TEST(Kernel, EachHasAChecksumOfItsOwnThatTheHostBackEndsShare) {
     EXPECT_EQ(checksum(2, name, {"--backend", "shm"}), sum) << name;
     seen.insert(sum);
   }
-  // The two combines sum the same values.
-  EXPECT_EQ(seen.size(), 11);
+  EXPECT_EQ(seen.size(), 12);
 }
 
 TEST(Kernel, TheChecksumFollowsTheDataAndNotTheWarmUp) {

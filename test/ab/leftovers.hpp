@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+#include <fstream>
 #include <string>
 
 #include "core/text.hpp"
@@ -11,8 +13,10 @@ namespace moebench::test {
 inline Words still_running(const std::string& ids) {
   Words running;
   for (const std::string& id : split(trim(ids), '\n')) {
-    const std::string state(trim(run_program({"ps", "-o", "stat=", "-p", id}).out));
-    if (!state.empty() && state[0] != 'Z') running.push_back(id);
+    std::string state;
+    std::getline(std::ifstream("/proc/" + id + "/stat"), state);
+    if (state.find(") Z ") == std::string::npos && kill(std::stoi(id), 0) == 0)
+      running.push_back(id);
   }
   return running;
 }

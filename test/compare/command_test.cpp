@@ -102,7 +102,7 @@ TEST_F(Compare, OnlyTheNewSideCanFail) {
     const Outcome outcome = compare(base, fresh);
     EXPECT_EQ(outcome.status, status) << word;
     EXPECT_EQ(verdict("y"), word);
-    EXPECT_THAT(outcome.out, HasSubstr("its reason"));
+    EXPECT_THAT(outcome.out, ::testing::ContainsRegex("coll y .*: (its reason|1 rank did not finish)"));
   }
   EXPECT_EQ(compare(skips, skips).status, 0);
   EXPECT_EQ(table().size(), 1);

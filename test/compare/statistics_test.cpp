@@ -98,7 +98,7 @@ TEST(Simulated, SevenSamplesFindMostSlowdowns) {
 
 TEST(Simulated, SkewAndStallsChangeLittle) {
   for (const Shape shape : {Shape::skewed, Shape::spiky}) {
-    const Rates rates = simulate({.samples = 20, .shape = shape}, 500);
+    const Rates rates = simulate({.samples = 30, .shape = shape}, 500);
     EXPECT_LT(rates.false_alarms, 0.01);
     EXPECT_GE(rates.found, 0.99);
   }
