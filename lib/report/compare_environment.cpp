@@ -43,6 +43,7 @@ Texts settings_of(const Run& run) {
   }
   if (run.imported()) {
     settings["imported"] = "yes";
+    settings.erase("command");
     return settings;
   }
   if (settings.contains("command")) settings["command"] = without_out(settings["command"]);

@@ -61,19 +61,21 @@ std::vector<std::string> advice(const RunSides& sides, const Comparison& compari
   const std::size_t noisy = comparison.count(Change::too_noisy);
   const std::size_t runs = sides[0].size() + sides[1].size();
   const std::string how =
-      "run each side three times or more, taking turns, and give the lists: "
+      "Run each side three times or more, taking turns, and give the lists: "
       "moebench compare a1,a2,a3 b1,b2,b3";
   const auto bare = select(comparison, [](const CaseComparison& one) {
     return one.judgement && std::isnan(one.judgement->interval.low);
   });
-  if (runs == 2 && slower + faster > 0) {
-    const char* sign = same_setting ? "Nothing recorded differs between the two runs"
+  const double mean = geometric_mean(comparison.ratios());
+  const bool sweeping = !same_setting && std::max(mean, 1 / mean) > 2;
+  if (runs == 2 && slower + faster > 0 && !sweeping) {
+    const char* sign = same_setting                   ? "The environment is the same"
                        : std::min(slower, faster) > 0 ? "Cases moved both ways"
                                                       : "There is one run a side";
     const bool likely = same_setting || 4 * std::min(slower, faster) >= std::max(slower, faster);
     notes.push_back(fmt::format(
         "{}, so these changes {} the spread between runs, which one run cannot show. To tell, "
-        "repeat the runs: {}",
+        "repeat the runs. {}",
         sign, likely ? "may well be no more than" : "could include", how));
   }
   if (noisy > 0) {

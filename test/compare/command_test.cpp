@@ -80,7 +80,7 @@ TEST_F(Compare, AsksForRepeatsAndThenCountsTheirSpread) {
   const Outcome single = compare(first, fresh);
   EXPECT_EQ(single.status, 1);
   EXPECT_THAT(single.out,
-              AllOf(HasSubstr("Nothing recorded differs"), HasSubstr("repeat the runs")));
+              AllOf(HasSubstr("may well be"), HasSubstr("repeat the runs")));
   const Outcome repeated = compare(
       first + ',' + store("a2", {timed("x", 90)}) + ", " + store("a3", {timed("x", 112)}), fresh);
   EXPECT_EQ(repeated.status, 0);
@@ -102,7 +102,8 @@ TEST_F(Compare, OnlyTheNewSideCanFail) {
     const Outcome outcome = compare(base, fresh);
     EXPECT_EQ(outcome.status, status) << word;
     EXPECT_EQ(verdict("y"), word);
-    EXPECT_THAT(outcome.out, ::testing::ContainsRegex("coll y .*: (its reason|1 rank did not finish)"));
+    EXPECT_THAT(outcome.out,
+                ::testing::ContainsRegex("coll y .*: (its reason|1 rank did not finish)"));
   }
   EXPECT_EQ(compare(skips, skips).status, 0);
   EXPECT_EQ(table().size(), 1);
