@@ -157,6 +157,19 @@ std::vector<double> margins_of(std::span<const TimingPair> cases) {
   return margins;
 }
 
+/// The variance of a median whose interval is mostly a gap between two speeds, and otherwise 0. The
+/// mean would seem certain, while the other side may have lost its slow speed to the trimming.
+double variance_if_torn(std::span<const double> sorted) {
+  // Among fewer, such a gap is common by chance.
+  if (sorted.size() < 12) return 0;
+  const auto [low, high] = Distribution(sorted).median_interval();
+  for (std::size_t i = 1; i < sorted.size(); ++i) {
+    if (sorted[i - 1] >= low && sorted[i] <= high && sorted[i] - sorted[i - 1] > 0.5 * (high - low))
+      return std::pow((high - low) / (2 * 1.96), 2);
+  }
+  return 0;
+}
+
 Change classify(double ratio, Interval interval, double tolerance_percent) {
   // A ratio of exactly the tolerance is within it, however it was rounded.
   const double allowed = 1 + tolerance_percent / 100 + 1e-12;
@@ -194,10 +207,12 @@ Timing summarise_times(std::span<const double> times, std::size_t run) {
   timing.centre = std::log(timing.median) +
                   Distribution(std::span(values).subspan(first, last - first + 1)).mean();
   if (count < 2) return timing;
+  const double torn = variance_if_torn(values);
   for (double& value : values) value = std::clamp(value, values[first], values[last]);
   const double mean = Distribution(values).mean();
   for (const double value : values)
     timing.variance += std::pow(value - mean, 2) / (timing.kept * (timing.kept - 1));
+  if (torn > 4 * timing.variance) timing.variance = torn;
   return timing;
 }
 

@@ -79,8 +79,7 @@ TEST_F(Compare, AsksForRepeatsAndThenCountsTheirSpread) {
   const std::string fresh = store("b", {timed("x", 110)});
   const Outcome single = compare(first, fresh);
   EXPECT_EQ(single.status, 1);
-  EXPECT_THAT(single.out,
-              AllOf(HasSubstr("may well be"), HasSubstr("repeat the runs")));
+  EXPECT_THAT(single.out, AllOf(HasSubstr("may well be"), HasSubstr("repeat the runs")));
   const Outcome repeated = compare(
       first + ',' + store("a2", {timed("x", 90)}) + ", " + store("a3", {timed("x", 112)}), fresh);
   EXPECT_EQ(repeated.status, 0);

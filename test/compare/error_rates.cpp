@@ -17,6 +17,7 @@ ExitStatus print_rates(std::size_t comparisons, const std::set<std::string>& cho
       {"8 samples", {.samples = 8}},
       {"9 samples", {.samples = 9}},
       {"10 samples", {.samples = 10}},
+      {"12 samples", {.samples = 12}},
       {"15 samples", {.samples = 15}},
       {"30 samples", {.samples = 30}},
       {"1 case, 7 samples", {.cases = 1, .samples = 7}},

@@ -109,6 +109,10 @@ TEST(Simulated, UnequalNoiseRaisesNoAlarms) {
     EXPECT_LT(simulate(scenario, 700).false_alarms, 0.01);
 }
 
+TEST(Simulated, TwoSpeedsRaiseNoAlarms) {
+  EXPECT_LT(simulate({.samples = 30, .shape = Shape::two_speeds}, 300).false_alarms, 0.01);
+}
+
 TEST(Simulated, RepeatedRunsAllowForTheirSpread) {
   EXPECT_GT(simulate({.case_spread = 0.05}, 20).false_alarms, 0.99);
   for (const Scenario& scenario :
