@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
+
 namespace moebench {
 namespace {
 
@@ -91,7 +93,7 @@ void LogLines::split() {
 
 std::string_view LogLines::from(std::size_t index) const {
   if (index >= words().size()) return {};
-  return {words()[index].data(), words_.back().data() + words_.back().size()};
+  return trim(text_.substr(words()[index].data() - text_.data()));
 }
 
 std::string_view word_after(LogWords words, std::string_view key) {

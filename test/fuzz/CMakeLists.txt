@@ -1,4 +1,4 @@
-# The sources from elsewhere are compiled again, since linking their layers would bring MPI and the kernels.
+# The sources from elsewhere are compiled again: their layers would bring MPI and the kernels.
 add_library(moebench_fuzz_targets STATIC targets.cpp
   "${PROJECT_SOURCE_DIR}/apps/moebench/nccl_tests_flags.cpp"
   "${PROJECT_SOURCE_DIR}/lib/primitives/table_header.cpp"
