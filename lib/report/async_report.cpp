@@ -89,13 +89,13 @@ std::vector<Overlap> overlaps(const Cases& cases) {
 
 }  // namespace
 
-void report_async(const Run& run, const Cases& all, Document& document) {
-  Cases cases = all;
-  report_logged(run, "Overlap with compute", cases, document);
-  if (cases.empty()) return;
+void report_async(const Run& run, const Cases& cases, Document& document) {
+  Cases sampled = cases;
+  report_logged(run, "Overlap with compute", sampled, document);
+  if (sampled.empty()) return;
   std::vector<std::string> scopes;
   Table shown({"size", "backend", "all-reduce", "compute", "together", "overlap %"});
-  for (const auto& [backend, own] : by_backend(cases)) {
+  for (const auto& [backend, own] : by_backend(sampled)) {
     document.file("async", backend, "timing_summary.csv",
                   timing_summary(with_op(own, "allreduce")));
     for (const Case* scope : with_op(own, "stream_scope")) {
@@ -121,7 +121,7 @@ void report_async(const Run& run, const Cases& all, Document& document) {
     if (!stored.empty()) document.file("async", backend, "overlap_summary.csv", stored);
   }
   document.heading(2, "Asynchronous all-reduce");
-  document.table(waits(with_op(cases, "allreduce"), run.imported()));
+  document.table(waits(with_op(sampled, "allreduce"), run.imported()));
   document.list(scopes);
   if (shown.empty()) return;
   document.heading(3, "Overlap with compute, as a share of the shorter of the two");

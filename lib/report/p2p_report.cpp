@@ -226,12 +226,12 @@ void report_peers(const Run& run, const Cases& cases, Document& document) {
 
 }  // namespace
 
-void report_p2p(const Run& run, const Cases& all, Document& document) {
-  Cases cases = all;
-  report_logged(run, "Peer to peer", cases, document);
-  if (cases.empty()) return;
+void report_p2p(const Run& run, const Cases& cases, Document& document) {
+  Cases sampled = cases;
+  report_logged(run, "Peer to peer", sampled, document);
+  if (sampled.empty()) return;
   Cases peers, host;
-  for (const Case* one : cases) (involves_host(*one) ? host : peers).push_back(one);
+  for (const Case* one : sampled) (involves_host(*one) ? host : peers).push_back(one);
   document.heading(2, "Peer to peer");
   if (!peers.empty()) report_peers(run, peers, document);
   if (host.empty()) return;
