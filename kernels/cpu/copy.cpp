@@ -8,29 +8,10 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/copy.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/vectors_inl.hpp"
+#include "kernels/cpu/streaming_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace moebench::cpu::HWY_NAMESPACE {
-
-/// `ahead` is a source that will be needed soon, or null.
-HWY_INLINE void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
-                             const std::byte* ahead, std::size_t ahead_step) {
-  const Words d;
-  const std::size_t head = std::min(bytes, bytes_to_line(to));
-  if (head > 0) std::memcpy(to, from, head);
-  std::size_t at = head;
-  for (; at + line_bytes <= bytes; at += line_bytes) {
-    if (ahead != nullptr) {
-      hwy::Prefetch(ahead);
-      ahead += ahead_step;
-    }
-    for (std::size_t i = 0; i < line_bytes; i += vector_bytes(d)) {
-      put<true>(get(d, from + at + i), d, to + at + i);
-    }
-  }
-  if (at < bytes) std::memcpy(to + at, from + at, bytes - at);
-}
 
 void copy_to_all(std::span<std::byte* const> destinations, const std::byte* source,
                  std::size_t bytes, Stores stores, const std::byte* upcoming) {
@@ -40,19 +21,24 @@ void copy_to_all(std::span<std::byte* const> destinations, const std::byte* sour
   const std::size_t tile = destinations.size() > 1       ? 16384
                            : stores == Stores::streaming ? bytes
                                                          : 262144;
+  const std::size_t own =
+      std::min<std::size_t>(stores == Stores::streaming ? 0 : 1, destinations.size());
+  const auto cached = destinations.first(stores == Stores::cached ? destinations.size() : own);
+  const auto streamed = destinations.subspan(cached.size());
   for (std::size_t at = 0; at < bytes; at += tile) {
     const std::size_t length = std::min(tile, bytes - at);
-    const std::byte* ahead = upcoming != nullptr ? upcoming + at : nullptr;
-    const std::size_t ahead_step = line_bytes / std::max<std::size_t>(destinations.size(), 1);
-    for (std::byte* destination : destinations) {
-      if (stores == Stores::cached ||
-          (stores == Stores::streaming_to_others && destination == destinations[0])) {
-        std::memcpy(destination + at, source + at, length);
-        continue;
-      }
-      stream_bytes(destination + at, source + at, length, ahead, ahead_step);
-      if (ahead != nullptr) ahead += length / line_bytes * ahead_step;
+    for (std::byte* destination : cached) std::memcpy(destination + at, source + at, length);
+    if (streamed.empty()) continue;
+    if (upcoming == nullptr) {
+      stream_to_all(streamed, at, source + at, length, [] {});
+      continue;
     }
+    const std::byte* ahead = upcoming + at;
+    const std::size_t step = line_bytes / streamed.size();
+    stream_to_all(streamed, at, source + at, length, [&] {
+      hwy::Prefetch(ahead);
+      ahead += step;
+    });
   }
 }
 

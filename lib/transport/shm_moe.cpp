@@ -1,6 +1,7 @@
 #include "transport/shm_moe.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/cpu/fp8.hpp"
 #include "kernels/cpu/reduce.hpp"
@@ -58,7 +59,7 @@ class ShmMoe final : public MoeExchange {
         sums_(allocate_host(problem.tokens * value_bytes_)),
         forwarded_(allocate_host(problem.forwarded_rows * shape_.widest_row_bytes())),
         relayed_(allocate_host(problem.relayed_rows * shape_.widest_row_bytes())),
-        cast_row_(allocate_host(row_bytes_)),
+        cast_rows_{allocate_host(row_bytes_), allocate_host(row_bytes_)},
         places_(1 + relay_.incoming().size()) {
     for (int peer = 0; peer < window_.node().size(); ++peer) {
       const Segment segment = segment_of(comm, shape_, peer, capacities_[peer]);
@@ -202,16 +203,20 @@ class ShmMoe final : public MoeExchange {
     }
   }
 
-  /// Writes one of this rank's tokens to `targets_`, casting it on the way.
+  /// Writes one of this rank's tokens to `targets_`. Called for each token in turn, since the next
+  /// is fetched, or cast, meanwhile.
   void send_token(std::size_t token) {
-    if (targets_.empty()) return;
     const std::byte* row = tokens_.get() + token * value_bytes_;
     const std::byte* next = token + 1 < problem_.tokens ? row + value_bytes_ : nullptr;
-    if (shape_.dtype == Dtype::fp8) {
-      cpu::cast_to_fp8(cast_row_.get(), row, shape_.hidden);
-      row = cast_row_.get();
-    }
-    cpu::copy_to_all(targets_, row, row_bytes_, stores_, next);
+    if (shape_.dtype != Dtype::fp8)
+      return cpu::copy_to_all(targets_, row, row_bytes_, stores_, next);
+    std::byte* cast = cast_rows_[token % 2].get();
+    const bool overlapped = stores_ == cpu::Stores::streaming;
+    if (token == 0 || !overlapped) cpu::cast_to_fp8(cast, row, shape_.hidden);
+    if (next == nullptr || !overlapped)
+      return cpu::copy_to_all(targets_, cast, row_bytes_, stores_);
+    cpu::stream_while_casting(targets_, {cast, row_bytes_}, cast_rows_[1 - token % 2].get(), next,
+                              shape_.hidden);
   }
 
   /// The rows and weights that make one token's sum.
@@ -269,7 +274,8 @@ class ShmMoe final : public MoeExchange {
   Buffer sums_;
   Buffer forwarded_;
   Buffer relayed_;
-  Buffer cast_row_;
+  /// For even and odd tokens.
+  std::array<Buffer, 2> cast_rows_;
   std::vector<Holder> holders_;
   MoeBuffers buffers_{};
 

@@ -159,6 +159,22 @@ TEST(Highway, Fp8Cast) {
   });
 }
 
+TEST(Highway, Fp8CastBesideAStream) {
+  on_every_target([] {
+    for (const std::size_t count : {0, 1, 3}) {
+      expect_casts_as_defined([&](std::byte* row, const std::byte* token, const MoeShape& shape) {
+        const std::size_t bytes = shape.dispatch_row_bytes();
+        const Bytes ready = random_values(Dtype::int8, bytes, count);
+        std::array copies{Guarded(bytes, 32), Guarded(bytes, 0), Guarded(bytes, 4)};
+        const std::array to{copies[0].data(), copies[1].data(), copies[2].data()};
+        cpu::stream_while_casting({to.data(), count}, ready, row, token, shape.hidden);
+        cpu::finish_streaming();
+        for (std::size_t i = 0; i < count; ++i) EXPECT_TRUE(copies[i].content() == ready) << bytes;
+      });
+    }
+  });
+}
+
 TEST(Kokkos, WeightedSumAndFp8Cast) {
   const portable::Runtime runtime;
   expect_sums_near_fp64(kokkos_sum);
