@@ -1,0 +1,10 @@
+find_package(Python3 3.8 QUIET COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+  add_test(NAME docs COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs Python 3.8")
+  set_tests_properties(docs PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+  return()
+endif()
+list(TRANSFORM moebench_programs REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE programs)
+add_test(NAME docs
+         COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/docs_test.py" ${programs})
+set_tests_properties(docs PROPERTIES TIMEOUT 300 ENVIRONMENT "${moebench_mpi_environment}")
