@@ -1,9 +1,12 @@
 """Holds the manual to itself and to --help. Usage: docs_test.py PROGRAM..."""
 
+from __future__ import annotations
+
 import re
 import subprocess
 import sys
 import unittest
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -13,21 +16,21 @@ PROGRAMS = sys.argv[1:]
 OPTION = r"(?<![\w-])--[a-z][a-z0-9-]*"
 
 
-def text_of(page):
+def text_of(page: Path) -> str:
     return page.read_text(encoding="utf-8")
 
 
-def prose(page):
+def prose(page: Path) -> str:
     return re.sub(r"(?ms)^```.*?^```", "", text_of(page))
 
 
-def anchors(page):
+def anchors(page: Path) -> set[str]:
     """As GitHub makes them from headings."""
     headings = re.findall(r"(?m)^#+ (.*)", prose(page))
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def links(page):
+def links(page: Path) -> Iterator[tuple[Path, str]]:
     """The file and the anchor of each relative link."""
     for target in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
         if "://" not in target:
@@ -35,16 +38,16 @@ def links(page):
             yield (page.parent / path).resolve() if path else page, anchor
 
 
-def help_of(*command):
+def help_of(*command: str) -> str:
     return subprocess.run([*command, "--help"], check=True, capture_output=True, text=True).stdout
 
 
-def section(help_text, title):
+def section(help_text: str, title: str) -> str:
     return help_text.split(f"\n{title}:\n")[1].split("\n\n")[0]
 
 
 class Manual(unittest.TestCase):
-    def test_links_resolve(self):
+    def test_links_resolve(self) -> None:
         for page in PAGES:
             for path, anchor in links(page):
                 with self.subTest(page=page.name, link=f"{path.name}#{anchor}"):
@@ -52,10 +55,10 @@ class Manual(unittest.TestCase):
                     if anchor:
                         self.assertIn(anchor, anchors(path))
 
-    def test_readme_lists_every_page(self):
+    def test_readme_lists_every_page(self) -> None:
         self.assertEqual(set(PAGES) - {path for path, _ in links(README)}, {README})
 
-    def test_every_command_and_option_is_named(self):
+    def test_every_command_and_option_is_named(self) -> None:
         self.assertTrue(PROGRAMS, "name the programs")
         manual = "\n".join(map(text_of, PAGES))
         named = set(re.findall(OPTION, manual))
