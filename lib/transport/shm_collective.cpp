@@ -2,11 +2,15 @@
 
 #include <optional>
 
+#include "core/units.hpp"
 #include "transport/cross_node_collectives.hpp"
 #include "transport/node_collectives.hpp"
 
 namespace moebench {
 namespace {
+
+/// A server's large shared cache is hardly faster than its memory, so it does not raise this.
+constexpr std::size_t most_cached_bytes = 3 * mib;
 
 std::size_t segment_bytes(const Collective& call, std::size_t slots) {
   return slots * call.slot_bytes() + (needs_staging(call) ? call.size_bytes : 0);
@@ -20,7 +24,8 @@ class ShmCollective final : public CollectiveRunner {
         rank_(comm.rank()),
         slot_bytes_(call.slot_bytes()),
         staging_(slots * slot_bytes_),
-        stores_(host.stores_for(slot_bytes_)),
+        stores_(slot_bytes_ > most_cached_bytes ? cpu::Stores::streaming
+                                                : host.stores_for(slot_bytes_)),
         window_(comm, segment_bytes(call, slots),
                 NodeCollectives::payload_capacity(comm.members(comm.node()).size()), host.wait),
         inside_(window_.mailboxes(), window_.segments()) {
