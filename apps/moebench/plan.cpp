@@ -24,7 +24,7 @@ ExitStatus run_plan(const Arguments& arguments, const std::string& /*command_lin
   for (std::size_t i = 0; i < clusters.size(); ++i) {
     for (const Workload& workload : workloads[i]) check_plan_size(workload, clusters[i].size());
   }
-  std::vector<PlannedCase> cases;
+  std::vector<PlanEntry> cases;
   for (std::size_t i = 0; i < clusters.size(); ++i) {
     const std::size_t ranks = clusters[i].size();
     for (const Workload& workload : workloads[i]) {

@@ -24,7 +24,7 @@ ExitStatus run_topo(const Arguments& arguments, const std::string& /*command_lin
   const TopologySources sources{saved(arguments, "--hwloc-xml"), saved(arguments, "--nccl-xml"),
                                 saved(arguments, "--nvlink-status")};
   const bool live = !sources.hwloc_xml && !sources.nccl_xml && !sources.nvlink_status;
-  const Survey survey = live ? survey_live_node() : survey_node(sources);
+  const NodeSurvey survey = live ? survey_live_node() : survey_node(sources);
   const std::vector launched(ranks, live ? Binder().current_cpus() : survey.machine.allowed_cpus);
   const Placement placement = plan_placement(survey.machine, Bind::automatic, launched);
   const auto format = arguments.given("--json") ? survey_json : survey_text;

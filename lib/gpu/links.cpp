@@ -54,7 +54,7 @@ class DumpFile {
   bool temporary_ = false;
 };
 
-Survey survey_host(const Seating& seating, const RankRecord& record) {
+NodeSurvey survey_host(const Seating& seating, const RankRecord& record) {
   const auto shared = [&](const std::string& name) -> std::optional<TopologyText> {
     const auto found = record.attachments.find(name);
     std::string text =
@@ -84,7 +84,7 @@ std::string with_topology_dump(const Communicator& hosts, const std::function<vo
 
 void read_links(const Communicator& hosts, const Seating& seating, std::span<const VisibleGpu> gpus,
                 const RankRecord& record, GpuLimits& limits) {
-  const Survey survey = survey_host(seating, record);
+  const NodeSurvey survey = survey_host(seating, record);
   const LinkSummary& links = survey.links;
   const double per_link = links.link_bytes_per_second.value_or(no_value);
   const auto note = [&](const char* name, const auto& value, double unit = 1) {

@@ -37,7 +37,7 @@ Matrix parse_matrix(std::string_view text) {
 
 /// The matrix tells what NCCL's file would. Behind switches every pair shows all of a GPU's links,
 /// and the file's entries are not those of pairs.
-void add_matrix(const Matrix& matrix, const Survey& survey, NodeLinks& node) {
+void add_matrix(const Matrix& matrix, const NodeSurvey& survey, NodeLinks& node) {
   std::vector<double> linked;
   bool direct = survey.status.size() == matrix.size();
   for (std::size_t gpu = 0; gpu < matrix.size(); ++gpu) {
@@ -79,9 +79,10 @@ NodeLinks node_links(const std::map<LinkFile, std::string>& texts) {
     if (!texts.contains(kind)) return std::nullopt;
     return TopologyText{name, texts.at(kind)};
   };
-  const Survey survey = survey_node({.nccl_xml = source(LinkFile::nccl_xml, "the NCCL topology"),
-                                     .nvlink_status = source(LinkFile::status, "the link status"),
-                                     .gathered = true});
+  const NodeSurvey survey =
+      survey_node({.nccl_xml = source(LinkFile::nccl_xml, "the NCCL topology"),
+                   .nvlink_status = source(LinkFile::status, "the link status"),
+                   .gathered = true});
   NodeLinks node{.links = survey.links.matrix};
   const auto note = [&](const char* name, const auto& value, double unit = 1) {
     if (value) node.facts[name] = static_cast<double>(*value) / unit;

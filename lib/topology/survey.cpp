@@ -37,13 +37,13 @@ bool reach_a_switch(std::span<const GpuLink> links) {
   return std::any_of(links.begin(), links.end(), [](const GpuLink& link) { return !link.to; });
 }
 
-void count_links(Survey& survey, std::span<const GpuLink> links) {
+void count_links(NodeSurvey& survey, std::span<const GpuLink> links) {
   survey.links.matrix = pair_matrix(survey.machine.gpus.size(), links);
   survey.links.links_per_gpu_pair = median_of_positive(survey.links.matrix).value_or(0);
   survey.links.switched = reach_a_switch(links);
 }
 
-void note_other_gpu_count(Survey& survey, std::string_view source_name, std::size_t gpus,
+void note_other_gpu_count(NodeSurvey& survey, std::string_view source_name, std::size_t gpus,
                           std::size_t others) {
   if (gpus == others) return;
   survey.notes.push_back(
@@ -65,7 +65,7 @@ void adopt_devices(std::vector<PciDevice>& known, std::vector<PciDevice> devices
   known = std::move(devices);
 }
 
-void add_nccl(Survey& survey, const TopologyText& source) {
+void add_nccl(NodeSurvey& survey, const TopologyText& source) {
   const NcclTopology nccl = parse_nccl_xml(source.text, source.name);
   Machine& machine = survey.machine;
   if (machine.cores.empty()) {
@@ -102,7 +102,7 @@ void add_nccl(Survey& survey, const TopologyText& source) {
   }
 }
 
-void add_status(Survey& survey, const TopologyText& source) {
+void add_status(NodeSurvey& survey, const TopologyText& source) {
   survey.status = parse_nvlink_status(source.text, source.name);
   Machine& machine = survey.machine;
   if (machine.devices_known) {
@@ -135,8 +135,8 @@ void add_status(Survey& survey, const TopologyText& source) {
 
 }  // namespace
 
-Survey survey_node(const TopologySources& sources) {
-  Survey survey;
+NodeSurvey survey_node(const TopologySources& sources) {
+  NodeSurvey survey;
   Machine& machine = survey.machine;
   LinkSummary& links = survey.links;
   if (sources.hwloc_xml) {
@@ -160,13 +160,13 @@ Survey survey_node(const TopologySources& sources) {
   return survey;
 }
 
-Survey survey_live_node() {
+NodeSurvey survey_live_node() {
   TopologySources sources{.hwloc_xml = TopologyText{"this node", live_hwloc_xml()},
                           .gathered = true};
   if (auto status = live_nvlink_status()) {
     sources.nvlink_status = TopologyText{"nvidia-smi", std::move(*status)};
   }
-  Survey survey = survey_node(sources);
+  NodeSurvey survey = survey_node(sources);
   if (const auto rate = network_rate()) survey.network_bytes_per_second = rate->host;
   return survey;
 }

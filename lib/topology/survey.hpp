@@ -40,7 +40,7 @@ struct LinkSummary {
 };
 
 /// All that the sources say about a node.
-struct Survey {
+struct NodeSurvey {
   Machine machine;
   LinkSummary links;
   std::vector<GpuStatus> status;
@@ -49,11 +49,11 @@ struct Survey {
 };
 
 /// Looks at nothing but `sources`. Throws InputError for a bad one.
-Survey survey_node(const TopologySources& sources);
-Survey survey_live_node();
+NodeSurvey survey_node(const TopologySources& sources);
+NodeSurvey survey_live_node();
 
 /// The two outputs of `moebench topo`. The placement may be empty.
-std::string survey_text(const Survey& survey, const Placement& placement);
-std::string survey_json(const Survey& survey, const Placement& placement);
+std::string survey_text(const NodeSurvey& survey, const Placement& placement);
+std::string survey_json(const NodeSurvey& survey, const Placement& placement);
 
 }  // namespace moebench

@@ -63,7 +63,7 @@ Json seats(const Placement& placement) {
 
 }  // namespace
 
-std::string survey_json(const Survey& survey, const Placement& placement) {
+std::string survey_json(const NodeSurvey& survey, const Placement& placement) {
   const Machine& machine = survey.machine;
   const LinkSummary& links = survey.links;
   const Json document{

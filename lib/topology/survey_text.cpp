@@ -73,7 +73,7 @@ std::string link_figures(const LinkSummary& links) {
 }
 
 /// Shown only where pairs differ.
-std::string link_matrix(const Survey& survey) {
+std::string link_matrix(const NodeSurvey& survey) {
   const auto& matrix = survey.links.matrix;
   std::vector<std::string> columns{"links from GPU"};
   for (const PciDevice& gpu : survey.machine.gpus)
@@ -110,7 +110,7 @@ std::string seats(const Placement& placement) {
   return section(table);
 }
 
-std::string notes(const Survey& survey, const Placement& placement) {
+std::string notes(const NodeSurvey& survey, const Placement& placement) {
   std::vector<std::string> lines = survey.notes;
   const LinkSummary& links = survey.links;
   const bool paired = links.gpus.value_or(0) > 1;
@@ -134,7 +134,7 @@ std::string notes(const Survey& survey, const Placement& placement) {
 
 }  // namespace
 
-std::string survey_text(const Survey& survey, const Placement& placement) {
+std::string survey_text(const NodeSurvey& survey, const Placement& placement) {
   const Machine& machine = survey.machine;
   std::string text = describe_machine(machine) + '\n' + processors(machine) + devices(machine);
   if (survey.network_bytes_per_second) {

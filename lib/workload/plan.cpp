@@ -42,7 +42,7 @@ class Link {
 struct Route {
   explicit Route(std::size_t ranks) : local(ranks), intra_node(ranks), inter_node(ranks) {}
 
-  void add_to(RouteRows& rows, double weight) const {
+  void add_to(PlannedRows& rows, double weight) const {
     rows.local += weight * local.mean();
     rows.intra_node += weight * intra_node.mean();
     rows.inter_node += weight * inter_node.mean();

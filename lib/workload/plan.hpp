@@ -16,7 +16,7 @@ struct LinkRates {
 };
 
 /// The rows that one way of dispatching moves. Combine moves as many the other way.
-struct RouteRows {
+struct PlannedRows {
   // Sent by the mean rank.
   double local = 0;
   double intra_node = 0;
@@ -43,9 +43,9 @@ struct Plan {
   std::size_t busiest_rank = 0;
   /// A token crosses the network once for each node, to the rank there that has its sender's place
   /// in the node, and goes on once to each rank that needs it.
-  RouteRows deduplicated;
+  PlannedRows deduplicated;
   /// Each selection goes straight to its rank.
-  RouteRows direct;
+  PlannedRows direct;
   /// The most that any rank holds as inputs and outputs of dispatch and combine.
   std::size_t memory_bytes = 0;
   /// Of the mean rank.

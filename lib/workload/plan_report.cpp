@@ -29,7 +29,7 @@ class JsonObject {
   std::vector<std::string> members_;
 };
 
-JsonObject link_bytes(const RouteRows& rows, std::size_t row_bytes) {
+JsonObject link_bytes(const PlannedRows& rows, std::size_t row_bytes) {
   const auto size = static_cast<double>(row_bytes);
   JsonObject json;
   json.bytes("local", rows.local * size);
@@ -40,7 +40,7 @@ JsonObject link_bytes(const RouteRows& rows, std::size_t row_bytes) {
   return json;
 }
 
-std::string as_json(const PlannedCase& item, const LinkRates& rates) {
+std::string as_json(const PlanEntry& item, const LinkRates& rates) {
   const Workload& workload = item.workload;
   const Plan& plan = item.plan;
   JsonObject json;
@@ -80,9 +80,9 @@ std::string heading(const Workload& workload) {
       counted(workload.model_experts, "expert"), name_of(workload.shape.dtype), workload.routing);
 }
 
-std::vector<Cell> table_row(const PlannedCase& item, const LinkRates& rates) {
+std::vector<Cell> table_row(const PlanEntry& item, const LinkRates& rates) {
   const MoeShape& shape = item.workload.shape;
-  const RouteRows& rows = item.plan.deduplicated;
+  const PlannedRows& rows = item.plan.deduplicated;
   const std::size_t dispatch = shape.dispatch_row_bytes();
   const std::size_t combine = shape.value_row_bytes();
   const auto megabytes = [&](double count) {
@@ -108,17 +108,17 @@ std::vector<Cell> table_row(const PlannedCase& item, const LinkRates& rates) {
 
 }  // namespace
 
-std::string plan_json(std::span<const PlannedCase> cases, const LinkRates& rates) {
+std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) {
   std::vector<std::string> objects(cases.size());
   std::transform(cases.begin(), cases.end(), objects.begin(),
-                 [&](const PlannedCase& item) { return as_json(item, rates); });
+                 [&](const PlanEntry& item) { return as_json(item, rates); });
   return "[\n" + join(objects, ",\n") + "\n]\n";
 }
 
-std::string plan_tables(std::span<const PlannedCase> cases, const LinkRates& rates,
+std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates,
                         std::size_t ranks_per_node) {
   std::vector<std::pair<std::string, Table>> tables;
-  for (const PlannedCase& item : cases) {
+  for (const PlanEntry& item : cases) {
     const std::string title = heading(item.workload);
     auto table = std::find_if(tables.begin(), tables.end(),
                               [&](const auto& known) { return known.first == title; });
@@ -143,7 +143,7 @@ std::string plan_tables(std::span<const PlannedCase> cases, const LinkRates& rat
       "                   a floor, without latency or kernel time\n"
       "no dedup           dispatch / combine when every selection is sent by itself\n"
       "memory             the fullest rank's tokens, received rows and results, without weights\n";
-  const auto has_idle_ranks = [](const PlannedCase& item) {
+  const auto has_idle_ranks = [](const PlanEntry& item) {
     return item.ranks > item.workload.shape.experts;
   };
   if (std::any_of(cases.begin(), cases.end(), has_idle_ranks)) {

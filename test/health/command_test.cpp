@@ -58,9 +58,11 @@ TEST(Health, ExpectCatchesWhatIsSlowEverywhere) {
 
 TEST(Health, RefusesBadInput) {
   const Scratch empty;
+  const Launched no_links(1, "coll --op barrier --backend mpi");
   for (const auto& [ranks, words, message] : std::vector<std::tuple<int, Words, std::string>>{
            {2, {"--expect", "200"}, "such as 200GB/s or 400Gb/s, nor the folder of an earlier run"},
            {2, {"--expect", empty.path()}, "is not a run"},
+           {2, {"--expect", no_links.path()}, "has no health cases"},
            {1, {}, "at least 2 ranks"}}) {
     const Launched run(ranks, "health", {}, words);
     EXPECT_EQ(run.outcome.status, 2);

@@ -10,8 +10,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// An empty text stands for no file.
-Survey survey(const std::string& nccl, const std::string& status = "",
-              const std::string& hwloc = "") {
+NodeSurvey survey(const std::string& nccl, const std::string& status = "",
+                  const std::string& hwloc = "") {
   const auto source = [](const char* name, const std::string& text) {
     return text.empty() ? std::nullopt : std::optional(TopologyText{name, text});
   };
@@ -19,7 +19,7 @@ Survey survey(const std::string& nccl, const std::string& status = "",
       {source("node.xml", hwloc), source("topo.xml", nccl), source("status.txt", status)});
 }
 
-std::string figures(const Survey& found) {
+std::string figures(const NodeSurvey& found) {
   const auto show = [](const auto& value, double unit = 1) {
     return value ? fmt::format("{:g}", static_cast<double>(*value) / unit) : "?";
   };
@@ -59,7 +59,7 @@ TEST(Links, EachSourceAddsWhatItKnows) {
   EXPECT_EQ(figures(survey(nccl)), "2 GPUs, 2 entries, 3 x ? = ?, ? inactive");
   EXPECT_EQ(figures(survey("", status)), "2 GPUs, ? entries, ? x 25.5 = ?, 2 inactive");
   EXPECT_EQ(figures(survey("", "", hwloc)), "2 GPUs, ? entries, ? x ? = 75, ? inactive");
-  const Survey all = survey(nccl, status, hwloc);
+  const NodeSurvey all = survey(nccl, status, hwloc);
   EXPECT_EQ(figures(all), "2 GPUs, 2 entries, 3 x 25.5 = 76.5, 2 inactive");
   EXPECT_EQ(all.machine.cores.size(), 4U);
   EXPECT_EQ(homes(all.machine.gpus), "10");
@@ -71,7 +71,7 @@ TEST(Links, EachSourceAddsWhatItKnows) {
 
 TEST(Links, SwitchLinksAddUpAndTheWeakerGpuDecides) {
   const std::string whole = link("s0", 4, "0x068000") + link("s1", 5, "0x068000");
-  const Survey found = survey(dump({whole, whole, R"(<nvlink count="7" tclass="0x068000"/>)"}));
+  const NodeSurvey found = survey(dump({whole, whole, R"(<nvlink count="7" tclass="0x068000"/>)"}));
   EXPECT_THAT(found.links.matrix,
               ElementsAre(ElementsAre(0, 9, 7), ElementsAre(9, 0, 7), ElementsAre(7, 7, 0)));
   EXPECT_THAT(survey_text(found, {}), AllOf(HasSubstr("7, through NVSwitch"), HasSubstr("to 2")));
@@ -101,7 +101,7 @@ TEST(Links, GpusKeepTheirNumbersUnlessThoseCollide) {
 }
 
 TEST(Links, ADumpOfSeveralHostsGivesTheFirst) {
-  const Survey found = survey(R"(<system>
+  const NodeSurvey found = survey(R"(<system>
     <cpu host_hash="0x1" numaid="0"><pci busid="g0"><gpu dev="0"/></pci></cpu>
     <cpu host_hash="0x2" numaid="0"><pci busid="g0"><gpu dev="0"/></pci></cpu></system>)");
   EXPECT_EQ(found.links.gpus, 1U);
@@ -113,7 +113,7 @@ TEST(Links, StatusSurvivesPromptsAndPrefixes) {
                            "$ nvidia-smi nvlink --status\ngpu01: GPU 0: X (UUID: GPU-1)\n"
                            "gpu01: \t Link 0:\u00a025 GB/s\n\ngpu01: \t Link 1: <inactive>")),
             "1 GPUs, ? entries, ? x 25 = ?, 1 inactive");
-  const Survey down = survey(
+  const NodeSurvey down = survey(
       "", "GPU 0: X\nNVML: Unable to retrieve NVLink information as all links are inActive\n");
   EXPECT_EQ(down.links.inactive_links, std::nullopt);
   EXPECT_THAT(survey_text(down, {}), HasSubstr("-  all\n"));
@@ -160,7 +160,7 @@ TEST(Links, RealNcclFilesGiveTheirAnswers) {
            {"rccl_gfx942x8_xgmi", "8 GPUs, 56 entries, 1", "00001111", "00001111", "0-55,112-167"},
            {"rtx3090x8_pcie_only", "8 GPUs, 0 entries, 0", "00001111", "1", "0-15,32-47"}}) {
     SCOPED_TRACE(answer.file);
-    const Survey found = survey(real_text("nccl/" + answer.file + ".xml"));
+    const NodeSurvey found = survey(real_text("nccl/" + answer.file + ".xml"));
     EXPECT_EQ(figures(found), answer.figures + " x ? = ?, ? inactive");
     EXPECT_EQ(homes(found.machine.gpus), answer.gpu_homes);
     EXPECT_EQ(homes(found.machine.nics), answer.nic_homes);
@@ -181,7 +181,7 @@ TEST(Links, RealStatusAndHwlocFilesGiveTheirAnswers) {
       "4 GPUs, 12 entries, 4 x 25 = 100, 0 inactive");
   EXPECT_EQ(figures(survey(real_text("nccl/hgx_h200x8_nvswitch.xml"), status("hgx_h200x8"))),
             "8 GPUs, 32 entries, 18 x 26.562 = 478.116, 0 inactive");
-  const Survey azure = survey("", status("azure_v100_inactive_links"));
+  const NodeSurvey azure = survey("", status("azure_v100_inactive_links"));
   EXPECT_EQ(figures(azure), "7 GPUs, ? entries, ? x 25.781 = ?, 6 inactive");
   EXPECT_THAT(azure.status[3].inactive, ElementsAre(3, 5));
   EXPECT_EQ(figures(survey("", "", real_text("hwloc/nvidiaDGX2.xml"))),
