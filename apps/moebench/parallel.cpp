@@ -44,7 +44,7 @@ ExitStatus run_parallel(const std::string& command, std::span<const Option> opti
       watchdog.fail(failure);
     }
   });
-  pulse.begin(Phase::finalizing);
+  watchdog.finish(status);
   return status;
 }
 

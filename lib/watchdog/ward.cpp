@@ -52,7 +52,7 @@ void Ward::read_signals() {
     if (info.ssi_signo == SIGUSR1) {
       // Slurm's --signal and mpirun pass this signal on too, but they do not queue a value.
       hushed_ = hushed_ || info.ssi_code == SI_QUEUE;
-    } else if (info.ssi_signo != SIGPIPE && !cause_) {
+    } else if (info.ssi_signo != SIGPIPE && !cause_ && charge_.page->status == 0) {
       cause_ = {Reason::signal, rank_, signal_name(info.ssi_signo)};
     }
   }
@@ -73,7 +73,13 @@ void Ward::read_messages() {
       cause_ = {Reason::failure, rank_, message->text};
     }
   }
-  if (!alive() && !done_ && !cause_) cause_ = {Reason::death, rank_};
+  if (alive() || done_ || cause_) return;
+  if (charge_.page->status == 0) {
+    cause_ = {Reason::death, rank_};
+  } else {
+    segments_.remove();
+    done_ = true;
+  }
 }
 
 void Ward::look() {

@@ -16,6 +16,9 @@ struct Page {
   Pulse pulse;
   /// Set once the rank waits to be released, and so writes no more.
   std::atomic<bool> parked = false;
+  /// The run's exit status, once all is said. If it is not 0, a launcher answers the first rank's
+  /// exit by killing the others, which is no news.
+  std::atomic<int> status = 0;
 };
 
 /// What a watchdog gets from its rank.

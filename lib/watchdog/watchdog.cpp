@@ -44,6 +44,8 @@ Tie& tie() {
 }
 
 void on_signal(int signal) {
+  if (const watch::Page* page = tie().page; page != nullptr && page->status != 0)
+    _exit(page->status);
   kill(tie().watchdog, signal);
   park();
 }
@@ -160,6 +162,11 @@ void Watchdog::follow(int rank, const std::string& invitation, bool on_leaders_h
 
 void Watchdog::keep(const std::filesystem::path& run, bool shared) {
   channel_.send(Kind::keep, shared ? 1 : 0, run.native());
+}
+
+void Watchdog::finish(ExitStatus status) {
+  page_->status = static_cast<int>(status);
+  pulse().begin(Phase::finalizing);
 }
 
 void Watchdog::fail(const std::exception& failure) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 
+#include "core/error.hpp"
 #include "core/pulse.hpp"
 #include "watchdog/channel.hpp"
 
@@ -38,6 +39,8 @@ class Watchdog {
   void follow(int rank, const std::string& invitation, bool on_leaders_host);
   /// Names the run to save; an empty path for none. `shared` says whether rank 0 sees this folder.
   void keep(const std::filesystem::path& run, bool shared = true);
+  /// Before MPI_Finalize, with the status that every rank will exit with.
+  void finish(ExitStatus status);
   /// Ends the run on all ranks, for an error that may be this rank's alone.
   [[noreturn]] void fail(const std::exception& failure);
 

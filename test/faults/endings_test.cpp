@@ -133,6 +133,15 @@ TEST(Signals, DuringStartUpGiveStatus3) {
   expect_ending(TroubledRun(1).launch("0 init 0 term"), {"SIGTERM.*MPI_Init"});
 }
 
+TEST(Signals, AfterAFailedVerdictAddNoSecondMessage) {
+  const TroubledRun run(2, "coll --op nothing");
+  for (const char* mishap : {"0 exit 0 term", "1 exit 0 term", "1 exit 0 nap 1e9"}) {
+    const Outcome outcome = run.launch(mishap);
+    EXPECT_EQ(outcome.status, 2) << mishap;
+    EXPECT_THAT(messages(outcome), ElementsAre(HasSubstr("'nothing'"))) << mishap;
+  }
+}
+
 TEST(SharedMemory, NoFileIsLeft) {
   const Words own = with_tmpfs("/dev/shm", "512m");
   if (own.empty()) GTEST_SKIP() << "mounting a private /dev/shm needs root";
