@@ -64,8 +64,9 @@ std::string label(const Flag& flag) {
 /// The flags' values by long name. getopt_long is what nccl-tests uses, so "-b8" and "--min=8"
 /// work.
 Arguments scan(std::vector<std::string>& words) {
-  std::vector<Option> declared{{"help"}};
-  std::vector<option> names{{"help", no_argument, nullptr, 'h'}};
+  std::vector<Option> declared{{"help"}, {"resume"}};
+  std::vector<option> names{{"help", no_argument, nullptr, 'h'},
+                            {"resume", no_argument, nullptr, 3}};
   std::string letters = ":h";
   for (const Flag& flag : flags) {
     declared.push_back({flag.name, "VALUE", flag.help, flag.fallback});
@@ -157,7 +158,7 @@ std::string help_for(const std::string& program) {
                         flag.allowed != nullptr ? fmt::format("only {}: ", flag.allowed) : "",
                         flag.help, *flag.fallback != 0 ? fmt::format(" [{}]", flag.fallback) : "");
   }
-  return text;
+  return text + fmt::format("  {:28}finishes the interrupted run in --out\n", "--resume");
 }
 
 }  // namespace
@@ -202,6 +203,7 @@ NcclTestsCall read_nccl_tests_flags(std::vector<std::string> words, const Texts&
   if (sweep.graph_launches > 0) call.words.emplace_back("--graph");
   if (values.text("local_register") == "2") call.words.emplace_back("--register");
   if (values.given("out")) pass("--out", values.text("out"));
+  if (values.given("resume")) call.words.emplace_back("--resume");
   const auto backend = variables.find("MOEBENCH_BACKEND");
   if (values.given("backend")) {
     pass("--backend", values.text("backend"));

@@ -119,6 +119,18 @@ TEST(NcclTestsLink, TakesLongFlagsAndMeasuresWhatTheySay) {
               4);
 }
 
+TEST(NcclTestsLink, ResumesAsItsMessageSays) {
+  const Scratch scratch;
+  const Words command = launcher(2) + called("all_reduce_perf", "-b 1K -e 2K -f 2 --backend mpi") +
+                        Words{"--out", scratch.path("run")};
+  ASSERT_EQ(run_program(command).status, 0);
+  std::filesystem::remove(scratch.path("run/raw/rank00001.h5"));
+  const Outcome outcome = run_program(command + Words{"--resume"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(column(outcome.out, 0), ElementsAre("1024", "2048"));
+  EXPECT_THAT(outcome.out, HasSubstr("# Avg bus bandwidth"));
+}
+
 TEST(NcclTestsLink, GivesOneTestAndSaysWhenItIsNotNccl) {
   const Outcome outcome = run_program(called("sendrecv_perf", "-b 1K -e 1K -n 1"));
   if (outcome.status == 2) {
