@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <tuple>
 
 #include "core/units.hpp"
@@ -56,6 +57,29 @@ void update(FleetNode& node, const FleetNode& later) {
   }
 }
 
+/// As "SOME TESTS FAILED" does, and "12 passed, 0 failed" or "failures: 0" do not.
+bool tells_of_failure(const std::string& verdict) {
+  std::string text = lower(verdict);
+  std::ranges::replace_if(text, [](unsigned char c) { return std::isalnum(c) == 0; }, ' ');
+  std::vector<std::string> words = split(text, ' ');
+  std::erase_if(words,
+                [](const std::string& word) { return word.empty() || word.starts_with("test"); });
+  // Counts stand all before their words, or all after.
+  const auto first_count =
+      std::ranges::find_if(words, [](const auto& word) { return to_integer(word).has_value(); });
+  const auto is_outcome = [](const std::string& word) {
+    return word.starts_with("pass") || word.starts_with("fail");
+  };
+  const bool count_leads = first_count < std::ranges::find_if(words, is_outcome);
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (!words[i].starts_with("fail")) continue;
+    const std::string before = i > 0 ? words[i - 1] : "";
+    const std::string after = i + 1 < words.size() ? words[i + 1] : "";
+    if (before != "no" && (count_leads || after.empty() ? before : after) != "0") return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string FleetNode::fact(const std::string& field) const {
@@ -84,7 +108,7 @@ std::string FleetNode::status() const {
   };
   // An import has no case for a failed self-test.
   const auto failed = [&](const char* test) {
-    return !facts.contains("node_name") && lower(fact(test)).starts_with("fail");
+    return !facts.contains("node_name") && tells_of_failure(fact(test));
   };
   if (any(Status::wrong) || failed("tests_metallib") || failed("tests_runtime_msl")) return "wrong";
   if (any(Status::incomplete)) return any(Status::ok) ? "incomplete" : "no results";

@@ -83,6 +83,28 @@ TEST_F(Fleet, AnImportHoldsManyNodes) {
   EXPECT_EQ(only(table, {{"node", "b"}}).at("status"), "no results");
 }
 
+TEST_F(Fleet, AnImportedVerdictFailsHoweverItIsWorded) {
+  const Texts statuses{{"FAILED", "wrong"},
+                       {"SOME TESTS FAILED", "wrong"},
+                       {"3 failures", "wrong"},
+                       {"0 passed, 10 failed", "wrong"},
+                       {"passed: 0, failed: 4", "wrong"},
+                       {"2 failed, 0 skipped", "wrong"},
+                       {"ALL PASSED", "ok"},
+                       {"12 passed, 0 failed", "ok"},
+                       {"passed=12 failed=0", "ok"},
+                       {"100% tests passed, 0 tests failed out of 9", "ok"},
+                       {"no failures", "ok"},
+                       {"PASSED (0 failures)", "ok"}};
+  Texts environment;
+  for (const auto& [verdict, status] : statuses)
+    environment["fleet.tests_metallib." + verdict] = verdict;
+  add_run(environment, {});
+  const Rows table = rows();
+  for (const auto& [verdict, status] : statuses)
+    EXPECT_EQ(only(table, {{"node", verdict}}).at("status"), status) << verdict;
+}
+
 TEST_F(Fleet, TheLatestRunOfANodeCountsButOtherHardwareIsAnotherNode) {
   add_run({{"node_name", "mac"}, {"chip", "M1"}, {"started", "2"}}, {timed("cpu1", {2000})});
   add_run({{"node_name", "mac"}, {"chip", "M1"}, {"started", "1"}},
