@@ -65,7 +65,15 @@ std::vector<Gathered> gather(std::span<const Run> runs) {
 /// What other tools' logs may not say. A count that is not known is 0.
 constexpr std::array unstated_axes{"cache", "graph", "hosts"};
 
-CaseKey loosened(CaseKey key) {
+/// An imported fleet's cases name their node. A side that has only one is like that node's own run.
+bool is_one_node(const std::vector<Gathered>& side) {
+  return std::all_of(side.begin(), side.end(), [&](const Gathered& one) {
+    return one.key.axis("node") == side[0].key.axis("node");
+  });
+}
+
+CaseKey loosened(CaseKey key, bool any_node) {
+  if (any_node) key.axes.erase("node");
   for (const char* axis : unstated_axes) key.axes.erase(axis);
   key.nodes = 0;
   return key;
@@ -90,12 +98,14 @@ std::optional<std::vector<std::string>> gaps_between(const Gathered& one, const 
 /// Pairs equal keys, then the loosely equal ones that leave no choice. Returns what it overlooked.
 std::set<std::string> pair_up(std::array<std::vector<Gathered>, 2>& sides) {
   std::set<std::string> ignored;
+  const bool any_node = is_one_node(sides[0]) && is_one_node(sides[1]);
   for (const bool loosely : {false, true}) {
     std::unordered_map<std::string, std::array<std::vector<Gathered*>, 2>> groups;
     for (const std::size_t side : {0, 1}) {
       for (Gathered& one : sides[side]) {
         if (one.partner != nullptr) continue;
-        groups[loosely ? loosened(one.key).describe() : one.key.describe()][side].push_back(&one);
+        groups[loosely ? loosened(one.key, any_node).describe() : one.key.describe()][side]
+            .push_back(&one);
       }
     }
     for (const auto& [name, group] : groups) {

@@ -167,6 +167,32 @@ TEST_F(Compare, ImportedLogsMatchEachOtherAndALiveRun) {
   EXPECT_EQ(only(table(), {{"in_place", "0"}}).at("verdict"), "faster");
 }
 
+TEST_F(Compare, ImportedNodesMatchEachOtherButFleetsMatchByName) {
+  const auto imported = [&](const std::string& name, const Texts& seconds_of_nodes) {
+    for (const auto& [node, seconds] : seconds_of_nodes) {
+      scratch.write(
+          name + "-raw/" + node + "/results_1/bench_primitives.jsonl",
+          R"({"kernel":"k","S":1,"n":9,"backend":"metal","wall_seconds":)" + seconds + "}\n");
+    }
+    run_moebench({"import", scratch.path(name + "-raw"), "--out", scratch.path(name)});
+    return scratch.path(name);
+  };
+  const std::string one = imported("one", {{"a", "1"}});
+  EXPECT_EQ(compare(one, imported("other", {{"b", "2"}})).status, 1);
+  EXPECT_EQ(verdict("k"), "slower");
+
+  CaseRecord live = timed("k", 1e6);
+  live.key = {"primitives", "k", "metal", 1, 1, "fp32", 36, {{"cache", "fresh"}, {"shape", "1x9"}}};
+  EXPECT_EQ(compare(one, store("live", {live})).status, 0);
+  EXPECT_EQ(verdict("k"), "same");
+
+  EXPECT_EQ(
+      compare(imported("ab", {{"a", "1"}, {"b", "1"}}), imported("ac", {{"a", "1"}, {"c", "2"}}))
+          .status,
+      0);
+  EXPECT_EQ(only(table(), {{"node", "c"}}).at("verdict"), "only in new");
+}
+
 TEST_F(Compare, RefusesBadInput) {
   const std::string run = store("a,b", {timed("x", 10)});
   EXPECT_EQ(compare(run, run).status, 0);
