@@ -1,0 +1,101 @@
+"""Finds and reads the files of a run folder. Nothing here writes."""
+
+import csv
+import re
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from ._journal import read_journal
+from ._rank_file import read_rank_file
+from ._record import InputError, Record, Vocabulary
+
+FINDINGS = "health/findings.csv"
+_FINDING_COLUMNS = ["kind", "subject", "peer", "measured_GBs", "expected_GBs", "detail"]
+
+
+def _rank_files(run: Path) -> dict[int, Path]:
+    try:
+        paths = list((run / "raw").iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        paths = []
+    except OSError as error:
+        raise InputError(f"{run} cannot be read: {error.strerror}; check the folder") from error
+    files: dict[int, Path] = {}
+    # Where a rank has both, the HDF5 file is whole, since it got its name last.
+    for path in sorted(paths, key=lambda path: (path.suffix == ".h5", path.name)):
+        if match := re.fullmatch(r"rank([0-9]+)\.(h5|journal)", path.name):
+            files[int(match[1])] = path
+    if not files:
+        cause = "is not a run: it has no raw/rank*.h5" if run.exists() else "does not exist"
+        raise InputError(f"{run} {cause}; name the folder that moebench was given as --out")
+    return dict(sorted(files.items()))
+
+
+def _read_rank(path: Path, words: Vocabulary) -> Record:
+    if path.suffix == ".journal":
+        try:
+            return read_journal(path, words)
+        except InputError:
+            # Its rank may have converted it since the folder was listed.
+            if not path.with_suffix(".h5").exists():
+                raise
+    return read_rank_file(path.with_suffix(".h5"), words)
+
+
+def _gaps(present: list[int], ranks: int) -> str:
+    edges = [-1, *(rank for rank in present if rank < ranks), ranks]
+    spans = [(a + 1, b - 1) for a, b in zip(edges, edges[1:], strict=False) if b > a + 1]
+    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in spans)
+
+
+def read_ranks(run: Path, words: Vocabulary) -> tuple[list[Record], list[str]]:
+    """The run's records by rank, and a sentence for each file that is left out or missing."""
+    records, problems = [], []
+    for rank, path in _rank_files(run).items():
+        try:
+            record = _read_rank(path, words)
+            if record.rank != rank:
+                raise InputError(f"{path} holds rank {record.rank}; give it its own name back")
+            records.append(record)
+        except InputError as error:
+            problems.append(str(error))
+    if not records:
+        raise InputError(problems[0])
+    # Any file may be the foreign one, so the run with the most files is kept.
+    ids = {record.rank: record.environment.get("run_id") for record in records}
+    ((main, _),) = Counter(ids.values()).most_common(1)
+    own = [record for record in records if ids[record.rank] == main]
+    problems += [
+        f"{record.path} is from another run than the file of rank {own[0].rank}; "
+        "put the right one back"
+        for record in records
+        if ids[record.rank] != main
+    ]
+    if gaps := _gaps([record.rank for record in own], own[0].ranks):
+        problems.append(
+            f"raw/ has no readable file of rank {gaps}; if nodes do not share the folder, "
+            "copy their files into it"
+        )
+    return own, problems
+
+
+def read_findings(run: Path) -> pd.DataFrame | None:
+    """The table that moebench's diagnosis wrote, or None if there is none."""
+    path = run / FINDINGS
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            header, *rows = (row for row in csv.reader(file) if any(row))
+        # moebench puts an apostrophe before text that a spreadsheet would run.
+        cells = [[re.sub(r"^'(?=[-=+@\t\r])", "", cell) for cell in row] for row in rows]
+        if any(len(row) != len(header) for row in cells):
+            raise ValueError("a row is cut short")
+        findings = pd.DataFrame(cells, columns=header)[_FINDING_COLUMNS]
+        return findings.astype({"measured_GBs": float, "expected_GBs": float})
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, KeyError, csv.Error) as error:
+        raise InputError(
+            f"{path} is not as moebench wrote it; 'moebench report' writes it again"
+        ) from error

@@ -1,0 +1,1 @@
+"""The figures and the page of `moebench-plot`. Each kind of figure has a module."""

@@ -1,0 +1,82 @@
+"""Which cases of an operation form a line of its figure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from . import words
+from .shown import Shown, describe, varying
+
+_MOST_VARIANTS = 8
+#: Where an operation has too many lines, those that differ in these are merged, in this order.
+_MERGED_FIRST = ("hosts", "group", "repeat", "root", "in_place", "log", "redop")
+
+
+class Line(NamedTuple):
+    label: str
+    backend: str
+    #: Among the lines of its back end; it picks the shade, the marker and the dashes.
+    number: int
+    cases: pd.DataFrame
+
+
+def with_links(shown: Shown, cases: pd.DataFrame) -> pd.DataFrame:
+    """Pairs are merged, but only with their like."""
+    if cases["src"].isna().all() and cases["dst"].isna().all():
+        return cases
+    nodes = shown.run.environment.get("node", pd.Series(dtype=str))
+    numbers = pd.to_numeric(nodes, errors="coerce")
+    src, dst = (numbers.reindex(cases[end]).to_numpy(float) for end in ("src", "dst"))
+    kinds = np.select(
+        [cases["src"].isna(), cases["dst"].isna(), src == dst, np.abs(src - dst) > 0], [1, 2, 3, 4]
+    )
+    names = pd.Series(["", "host to GPU", "GPU to host", "within a node", "between nodes"])
+    return cases.assign(link=names.array.take(kinds))
+
+
+def _variants(cases: pd.DataFrame, names: list[str]) -> list[str]:
+    """The columns that split a run's back end into lines."""
+    kept = varying(cases, names, within=["run", "backend"])
+    for name in (*_MERGED_FIRST, *reversed(kept)):
+        if not kept or len(cases[kept].drop_duplicates()) <= _MOST_VARIANTS:
+            break
+        kept = [other for other in kept if other != name]
+    return kept
+
+
+def points_of(cases: pd.DataFrame, x: str, rate: str) -> pd.DataFrame:
+    """A line's value at each x. One case has its interval, and several their median and range."""
+    groups = cases.assign(work=cases[rate] * cases["median_us"]).groupby(x)
+    points = groups[["median_us", "ci_low_us", "ci_high_us", "floor_us", "work"]].median()
+    merged = groups.size() > 1
+    points["low"] = points["ci_low_us"].mask(merged, groups["median_us"].min())
+    points["high"] = points["ci_high_us"].mask(merged, groups["median_us"].max())
+    work = points["work"]
+    return points.assign(
+        rate=work / points["median_us"],
+        rate_low=work / points["high"],
+        rate_high=work / points["low"].where(points["low"] > 0),
+        rate_limit=work / points["floor_us"].where(points["floor_us"] > 0),
+        merged=groups.size(),
+    )
+
+
+def lines_of(runs: Sequence[Shown], cases: pd.DataFrame, names: list[str]) -> list[Line]:
+    """A line for each run and back end, and for as many values of the columns `names` as fit."""
+    variants = _variants(cases, names)
+    # What differs only between runs is said too, since it is often why they are compared.
+    told = variants + [
+        name
+        for name in varying(cases, names)
+        if name not in variants and not varying(cases, [name], within=["run", "backend", *variants])
+    ]
+    lines = []
+    for backend, all_own in cases.groupby("backend", sort=False):
+        groups = all_own.groupby(["run", *variants], sort=False, dropna=False)
+        for i, (_, own) in enumerate(groups):
+            shown = runs[own["run"].iloc[0]]
+            label = shown.titled(words.short(describe(own.iloc[0], ["backend", *told]), 90))
+            lines.append(Line(label, str(backend), i if variants else shown.number, own))
+    return lines

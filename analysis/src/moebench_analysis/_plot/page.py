@@ -1,0 +1,201 @@
+"""report.html: one file with no script, which asks for nothing else."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+
+import pandas as pd
+
+from . import words
+from .markup import Markup, folded, table, tag
+from .shown import Shown, describe
+from .verdict import Verdict, health_note, verdict_of
+
+GENERATOR = "moebench-plot"
+_MOST_LINES = 5
+_MOST_FINDINGS = 500
+_MOST_CASES = 2000
+_MOST_CARDS = 4
+_LOOKS = {"OK": "good", "INCOMPLETE": "doubtful", "NOT DIAGNOSED": "doubtful"}
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+@dataclass
+class Picture:
+    file: str
+    content: bytes
+    title: str
+    caption: str
+
+
+@dataclass
+class Section:
+    title: str
+    #: Pictures, and sentences about what was left out.
+    items: list[Picture | str] = field(default_factory=list)
+
+
+def _badge(grade: str) -> Markup:
+    return tag("span", grade, class_=f"grade {_LOOKS.get(grade, 'bad')}")
+
+
+def _badges(shown: Shown, verdict: Verdict) -> list[Markup]:
+    return [_badge(verdict.grade), *[_badge("SIMULATED")] * shown.run.simulated]
+
+
+def _listed(heading: str, lines: list[str]) -> list[Markup]:
+    items = [tag("li", line) for line in lines]
+    if len(items) <= _MOST_LINES + 1:
+        return [tag("h4", heading), tag("ul", *items)]
+    rest = folded(f"{len(items) - _MOST_LINES:,} more", tag("ul", *items[_MOST_LINES:]))
+    return [tag("h4", heading), tag("ul", *items[:_MOST_LINES]), rest]
+
+
+def _findings(shown: Shown) -> list[Markup]:
+    parts = [tag("h4", "Findings"), tag("p", health_note(shown))]
+    findings = shown.run.findings
+    if findings is not None and len(findings):
+        rates = ["measured GB/s", "expected GB/s"]
+        rows = [
+            (kind, subject, peer, words.number(measured), words.number(expected), detail)
+            for kind, subject, peer, measured, expected, detail in findings.to_numpy()
+        ]
+        parts.append(
+            table(["kind", "subject", "peer", *rates, "detail"], rows[:_MOST_FINDINGS], rates)
+        )
+        if len(rows) > _MOST_FINDINGS:
+            parts.append(tag("p", f"These are the first {_MOST_FINDINGS}.", class_="quiet"))
+    return parts
+
+
+def _card(shown: Shown, verdict: Verdict) -> Markup:
+    return tag(
+        "article",
+        tag("h3", *_badges(shown, verdict), shown.name),
+        tag("p", f"{verdict.summary}."),
+        tag("p", tag("code", words.short(shown.setting("command"), 300)), class_="quiet"),
+        *_findings(shown),
+        *(part for heading, lines in verdict.lists.items() for part in _listed(heading, lines)),
+        class_=_LOOKS.get(verdict.grade, "bad"),
+    )
+
+
+def _verdicts(runs: Sequence[Shown]) -> list[Markup]:
+    verdicts = [(shown, verdict_of(shown)) for shown in runs]
+    rows = [(tag("span", *_badges(s, v)), s.name, v.summary) for s, v in verdicts]
+    overview = [tag("figure", table(["verdict", "run", "cases"], rows))] * (len(runs) > 1)
+    if len(runs) <= _MOST_CARDS:
+        return overview + [_card(*pair) for pair in verdicts]
+    # The cards of a fleet's sound nodes would bury everything else.
+    sound = [_card(s, v) for s, v in verdicts if v.grade == "OK"]
+    others = [_card(s, v) for s, v in verdicts if v.grade != "OK"]
+    return overview + others + [folded("The runs that are OK", *sound)] * bool(sound)
+
+
+def _figure(item: Picture | str) -> Markup:
+    if isinstance(item, str):
+        return tag("p", item, class_="quiet")
+    kind = "svg+xml" if item.file.endswith(".svg") else "png"
+    # As an image, an SVG can neither run a script nor fetch anything.
+    source = Markup(f"data:image/{kind};base64,{base64.b64encode(item.content).decode()}")
+    image = tag("img", data_file=item.file, alt=item.title, src=source)
+    return tag("figure", image, tag("figcaption", item.caption, " ", tag("code", item.file)))
+
+
+def _cases(shown: Shown, most: int) -> Markup:
+    cases = shown.run.cases
+    troubled = cases["status"].isin(["wrong", "incomplete"]).to_numpy()
+    chosen = cases.iloc[(~troubled).argsort(kind="stable")[:most]]
+    told = [name for name in ("dtype", *shown.run.axes) if chosen[name].nunique(dropna=False) > 1]
+    numeric = ["size", "samples", "median", "95% interval", "bus GB/s", "limit %"]
+    rows = [
+        (
+            f"{case['benchmark']} {case['op']}",
+            case["backend"],
+            case["status"],
+            words.size(case["size_bytes"]),
+            case["samples"],
+            words.time(case["median_us"]),
+            " to ".join(filter(None, map(words.time, (case["ci_low_us"], case["ci_high_us"])))),
+            words.number(case["busbw_GBs"]),
+            words.number(case["limit_percent"]),
+            "; ".join(filter(None, (describe(case, told), case["note"]))),
+        )
+        for _, case in chosen.iterrows()
+    ]
+    count = words.counted(len(cases), "case")
+    summary = count if len(chosen) == len(cases) else f"{len(chosen):,} of {count}, failures first"
+    columns = ["case", "back end", "status", *numeric, "axes and note"]
+    return folded(shown.titled(summary), table(columns, rows, numeric))
+
+
+def _settings(shown: Shown) -> dict[str, str]:
+    settings = {}
+    for name, column in shown.run.environment.items():
+        # Of an import's files, only the first has the settings.
+        values = column.iloc[:1].to_numpy() if shown.run.imported else column.unique()
+        if not str(name).startswith("warning.") and any(values):
+            texts = [words.short(value or "(unset)", 400) for value in values[:4]]
+            more = f" … {len(values):,} values over the ranks" if len(values) > 4 else ""
+            settings[str(name)] = " | ".join(texts) + more
+    return settings
+
+
+def _environment(runs: Sequence[Shown]) -> list[Markup]:
+    settings = [_settings(shown) for shown in runs]
+    parts = [
+        folded(
+            shown.titled(words.counted(len(own), "setting")),
+            table(["name", "value"], sorted(own.items())),
+        )
+        for shown, own in zip(runs, settings, strict=True)
+    ]
+    if 1 < len(runs) <= _MOST_CARDS:
+        every = pd.DataFrame(settings).fillna("(unset)").T.sort_index()
+        differ = every[every.nunique(axis=1) > 1].drop(["run_id", "pid"], errors="ignore")
+        rows = [(name, *(tag("p", value) for value in row)) for name, row in differ.iterrows()]
+        columns = ["name", *(words.short(shown.name) for shown in runs)]
+        title = f"{words.counted(len(rows), 'setting')} in which the runs differ"
+        parts.insert(0, folded(title, table(columns, rows)))
+    return parts
+
+
+def render_page(runs: Sequence[Shown], sections: Sequence[Section]) -> str:
+    parts = {
+        "Verdict": _verdicts(runs),
+        **{s.title: [_figure(item) for item in s.items] for s in sections if s.items},
+        "Cases": [_cases(shown, max(50, _MOST_CASES // len(runs))) for shown in runs],
+        "Environment": _environment(runs),
+    }
+    anchors = {title: title.lower().replace(" ", "-") for title in parts}
+    names = ", ".join(shown.name for shown in runs)
+    title = f"moebench: {names if len(runs) <= _MOST_CARDS else words.counted(len(runs), 'run')}"
+    absent = ", ".join(section.title for section in sections if not section.items)
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="generator", content=GENERATOR),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        # Without an icon, a browser asks the server for one.
+        tag("link", rel="icon", href="data:,"),
+        tag("title", title),
+        tag("style", Markup((resources.files(__package__) / "page.css").read_text("utf-8"))),
+    )
+    body = tag(
+        "body",
+        tag("header", tag("h1", title)),
+        tag("nav", tag("div", *(tag("a", name, href=f"#{anchors[name]}") for name in parts))),
+        tag(
+            "main",
+            *(tag("section", tag("h2", name), *parts[name], id=anchors[name]) for name in parts),
+            tag(
+                "footer",
+                f"Nothing to draw for: {absent}. " if absent else "",
+                "A sample's time is its slowest rank's. GB is 10⁹ bytes.",
+                class_="quiet",
+            ),
+        ),
+    )
+    return "<!DOCTYPE html>\n" + tag("html", head, body, lang="en")

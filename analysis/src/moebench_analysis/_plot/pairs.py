@@ -1,0 +1,177 @@
+"""The pair matrices of p2p, of health, and of imported logs of node pairs."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from .._record import Integers
+from . import style, words
+from .matrix import Matrix, Span, draw_matrix
+from .shown import Shown, describe, varying
+
+_MOST_RANKS = 64
+_MOST_FIGURES = 16
+_MOST_NAMED = 5
+#: As in summary.md. Latency varies more from core to core, without anything being wrong.
+_SLOWER = {"copy": 1.25, "latency": 2.0}
+
+
+def _places(shown: Shown, ends: Integers) -> pd.DataFrame:
+    """Each rank's node, NUMA node and the node's name as in findings.csv; sorted by node."""
+    known = shown.run.environment.reindex(columns=["host", "node", "numa"], fill_value="")
+    ranks = ends if shown.run.imported else np.union1d(ends, known.index)
+    places = known.reindex(ranks, fill_value="")
+    places["node"], nodes = pd.factorize(
+        pd.Series(list(zip(places["node"], places["host"], strict=True)))
+    )
+    hosts = pd.Series([host for _, host in nodes]).value_counts()
+    names = [
+        f"{host} node {node}" if hosts[host] > 1 else host or "unknown" for node, host in nodes
+    ]
+    places["name"] = [names[node] for node in places["node"]]
+    return places.sort_values("node", kind="stable")
+
+
+def _fill(count: int, rows: Integers, columns: Integers, values: "pd.Series[float]") -> np.ndarray:
+    medians = values.groupby(rows * count + columns).median()
+    cells = np.full(count * count, np.nan)
+    cells[medians.index.to_numpy()] = medians.to_numpy()
+    return cells.reshape(count, count)
+
+
+def _cells(rows: Integers, columns: Integers, chosen: np.ndarray) -> list[tuple[Span, Span]]:
+    pairs = zip(rows[chosen].tolist(), columns[chosen].tolist(), strict=True)
+    return [((row, row), (column, column)) for row, column in pairs]
+
+
+def _mark_findings(shown: Shown, matrix: Matrix, spans: dict[str, Span]) -> str:
+    """Returns what the caption says about the marks."""
+    findings = shown.run.findings
+    if findings is None:
+        return "Nothing is marked, since the run has no health/findings.csv."
+    for kind, subject, peer in findings[["kind", "subject", "peer"]].itertuples(index=False):
+        if subject in spans and peer in spans:
+            marks = matrix.boxed if kind == "slow_link" else matrix.crossed
+            marks += [(spans[subject], spans[peer]), (spans[peer], spans[subject])]
+        elif subject in spans and not peer:
+            matrix.blamed.append(spans[subject])
+    return "The marks are the findings of health/findings.csv, over all back ends and sizes."
+
+
+def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
+    first = cases.iloc[0]
+    health, latency = first["benchmark"] == "health", first["op"] == "latency"
+    src, dst = (cases[end].to_numpy(np.int64) for end in ("src", "dst"))
+    places = _places(shown, np.union1d(src, dst))
+    nodes = places["node"].to_numpy()
+    by_node = len(places) > _MOST_RANKS and nodes.max() > 0
+    position = nodes if by_node else np.arange(len(places))
+    names = [
+        str(name) for name in (places.groupby("node")["name"].first() if by_node else places.index)
+    ]
+    one, other = places.index.get_indexer(pd.Index(src)), places.index.get_indexer(pd.Index(dst))
+    rows, columns = position[one], position[other]
+
+    times = cases["median_us"].where(cases["status"] == "ok")
+    values = times if latency else cases["algbw_GBs"].where(times > 0)
+    cells = _fill(len(names), rows, columns, values)
+    # In a matrix of nodes the diagonal is another kind of link, often many times as fast.
+    apart = cells[~np.eye(len(names), dtype=bool)]
+    matrix = Matrix(cells, "node" if by_node else "rank", names, apart[np.isfinite(apart)])
+    if health:
+        matrix.values = np.fmin(cells, cells.T)
+        spans = {
+            f"rank {rank}": (at, at)
+            for rank, at in zip(places.index, position.tolist(), strict=True)
+        }
+        for name, at in zip(places["name"], position.tolist(), strict=True):
+            spans[name] = (spans.get(name, (at, at))[0], at)
+        caption = "Copies in both directions at once, before any retest. "
+        caption += _mark_findings(shown, matrix, spans)
+        slow = "slow link"
+    else:
+        numa = pd.factorize(places["numa"])[0]
+        kinds = np.where(nodes[one] != nodes[other], 0, np.where(numa[one] != numa[other], 1, 2))
+        slower = _SLOWER[first["op"]]
+        ratios = (times / times.groupby(kinds).transform("median")).to_numpy()
+        matrix.boxed = _cells(rows, columns, ratios > slower)
+        matrix.crossed = _cells(rows, columns, (cases["status"] == "wrong").to_numpy())
+        slow = f"over {slower:g} times the median time of its kind"
+        caption = (
+            f"{words.counted(len(matrix.boxed), 'outlier')} among "
+            f"{words.counted(times.count(), 'directed pair')}. A pair is compared with its kind: "
+            "between nodes, between NUMA nodes, or inside one."
+        )
+        worst = np.argsort(-ratios)[: min(len(matrix.boxed), _MOST_NAMED)]
+        caption += "".join(
+            f" Rank {src[i]} to {dst[i]} takes {words.number(ratios[i])} times as long."
+            for i in worst
+        )
+    if by_node:
+        caption += " A cell is the median of the rank pairs of two nodes, and has the marks of any."
+    what = f"{first['benchmark']} {first['op']}"
+    told = describe(first, ["backend", "route", "size_bytes"])
+    title = shown.titled(f"{what} between {matrix.noun}s: {told}")
+    chart = style.chart(
+        shown.titled(f"pairs {what} {told}"), title, caption, [shown], _height(names)
+    )
+    quantity = "latency (µs)" if latency else "bandwidth (GB/s)"
+    draw_matrix(chart.figure, matrix, quantity, slow, high_is_good=not latency)
+    return chart
+
+
+def _height(names: list[str]) -> float:
+    return float(np.clip(1.8 + 0.32 * len(names), 2.8, 6.4))
+
+
+def _of_logs(shown: Shown) -> Iterator[style.Chart]:
+    cases = shown.run.cases
+    if "hosts" not in cases:
+        return
+    cases = cases[(cases["hosts"].str.count(",") == 1) & (cases["status"] != "skipped")]
+    rates = cases.groupby("hosts")["busbw_GBs"].mean()
+    if len(rates) < 2:
+        return
+    ends = [str(pair).split(",") for pair in rates.index]
+    names = sorted(
+        {host for pair in ends for host in pair},
+        key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name),
+    )
+    spans = {name: (i, i) for i, name in enumerate(names)}
+    rows, columns = np.array([[spans[host][0] for host in pair] for pair in ends]).T
+    cells = _fill(len(names), rows, columns, rates)
+    matrix = Matrix(np.fmin(cells, cells.T), "node", names, rates.dropna().to_numpy())
+    caption = "The mean over all rows of a pair's logs. " + _mark_findings(shown, matrix, spans)
+    title = shown.titled(f"logs of {len(rates):,} pairs among {len(names):,} nodes")
+    chart = style.chart(shown.titled("pairs of nodes"), title, caption, [shown], _height(names))
+    draw_matrix(chart.figure, matrix, "bus bandwidth (GB/s)", "slow link", high_is_good=True)
+    yield chart
+
+
+def _matrices(shown: Shown) -> Iterator[pd.DataFrame]:
+    """The cases of each matrix: a back end's first tests at its largest size."""
+    for benchmark, op in (("health", "copy"), ("p2p", "copy"), ("p2p", "latency")):
+        cases = shown.cases(benchmark, op)
+        keep = cases["src"].notna() & cases["dst"].notna()
+        if "retest" in cases:
+            keep &= cases["retest"] == ""
+        cases = cases[keep]
+        for _, own in cases.groupby(["backend", *varying(cases, ["route"])], sort=False):
+            timed = own.loc[own["median_us"] > 0, "size_bytes"]
+            own = own[own["size_bytes"] == (timed.min() if op == "latency" else timed.max())]
+            # A log of one pair makes no matrix.
+            if len(own) > (1 if shown.run.imported else 0):
+                yield own
+
+
+def charts(runs: Sequence[Shown]) -> style.Charts:
+    most = max(3, _MOST_FIGURES // len(runs))
+    for shown in runs:
+        yield from _of_logs(shown)
+        matrices = list(_matrices(shown))
+        for cases in matrices[:most]:
+            yield _of_ranks(shown, cases)
+        if len(matrices) > most:
+            yield shown.titled(f"{len(matrices) - most} more matrices are left out.")

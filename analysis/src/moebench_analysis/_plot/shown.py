@@ -1,0 +1,107 @@
+"""The runs of one report, and the labels that tell their cases apart."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from .._run import Run
+from . import words
+
+
+@dataclass(eq=False)
+class Shown:
+    """A run with its name and its position on the command line."""
+
+    run: Run
+    name: str
+    number: int
+    alone: bool
+
+    @cached_property
+    def tests(self) -> dict[tuple[str, str], pd.DataFrame]:
+        """The cases that were not skipped, by benchmark and op, with `run` and `floor_us`."""
+        cases = self.run.cases.assign(run=self.number, floor_us=self.fact("floor_us"))
+        groups = cases[cases["status"] != "skipped"].groupby(["benchmark", "op"], sort=False)
+        return {(str(benchmark), str(op)): own for (benchmark, op), own in groups}
+
+    def cases(self, benchmark: str, *ops: str) -> pd.DataFrame:
+        """The cases of those ops, or of all, that were not skipped."""
+        parts = [
+            own
+            for (its_benchmark, op), own in self.tests.items()
+            if its_benchmark == benchmark and (not ops or op in ops)
+        ]
+        if not parts:
+            return self.run.cases.iloc[:0].assign(run=self.number, floor_us=float("nan"))
+        return pd.concat(parts).sort_index() if len(parts) > 1 else parts[0]
+
+    def fact(self, name: str) -> "pd.Series[float]":
+        return self.run.facts.reindex(columns=[name])[name]
+
+    def setting(self, name: str) -> str:
+        """Of the first rank that could be read; empty if it has none."""
+        return str(self.run.environment.iloc[0].get(name, ""))
+
+    def titled(self, text: str) -> str:
+        return text if self.alone else f"{words.short(self.name, 24)}: {text}"
+
+
+def name_runs(runs: Sequence[Run]) -> list[Shown]:
+    """Names are the folders' own, with as many parents as tell them apart."""
+    paths = [run.path.absolute() if run.path.name != ".." else run.path.resolve() for run in runs]
+    shown = []
+    for i, (run, path) in enumerate(zip(runs, paths, strict=True)):
+        others = [other.parts for other in paths if other != path]
+        depth = 1
+        while any(parts[-depth:] == path.parts[-depth:] for parts in others):
+            depth += 1
+        shown.append(Shown(run, words.printable("/".join(path.parts[-depth:])), i, len(runs) == 1))
+    return shown
+
+
+def sound(cases: pd.DataFrame) -> pd.DataFrame:
+    """The cases whose times can be drawn as results."""
+    return cases[(cases["status"] == "ok") & (cases["median_us"] > 0)]
+
+
+def gather(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Cases of several runs in one frame."""
+    frames = list(parts)
+    return pd.concat([part for part in frames if len(part)] or frames[:1], ignore_index=True)
+
+
+def axes_of(runs: Sequence[Shown]) -> list[str]:
+    return list(dict.fromkeys(["dtype", "ranks", "nodes", *(a for s in runs for a in s.run.axes)]))
+
+
+def varying(cases: pd.DataFrame, names: Iterable[str], within: Sequence[str] = ()) -> list[str]:
+    """The columns that differ among the cases, or among those that agree in `within`."""
+    differ = [name for name in names if name in cases and cases[name].nunique(dropna=False) > 1]
+    if not within or not differ:
+        return differ
+    counts = cases.groupby(list(within), dropna=False)[differ].nunique(dropna=False).max()
+    return [name for name in differ if counts[name] > 1]
+
+
+def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
+    if pd.isna(value) or value == "":
+        return ""
+    if name in ("ranks", "nodes", "tokens", "experts", "redundant_experts"):
+        noun = name[:-1].replace("_", " ")
+        return words.counted(int(value), noun) if str(value).isdigit() and int(value) else ""
+    if name == "in_place":
+        return "in place" if str(value) == "1" else "out of place"
+    if name == "size_bytes":
+        return words.size(value) if value else ""
+    if name == "topk":
+        return f"top-{words.short(value)}"
+    bare = name in ("op", "backend", "dtype", "redop", "routing", "pattern", "link", "log", "shape")
+    return words.short(value, 40) if bare else f"{words.short(name, 20)} {words.short(value, 32)}"
+
+
+def describe(case: "pd.Series[Any]", names: Iterable[str]) -> str:
+    """Such as 'bf16, 8 ranks, in place'."""
+    return ", ".join(filter(None, (_part(name, case.get(name)) for name in names)))

@@ -1,0 +1,165 @@
+"""What all figures share: fonts, back ends' colours, axes with units, and the simulated mark."""
+
+import textwrap
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.style
+import numpy as np
+from matplotlib import ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.text import Annotation
+
+from . import words
+from .shown import Shown
+
+WIDTH = 10.0
+INK, FAINT, ABSENT, ALARM = "#1f2933", "#66727f", "#e4e7eb", "#d0112b"
+SIMULATED = "SIMULATED: these times are not speeds"
+Colour = tuple[float, float, float]
+
+# Red is kept for what is wrong.
+_COLOURS = {
+    "mpi": "#0072b2",
+    "shm": "#e08a00",
+    "nccl": "#00875f",
+    "cuda-mpi": "#3fa7d6",
+    "ipc": "#a4509b",
+    "imported": "#4b5d8f",
+    "cpu1": "#7b8794",
+    "cpu-mt": "#0f7f8f",
+    "metal": "#7048c4",
+}
+_OTHER_COLOURS = ("#8c6d31", "#6b8e23", "#b5651d", "#5f4b8b", "#2f6f6f")
+
+_SETTINGS: dict[str, Any] = {
+    # A dollar sign in a host's name is no formula.
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "moebench",
+    "figure.dpi": 130,
+    "font.size": 9,
+    "text.color": INK,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.labelcolor": INK,
+    "axes.edgecolor": FAINT,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": ABSENT,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def applied() -> Iterator[None]:
+    """These settings over matplotlib's defaults, whatever the user's matplotlibrc says."""
+    with mpl.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+@dataclass
+class Chart:
+    """A figure with what the page says about it."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+
+#: What a kind of figure gives: charts, and sentences about what it left out.
+Charts = Iterator[Chart | str]
+
+
+def chart(name: str, title: str, caption: str, runs: Sequence[Shown], height: float) -> Chart:
+    """An empty figure with its title, marked if any of the runs in it was simulated."""
+    title = words.short(title, 200)
+    lines = textwrap.wrap(title, 96)
+    simulated = [shown for shown in runs if shown.run.simulated]
+    # A title can be given no second colour, so the mark is drawn over an empty line of it.
+    lines += [" "] * bool(simulated)
+    figure = Figure(figsize=(WIDTH, height + 0.2 * len(lines)))
+    figure.set_layout_engine("constrained", h_pad=0.06, w_pad=0.08)
+    heading = figure.suptitle(
+        "\n".join(lines), x=0.008, ha="left", size=11.5, weight="bold", linespacing=1.5
+    )
+    if simulated:
+        names = words.short(", ".join(shown.name for shown in simulated), 60)
+        mark = Annotation(
+            SIMULATED + ("" if len(simulated) == len(runs) else f" ({names})"),
+            (0, 0),
+            (3, 3),
+            xycoords=heading,
+            textcoords="offset points",
+            color="white",
+            weight="bold",
+            bbox={"facecolor": ALARM, "edgecolor": "none", "pad": 2},
+        )
+        figure.add_artist(mark)
+    return Chart(name, title, caption, figure)
+
+
+def panels(figure: Figure, count: int, columns: int) -> list[Axes]:
+    columns = min(columns, count)
+    grid = figure.add_gridspec(-(-count // columns), columns)
+    return [figure.add_subplot(grid[divmod(i, columns)]) for i in range(count)]
+
+
+def colour(backend: str, lighter: float = 0) -> Colour:
+    """A back end's colour in every figure, from -1 (black) through 0 to 1 (white)."""
+    other = _OTHER_COLOURS[zlib.crc32(backend.encode()) % len(_OTHER_COLOURS)]
+    base = np.array(to_rgb(_COLOURS.get(backend, other)))
+    red, green, blue = base + abs(lighter) * ((1 if lighter > 0 else 0) - base)
+    return red, green, blue
+
+
+def legend(figure: Figure, entries: dict[str, Artist]) -> None:
+    """Below the panels. The figure grows by its height."""
+    columns = max(1, min(len(entries), 135 // (max(map(len, entries), default=0) + 9)))
+    # matplotlib would drop a label that begins with an underscore.
+    box = figure.legend(
+        list(entries.values()),
+        ["label"] * len(entries),
+        loc="outside lower center",
+        ncols=columns,
+        handlelength=2.6,
+    )
+    for text, label in zip(box.get_texts(), entries, strict=True):
+        text.set_text(label)
+    figure.set_figheight(figure.get_figheight() + 0.19 * -(-len(entries) // columns))
+
+
+def label_ticks(axis: Axis, label: Callable[[float], str]) -> None:
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: label(value)))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def log_ticks(axis: Axis, label: Callable[[float], str]) -> None:
+    """Round ticks for a logarithmic axis that has its data, however narrow their range."""
+    low, high = axis.get_view_interval()
+    if high / low < 4:
+        axis.set_major_locator(ticker.MaxNLocator(5))
+    elif high / low < 300:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    label_ticks(axis, label)
+
+
+def whole_ticks(axis: Axis) -> None:
+    axis.set_major_locator(ticker.MaxNLocator("auto", integer=True, min_n_ticks=1))

@@ -1,0 +1,161 @@
+"""Latency and bandwidth against size, with all runs and back ends of an operation in one figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from . import style, words
+from .bars import Bar, draw_bars, height_for
+from .lines import Line, lines_of, points_of, with_links
+from .shown import Shown, axes_of, describe, gather, sound, varying
+
+_MOST_FIGURES = 24
+_MARKERS = "osD^v<>P"
+_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
+
+
+def _is_sweep(benchmark: str, op: str) -> bool:
+    """Whether no other kind of figure is about these cases. A new benchmark gets a sweep."""
+    return benchmark not in ("async", "health", "primitives") and op != "pattern"
+
+
+def _draw_line(
+    axes: Axes, points: pd.DataFrame, columns: Sequence[str], look: dict[str, Any]
+) -> Line2D:
+    x = points.index.to_numpy(float)
+    value, low, high, limit = (points[column].to_numpy(float) for column in columns)
+    axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
+    axes.vlines(x, low, high, color=look["color"], linewidth=0.8)
+    axes.plot(x, limit, ":", color=style.INK, linewidth=1.1, marker="_" if len(x) == 1 else "")
+    return axes.plot(x, value, linewidth=1.5, markersize=3.8, **look)[0]
+
+
+def _size_ticks(axes: Axes, xs: "pd.Series[int]", sizes: bool) -> None:
+    ticks = np.unique(xs.to_numpy()).astype(np.float64)
+    if len(ticks) > 6 or (np.diff(np.log2(ticks)) < np.log2(ticks[-1] / ticks[0]) / 7).any():
+        low, high = int(np.floor(np.log2(ticks[0]))), int(np.ceil(np.log2(ticks[-1])))
+        step = next(step for step in (1, 2, 3, 4, 5, 10, 20) if (high - low) / step <= 6.5)
+        ticks = 2.0 ** np.arange(-(-low // step) * step, high + 1, step)
+    axes.set_xticks(ticks)
+    style.label_ticks(axes.xaxis, words.size if sizes else words.number)
+
+
+def _set_axes(left: Axes, right: Axes, cases: pd.DataFrame, x: str, rate: str) -> None:
+    for axes in (left, right):
+        axes.set_xscale("log", base=2)
+        axes.set_xlabel("tokens per rank" if x == "tokens" else "size")
+        _size_ticks(axes, cases[x], x != "tokens")
+        axes.grid()
+    left.set(yscale="log", ylabel="latency")
+    right.set_ylabel(f"{'bus' if rate == 'busbw_GBs' else 'algorithm'} bandwidth (GB/s)")
+    # The limit of a small size is far from any result, and would flatten them all.
+    lowest = np.fmin(cases["median_us"].min() / 8, cases["floor_us"].max() / 1.5)
+    left.set_ylim(bottom=max(left.get_ylim()[0], lowest))
+    peak, limit = cases[rate].max(), (100 * cases[rate] / cases["limit_percent"]).min()
+    highest = max(4 * peak, 1.2 * limit if limit < 10 * peak else 0)
+    right.set_ylim(0, min(right.get_ylim()[1], highest) if peak > 0 else 1)
+    if limit > right.get_ylim()[1]:
+        note = f"the limit is above: {words.number(limit)} GB/s or more"
+        right.set_title(note, loc="right", color=style.FAINT, size=8)
+    style.log_ticks(left.yaxis, words.time)
+    style.label_ticks(right.yaxis, words.number)
+
+
+def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart | None:
+    moe = cases["benchmark"].iloc[0] == "moe"
+    x = "tokens" if moe and pd.api.types.is_integer_dtype(cases["tokens"]) else "size_bytes"
+    names = [n for n in (*axes_of(runs), "link") if n not in ("src", "dst", "case_id", x)]
+    good = sound(cases)
+    sized = good[good[x] > 0]
+    if good.empty or (moe and sized[x].nunique() < 2):
+        return None
+    differ = varying(good, names)
+    common = [n for n in ("dtype", "redop", "ranks", "nodes") if n not in differ]
+    title = f"{name}: {describe(good.iloc[0], common)}".rstrip(": ")
+    own_runs = [runs[i] for i in cases["run"].unique()]
+    if sized[x].nunique() < 2:
+        return _one_size(
+            own_runs, name, title, lines_of(runs, sized if len(sized) else good, names)
+        )
+
+    rate = "busbw_GBs" if sized["busbw_GBs"].notna().any() else "algbw_GBs"
+    chart = style.chart(name, title, "Medians with their 95% intervals.", own_runs, 3.5)
+    left, right = style.panels(chart.figure, 2, 2)
+    entries: dict[str, Artist] = {}
+    lines = lines_of(runs, sized, names)
+    most = max(number for _, _, number, _ in lines)
+    merged = False
+    for label, backend, number, own in lines:
+        points = points_of(own, x, rate)
+        shade = ((number + 1) // 2) / ((most + 1) // 2 or 1) * (-0.5 if number % 2 else 0.4)
+        look = {
+            "color": style.colour(backend, shade),
+            "marker": _MARKERS[number % len(_MARKERS)],
+            "linestyle": _DASHES[number % len(_DASHES)],
+        }
+        line = _draw_line(left, points, ["median_us", "low", "high", "floor_us"], look)
+        _draw_line(right, points, ["rate", "rate_low", "rate_high", "rate_limit"], look)
+        count = points["merged"].max()
+        entries[label + (f" (median of {count:,})" if count > 1 else "")] = line
+        merged = merged or count > 1
+    if merged:
+        chart.caption += " Where a line is the median of several cases, its band spans them all."
+    if sized["samples"].max() < 6:
+        chart.caption += " Fewer than 6 samples give no interval."
+    if sized["floor_us"].notna().any():
+        entries["limit"] = Line2D([], [], linestyle=":", color=style.INK)
+        chart.caption += " The limit is the least time that the memory or the link allows."
+    else:
+        chart.caption += " No limit is known for these cases."
+    wrong = cases[(cases["status"] == "wrong") & (cases["median_us"] > 0) & (cases[x] > 0)]
+    if len(wrong):
+        for axes, column in ((left, "median_us"), (right, rate)):
+            (entries["wrong data"],) = axes.plot(wrong[x], wrong[column], "x", color=style.ALARM)
+    if unfinished := (cases["status"] == "incomplete").sum():
+        chart.caption += f" Left out: {words.counted(unfinished, 'incomplete case')}."
+
+    _set_axes(left, right, sized, x, rate)
+    style.legend(chart.figure, entries)
+    return chart
+
+
+def _one_size(runs: Sequence[Shown], name: str, title: str, lines: list[Line]) -> style.Chart:
+    bars = []
+    for label, backend, _, own in lines:
+        point = points_of(own.assign(x=0), "x", "algbw_GBs").iloc[0]
+        label += f" (median of {len(own):,})" if len(own) > 1 else ""
+        value, low, high, limit = point[["median_us", "low", "high", "floor_us"]]
+        bars.append(Bar(label, backend, value, low, high, limit=limit))
+    size = describe(lines[0].cases.iloc[0], ["size_bytes"])
+    caption = "Medians with their 95% intervals, or with the range of several cases."
+    if any(bar.limit > 0 for bar in bars):
+        caption += " A diamond marks the limit."
+    chart = style.chart(name, f"{title}, {size}".rstrip(", "), caption, runs, height_for(len(bars)))
+    axes = chart.figure.add_subplot(xlabel="latency")
+    draw_bars(axes, bars)
+    return chart
+
+
+def charts(runs: Sequence[Shown]) -> style.Charts:
+    keys = dict.fromkeys(key for shown in runs for key in shown.tests if _is_sweep(*key))
+    tests = {
+        key: gather(with_links(shown, shown.tests[key]) for shown in runs if key in shown.tests)
+        for key in keys
+    }
+    # Types and reductions get figures of their own while that does not make too many.
+    for split in (["dtype", "redop"], ["dtype"], []):
+        apart = {key: varying(cases, split, ["run"]) for key, cases in tests.items()}
+        count = sum(len(tests[key][by].drop_duplicates()) if by else 1 for key, by in apart.items())
+        if count <= _MOST_FIGURES:
+            break
+    for key, cases in tests.items():
+        by = apart[key]
+        for own in [own for _, own in cases.groupby(by, sort=False)] if by else [cases]:
+            if chart := _sweep(runs, own, words.short(" ".join(key))):
+                chart.name += " " + describe(own.iloc[0], by)
+                yield chart

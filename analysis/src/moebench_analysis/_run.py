@@ -1,0 +1,151 @@
+"""A run as data frames."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._folder import read_findings, read_ranks
+from ._record import TIME, InputError, Integers, Vocabulary
+from ._reduce import Reduction
+
+#: The axes that summary.csv always has, in its order.
+_USUAL_AXES = (
+    "tokens hidden experts topk routing redundant_experts redop in_place root group src dst "
+    "pattern numa mode blocking cache graph shape ranks_per_node thread_level"
+).split()
+_TEXT_AXES = {"routing", "redop", "group", "pattern", "mode", "cache", "shape", "thread_level"}
+
+
+def _indices(cases: Iterable[int] | None) -> Integers | None:
+    return None if cases is None else np.fromiter(cases, np.int64)
+
+
+class Run:
+    """One run of moebench, as `load` gives it. Times are in microseconds and GB is 10^9 bytes.
+
+    Attributes:
+        path: The run's folder.
+        ranks: How many ranks the job had. For an import it counts the files.
+        cases: The rows and columns of summary.csv, indexed by `case` in the order of the plan.
+            Where a column does not apply, a number is missing and a text is empty.
+        axes: The names of the columns of `cases` that are axes of the key.
+        facts: Single numbers of each case, such as `floor_us` and `batch`; the largest over ranks.
+        environment: A row for each rank that could be read, and a column of text for each of its
+            settings, such as `host`, `command` and `env.NCCL_ALGO`.
+        findings: health/findings.csv, or None if the folder has none. It is empty for a healthy
+            run. The diagnosis is moebench's own and is not repeated here.
+        problems: A sentence for each file that is missing, damaged, foreign or too new.
+        journals: The ranks that were killed or are still running, whose journals were read.
+        imported: Whether `moebench import` made it from other tools' output.
+        simulated: Whether a device was simulated, so that no time is a speed.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        words = Vocabulary()
+        records, self.problems = read_ranks(self.path, words)
+        self.ranks = records[0].ranks
+        self.journals = [record.rank for record in records if record.path.suffix == ".journal"]
+        self.imported = "imported" in records[0].environment
+        self.simulated = any("simulated" in record.environment for record in records)
+        self.environment = pd.DataFrame(
+            [record.environment for record in records],
+            index=pd.Index([record.rank for record in records], name="rank"),
+        ).fillna("")
+        self.findings: pd.DataFrame | None = None
+        try:
+            self.findings = read_findings(self.path)
+        except InputError as error:
+            self.problems.append(str(error))
+        self._reduction = Reduction(records, words)
+        self.facts = self._reduction.facts()
+        summary = self._summary()
+        self.axes = _USUAL_AXES + sorted(set(self._reduction.axes) - {*_USUAL_AXES, *summary})
+        axes = {name: self._axis(name) for name in self.axes}
+        self.cases = pd.DataFrame(summary | axes, copy=False).rename_axis("case")
+
+    def __repr__(self) -> str:
+        return f"<Run {str(self.path)!r}: {len(self.cases)} cases, {len(self.problems)} problems>"
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """Every value that a rank stored for a case that it finished, made on first use.
+
+        The columns are `case`, `rank`, `series`, `sample` and `value`. The series `time_us` is the
+        operation. `rank` is missing in an import. A run of a thousand ranks has tens of millions
+        of rows, so there `samples_of` is the better choice.
+        """
+        return self._reduction.samples(self._reduction.chosen(None, None))
+
+    @property
+    def series(self) -> list[str]:
+        """The names of the series that the run has."""
+        return self._reduction.series_names()
+
+    def samples_of(self, series: str = TIME, cases: Iterable[int] | None = None) -> pd.DataFrame:
+        """The rows of `samples` of one series, for all cases or for some of `cases.index`."""
+        return self._reduction.samples(self._reduction.chosen(series, _indices(cases)))
+
+    def statistics(self, series: str = TIME) -> pd.DataFrame:
+        """A series over the ranks, as moebench's tables fold it, with a row for each case.
+
+        The columns are `samples median ci_low ci_high min p5 p25 p75 p95 p99 max mean cv_percent`.
+        A case that lacks the series, or one of its ranks, has 0 samples.
+        """
+        return self._reduction.folded(series).statistics().rename_axis("case")
+
+    def rank_statistics(
+        self, series: str = TIME, cases: Iterable[int] | None = None
+    ) -> pd.DataFrame:
+        """The columns of `statistics` for each rank's own values, after `case` and `rank`."""
+        return self._reduction.rank_statistics(self._reduction.chosen(series, _indices(cases)))
+
+    def _summary(self) -> dict[str, Any]:
+        reduction, key, times = self._reduction, self._reduction.key, self.statistics()
+        facts = self.facts.reindex(columns=["bus_factor", "floor_us", "slowest_rank"])
+        algbw = np.where(key["size_bytes"] > 0, key["size_bytes"], np.nan) / times["median"] / 1e3
+        rates = {
+            "algbw_GBs": algbw,
+            "busbw_GBs": algbw * facts["bus_factor"],
+            "limit_percent": 100 * facts["floor_us"] / times["median"],
+        }
+        return {
+            **{name: key[name] for name in ("benchmark", "op", "backend")},
+            "status": reduction.status,
+            **{name: key[name] for name in ("ranks", "nodes", "dtype", "size_bytes")},
+            "samples": times["samples"],
+            **{
+                f"{name}_us": times[name]
+                for name in ("median", "ci_low", "ci_high", "min", "p95", "p99")
+            },
+            "cv_percent": times["cv_percent"],
+            **{name: rate.where(np.isfinite(rate)) for name, rate in rates.items()},
+            "slowest_rank": reduction.slowest_ranks(facts["slowest_rank"].to_numpy(float)),
+            "note": reduction.note,
+        }
+
+    def _axis(self, name: str) -> Any:  # noqa: ANN401 - pandas names no type for a column
+        absent = np.array([""], dtype=object), np.zeros(self._reduction.count, np.int64)
+        texts, codes = self._reduction.axes.get(name, absent)
+        numeric = name in _USUAL_AXES and name not in _TEXT_AXES
+        if numeric and all(re.fullmatch(r"(-?[0-9]{1,18})?", text) for text in texts):
+            return pd.array([int(text) if text else None for text in texts], "Int64").take(codes)
+        return pd.Series(texts).array.take(codes)
+
+
+def load(run: str | os.PathLike[str]) -> Run:
+    """Reads the rank files of a live, interrupted, resumed or imported run, and changes nothing.
+
+    A file that cannot be used is named in `Run.problems`, and the cases that need it are
+    `incomplete`.
+
+    Raises:
+        InputError: If the folder is no run, or none of its ranks can be read.
+    """
+    return Run(run)

@@ -1,0 +1,229 @@
+"""`load` against the summary.csv that moebench makes of the same files."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from made_up import SLOW_RANK, Case, write_rank
+from moebench_analysis import InputError, Run, load
+from moebench_analysis._journal import checksums
+from programs import ENVIRONMENT, ROOT, contents, data, launch, program, run_program
+
+FORMAT_1 = ROOT / "test" / "faults" / "data" / "format1"
+
+
+def assert_as_summary(run: Run, folder: Path) -> None:
+    summary = pd.read_csv(folder / "summary.csv", dtype=str, keep_default_na=False)
+    assert list(run.cases) == list(summary)
+    assert len(run.cases) == len(summary) > 0
+    for name, column in run.cases.items():
+        if pd.api.types.is_numeric_dtype(column):
+            expected = [float(cell or "nan") for cell in summary[name]]
+            found = column.to_numpy(float, na_value=np.nan)
+            np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-6, err_msg=name)
+        else:
+            assert list(column) == list(summary[name]), name
+
+
+def load_then_report(folder: Path, status: int) -> Run:
+    """Loads a run that has no tables yet, and compares it with those that `report` then makes."""
+    before = contents(folder)
+    run = load(folder)
+    assert contents(folder) == before
+    run_program("moebench", "report", folder, status=status)
+    assert_as_summary(run, folder)
+    return run
+
+
+@pytest.mark.parametrize("name", ["coll", "moe", "p2p", "async", "health"])
+def test_live_run(live: dict[str, Path], name: str) -> None:
+    run = load(live[name])
+    assert_as_summary(run, live[name])
+    assert run.problems == []
+    assert (run.findings is not None) == (name == "health")
+
+
+def test_primitives(fleet: list[Path]) -> None:
+    for folder in fleet:
+        assert_as_summary(load(folder), folder)
+    assert [load(folder).simulated for folder in fleet] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "source", ["v100", "logs/nccl-tests", "logs/osu", "logs/pairwise/h100-17node-faulty"]
+)
+def test_imported_real_data(source: str, tmp_path: Path) -> None:
+    run_program("moebench", "import", data(source), "--out", tmp_path / "run")
+    assert_as_summary(load(tmp_path / "run"), tmp_path / "run")
+
+
+def test_imported_logs(tmp_path: Path) -> None:
+    run_program("moebench", "import", ROOT / "test/fuzz/seeds/nccl_log", "--out", tmp_path / "run")
+    run = load(tmp_path / "run")
+    assert_as_summary(run, tmp_path / "run")
+    assert run.imported
+    assert run.samples["rank"].isna().all()
+
+
+def test_format_1(tmp_path: Path) -> None:
+    run = load_then_report(shutil.copytree(FORMAT_1, tmp_path / "run"), status=3)
+    assert run.journals == [1]
+    assert {"ok", "incomplete"} <= set(run.cases["status"])
+
+
+def test_torn_or_damaged_journal(tmp_path: Path) -> None:
+    whole = (FORMAT_1 / "raw" / "rank00001.journal").read_bytes()
+    flipped = whole[:-40] + bytes([whole[-40] ^ 1]) + whole[-39:]
+    finished = (load(FORMAT_1).cases["status"] == "ok").sum()
+    for i, journal in enumerate((whole[:-3], flipped, whole[:20], b"")):
+        folder = shutil.copytree(FORMAT_1, tmp_path / str(i))
+        (folder / "raw" / "rank00001.journal").write_bytes(journal)
+        run = load_then_report(folder, status=3)
+        assert (run.cases["status"] == "ok").sum() < finished
+
+
+def test_checksum_is_fnv_1a() -> None:
+    def plain(payload: bytes) -> int:
+        value = 0xCBF29CE484222325
+        for byte in payload:
+            value = (value ^ byte) * 0x100000001B3 % 2**64
+        return value
+
+    payloads = [np.random.default_rng(n).bytes(n) for n in (1, 2, 7, 1000, 3)]
+    assert checksums(payloads) == [plain(payload) for payload in payloads]
+
+
+def descendants(process: int) -> list[int]:
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            parents[int(path.parent.name)] = int(path.read_text().rpartition(")")[2].split()[1])
+        except OSError:
+            continue
+    found = [process]
+    for parent in found:
+        found += [child for child, its in parents.items() if its == parent]
+    return found
+
+
+def test_killed_then_resumed(tmp_path: Path) -> None:
+    folder = tmp_path / "run"
+    options = "coll --op allreduce --sizes 1K:4K,32M,64M --backend mpi --samples 20 --out".split()
+    command = ["mpirun", "-np", "2", program("moebench"), *options, folder]
+    # Killed ranks leave their shared memory behind.
+    environment = ENVIRONMENT | {"OMPI_MCA_btl_vader_backing_directory": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as job:
+        next(line for line in job.stderr if line.startswith(b"[3/"))
+        processes = descendants(job.pid)
+        # All are stopped first, or a watchdog would tidy up after its rank.
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for process in reversed(processes):
+                os.kill(process, number)
+    killed = load_then_report(shutil.copytree(folder, tmp_path / "copy"), status=3)
+    assert killed.journals == [0, 1]
+    assert set(killed.cases["status"]) == {"ok", "incomplete"}
+
+    launch(2, *options, folder, "--resume")
+    resumed = load(folder)
+    assert_as_summary(resumed, folder)
+    assert set(resumed.cases["status"]) == {"ok"}
+    assert resumed.cases["median_us"][0] == killed.cases["median_us"][0]
+
+
+def damage(path: Path, kind: str) -> None:
+    if kind == "missing":
+        path.unlink()
+    elif kind == "truncated":
+        path.write_bytes(path.read_bytes()[:5000])
+    elif kind == "misnamed":
+        shutil.copy(path.with_name("rank00001.h5"), path)
+    elif kind == "foreign":
+        shutil.copy(FORMAT_1 / "raw" / "rank00000.h5", path)
+    else:
+        with h5py.File(path, "r+") as file:
+            if kind == "newer":
+                file.attrs["moebench_format"] = 2
+            elif kind == "tableless":
+                del file["facts"]
+            else:
+                file["series"]["count"] = np.full(len(file["series"]), 2**40)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        ("missing", "no readable file of rank 0"),
+        ("truncated", "rank00000.h5 is truncated"),
+        ("tableless", "rank00000.h5 is truncated"),
+        ("overlong", "rank00000.h5 is truncated"),
+        ("misnamed", "rank00000.h5 holds rank 1"),
+        ("foreign", "rank00000.h5 is from another run"),
+        ("newer", "rank00000.h5 has format 2"),
+    ],
+)
+def test_bad_file_is_named_and_the_rest_loaded(
+    live: dict[str, Path], tmp_path: Path, kind: str, message: str
+) -> None:
+    folder = shutil.copytree(live["p2p"], tmp_path / "run")
+    damage(folder / "raw" / "rank00000.h5", kind)
+    run = load_then_report(folder, status=3)
+    assert message in run.problems[0]
+    assert list(run.environment.index) == [1, 2]
+    copies = run.cases.query("op == 'copy'")
+    assert list(copies["status"] == "ok") == list((copies["src"] > 0) & (copies["dst"] > 0))
+
+
+def test_ranks_that_disagree(tmp_path: Path) -> None:
+    statuses = ("ok", "skipped", "incomplete", "wrong")
+    for rank in (0, 1):
+        cases = []
+        for i in range(32):
+            times = np.random.default_rng([rank, i]).uniform(1, 9, 5 + i + rank)
+            case = Case("custom", "op", "mpi", i, 2, {"time_us": times}, order=-(i // 2))
+            case.status = statuses[i // 4**rank % 4]
+            case.note = f"from {rank}" if (i + rank) % 3 else ""
+            case.facts = {"floor_us": rank + 0.5}
+            case.pooled = ("time_us",) if i >= 16 else ()
+            cases.append(case)
+        write_rank(tmp_path, rank, 2, cases, {"run_id": "1"})
+    assert set(load_then_report(tmp_path, status=1).cases["status"]) == set(statuses)
+
+
+def test_samples_and_environment(made_up: Path) -> None:
+    run = load(made_up)
+    case = run.cases.query("op == 'allreduce' and backend == 'shm'").iloc[0]
+    own = run.samples.query(f"case == {case.name} and series == 'time_us'")
+    assert len(own) == 16 * 50
+    assert own.groupby("sample")["value"].max().median() == case["median_us"]
+    assert list(run.samples_of("time_us", [case.name])["value"]) == list(own["value"])
+    by_rank = run.rank_statistics(cases=[case.name]).set_index("rank")["median"]
+    assert list(by_rank) == list(own.groupby("rank")["value"].median())
+    assert by_rank.idxmax() == case["slowest_rank"] == SLOW_RANK
+    assert list(run.environment["host"]) == ["n0"] * 8 + ["n1"] * 8
+    assert "comm_us" in run.series
+    assert run.samples_of("no such series").empty
+
+
+def test_findings(live: dict[str, Path], tmp_path: Path) -> None:
+    folder = shutil.copytree(live["health"], tmp_path / "run")
+    assert list(load(folder).findings["expected_GBs"]) == [1e6]
+    (folder / "health" / "findings.csv").write_text("kind,subject\nslow_link\n")
+    run = load(folder)
+    assert run.findings is None
+    assert "findings.csv" in run.problems[0]
+
+
+def test_no_run(tmp_path: Path) -> None:
+    with pytest.raises(InputError, match="is not a run"):
+        load(tmp_path)
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "raw" / "rank00000.h5").write_text("text")
+    with pytest.raises(InputError, match="not a moebench rank file"):
+        load(tmp_path)
