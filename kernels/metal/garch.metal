@@ -43,8 +43,8 @@ inline Block garch_steps(device const float* returns, uint count, GarchSet set, 
 }
 
 /// A constant count lets the compiler unroll the usual case.
-inline Block garch_block_at(device const float* returns, uint first, uint end, GarchSet set,
-                            float variance) {
+inline Block garch_block_at(
+    device const float* returns, uint first, uint end, GarchSet set, float variance) {
   if (end - first >= garch_block) return garch_steps(returns + first, garch_block, set, variance);
   return garch_steps(returns + first, end - first, set, variance);
 }
@@ -72,7 +72,9 @@ kernel void garch_carries(constant Sweep& sweep [[buffer(0)]],
 }
 
 /// The variance at the start of a piece. `carries` starts at the series' first piece.
-inline Pair variance_before(constant Sweep& sweep, device const GarchCarry* carries, uint piece,
+inline Pair variance_before(constant Sweep& sweep,
+                            device const GarchCarry* carries,
+                            uint piece,
                             GarchSet set) {
   Pair squares = {};
   for (uint i = 0; i < sweep.cut.pieces; ++i)
