@@ -84,6 +84,19 @@ std::vector<std::string> advice(const RunSides& sides, const Comparison& compari
         runs == 2 ? "take more samples with --samples or --case-time, or use a quieter machine."
                   : "repeat the runs more often, or use a quieter machine."));
   }
+  // Else a verdict of OK could hide a case that is very probably much slower.
+  const auto suspects = select(comparison, [](const CaseComparison& one) {
+    return one.judgement && one.judgement->change == Change::too_noisy && one.judgement->ratio > 2;
+  });
+  if (!suspects.empty()) {
+    const auto ratio = [](const CaseComparison* one) {
+      return one->judgement.value_or(Judgement()).ratio;
+    };
+    const CaseComparison* worst = std::ranges::max(suspects, {}, ratio);
+    notes.push_back(
+        fmt::format("In {} of them the median more than doubled, most of all ({:.1f}x) in {}.",
+                    suspects.size(), ratio(worst), worst->key.describe()));
+  }
   if (!bare.empty()) {
     notes.push_back(fmt::format("{} with a single value on a side: judged on the tolerance alone.",
                                 counted(bare.size(), "case")));

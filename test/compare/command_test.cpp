@@ -87,6 +87,20 @@ TEST_F(Compare, AsksForRepeatsAndThenCountsTheirSpread) {
             "too noisy");
 }
 
+TEST_F(Compare, ANoisyCaseWhoseMedianDoubledIsNamed) {
+  const auto stalled = [](double us) {
+    CaseRecord record = timed("stalls", us);
+    record.series[time_series].values = {us, us, us, us, 500 * us, 600 * us, 700 * us};
+    return record;
+  };
+  const std::string base = store("a", {timed("x", 10), stalled(1)});
+  const Outcome outcome = compare(base, store("b", {timed("x", 10), stalled(20)}));
+  EXPECT_EQ(verdict("stalls"), "too noisy");
+  EXPECT_THAT(outcome.out, HasSubstr("more than doubled, most of all (20.0x) in coll stalls"));
+  EXPECT_THAT(compare(base, store("c", {timed("x", 10), stalled(1.5)})).out,
+              AllOf(HasSubstr("1 too noisy"), Not(HasSubstr("doubled"))));
+}
+
 TEST_F(Compare, OnlyTheNewSideCanFail) {
   const std::string good = store("good", {timed("x", 10), timed("y", 10)});
   const std::string wrong = store("wrong", {timed("x", 10), with_status("y", Status::wrong)});
