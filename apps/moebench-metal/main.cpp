@@ -28,10 +28,7 @@ ExitStatus run(const std::vector<std::string>& words) {
   if (request.command == nullptr) return ExitStatus::success;
   const char* simd = std::getenv("MOEBENCH_SIMD");
   if (simd != nullptr && *simd != 0) cpu::use_simd_target(simd);
-  const ExitStatus status = request.command->run(request.arguments, quoted(words));
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-    throw RunError("cannot write the results to the standard output; is the disk full?");
-  return status;
+  return request.command->run(request.arguments, quoted(words));
 }
 
 }  // namespace

@@ -54,15 +54,16 @@ ExitStatus run(const Arguments& arguments, const std::string& /*command_line*/) 
   if (arguments.given("--out")) require_writable_folder(out, "--out");
 
   const Document document = describe_comparison(sides, comparison);
+  // First, since a pager that quits ends this process.
+  if (!out.empty()) {
+    replace_file(out / "compare.csv", comparison_csv(comparison));
+    replace_file(out / "compare.md", document.markdown());
+  }
   std::fputs(document.text().c_str(), stdout);
   constexpr std::size_t screenful = 20;
   if (comparison.cases.size() > screenful)
     std::printf("\n%s\n", comparison_verdict(comparison).c_str());
   std::fflush(stdout);
-  if (!out.empty()) {
-    replace_file(out / "compare.csv", comparison_csv(comparison));
-    replace_file(out / "compare.md", document.markdown());
-  }
   if (comparison.status() == ExitStatus::bad_input)
     throw InputError("{}", why_incomparable(comparison));
   return comparison.status();

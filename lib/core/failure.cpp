@@ -17,7 +17,11 @@ ExitStatus print_failure(const std::exception& failure, const std::string& where
 
 ExitStatus guarded(const std::function<ExitStatus()>& action) {
   try {
-    return action();
+    const ExitStatus status = action();
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    std::clearerr(stdout);
+    print_failure(RunError("cannot write the results to the standard output; is the disk full?"));
+    return status == ExitStatus::success ? ExitStatus::unfinished : status;
   } catch (const std::exception& failure) {
     return print_failure(failure);
   }

@@ -75,8 +75,8 @@ void require_unused(const fs::path& run) {
   if (!rank_files(run).empty() || fs::exists(run / "summary.csv", unknown) ||
       fs::exists(run / "summary.md", unknown)) {
     throw InputError(
-        "--out {} already holds a run, which is never overwritten; name a new folder, or finish it "
-        "with --resume",
+        "--out {} already holds a run, which is never overwritten; name a new folder, or, if it is "
+        "an interrupted MPI benchmark's, finish it with --resume",
         run.string());
   }
 }

@@ -207,6 +207,25 @@ TEST_F(Compare, ImportedNodesMatchEachOtherButFleetsMatchByName) {
   EXPECT_EQ(only(table(), {{"node", "c"}}).at("verdict"), "only in new");
 }
 
+TEST_F(Compare, ItsFilesOutliveAReaderThatQuits) {
+  std::vector<CaseRecord> cases(3000);
+  for (std::size_t i = 0; i < cases.size(); ++i) cases[i] = timed(std::to_string(i), 10);
+  const std::string run = store("a", cases);
+  run_program({"sh", "-c", R"("$@" | true)", "sh", moebench_path(), "compare", run, run, "--out",
+               scratch.path("out")});
+  EXPECT_EQ(table().size(), cases.size());
+}
+
+TEST_F(Compare, OutputThatCannotBeWrittenIsNoSuccess) {
+  const std::string run = store("a", {timed("x", 10)});
+  for (const Words& words : {Words{"compare", run, run}, Words{"report", run}, Words{"topo"}}) {
+    const Outcome outcome =
+        run_program(Words{"sh", "-c", R"("$@" >/dev/full)", "sh", moebench_path()} + words);
+    EXPECT_EQ(outcome.status, 3) << words[0];
+    EXPECT_THAT(outcome.err, HasSubstr("cannot write the results"));
+  }
+}
+
 TEST_F(Compare, RefusesBadInput) {
   const std::string run = store("a,b", {timed("x", 10)});
   EXPECT_EQ(compare(run, run).status, 0);
