@@ -185,8 +185,9 @@ TEST_F(Compare, ImportedNodesMatchEachOtherButFleetsMatchByName) {
   const auto imported = [&](const std::string& name, const Texts& seconds_of_nodes) {
     for (const auto& [node, seconds] : seconds_of_nodes) {
       scratch.write(
-          name + "-raw/" + node + "/results_1/bench_primitives.jsonl",
-          R"({"kernel":"k","S":1,"n":9,"backend":"metal","wall_seconds":)" + seconds + "}\n");
+          fmt::format("{}-raw/{}/results_1/bench_primitives.jsonl", name, node),
+          fmt::format(R"({{"kernel":"k","S":1,"n":9,"backend":"metal","wall_seconds":{}}})",
+                      seconds));
     }
     run_moebench({"import", scratch.path(name + "-raw"), "--out", scratch.path(name)});
     return scratch.path(name);
