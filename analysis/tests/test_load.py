@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import h5py
@@ -73,20 +74,20 @@ def test_imported_logs(tmp_path: Path) -> None:
 
 
 def test_format_1(tmp_path: Path) -> None:
-    run = load_then_report(shutil.copytree(FORMAT_1, tmp_path / "run"), status=3)
+    run = load_then_report(shutil.copytree(FORMAT_1, tmp_path / "run"), status=1)
     assert run.journals == [1]
-    assert {"ok", "incomplete"} <= set(run.cases["status"])
+    assert list(run.cases["status"]) == ["ok", "skipped", "wrong", "incomplete"]
 
 
 def test_torn_or_damaged_journal(tmp_path: Path) -> None:
     whole = (FORMAT_1 / "raw" / "rank00001.journal").read_bytes()
     flipped = whole[:-40] + bytes([whole[-40] ^ 1]) + whole[-39:]
-    finished = (load(FORMAT_1).cases["status"] == "ok").sum()
     for i, journal in enumerate((whole[:-3], flipped, whole[:20], b"")):
         folder = shutil.copytree(FORMAT_1, tmp_path / str(i))
         (folder / "raw" / "rank00001.journal").write_bytes(journal)
         run = load_then_report(folder, status=3)
-        assert (run.cases["status"] == "ok").sum() < finished
+        # The last entry is the one that found wrong data.
+        assert list(run.cases["status"][1:]) == ["skipped", "incomplete", "incomplete"]
 
 
 def test_checksum_is_fnv_1a() -> None:
@@ -113,14 +114,27 @@ def descendants(process: int) -> list[int]:
     return found
 
 
+def has_finished_a_case(folder: Path) -> bool:
+    try:
+        return (load(folder).cases["status"] == "ok").any()
+    except InputError:
+        return False
+
+
 def test_killed_then_resumed(tmp_path: Path) -> None:
     folder = tmp_path / "run"
-    options = "coll --op allreduce --sizes 1K:4K,32M,64M --backend mpi --samples 20 --out".split()
+    # The last case sleeps for 0.1 s in each sample, which leaves time for the kill.
+    options = "async --sizes 1K --backend shm --samples 12 --warmup 0 --out".split()
     command = ["mpirun", "-np", "2", program("moebench"), *options, folder]
     # Killed ranks leave their shared memory behind.
-    environment = ENVIRONMENT | {"OMPI_MCA_btl_vader_backing_directory": str(tmp_path)}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as job:
-        next(line for line in job.stderr if line.startswith(b"[3/"))
+    environment = ENVIRONMENT | {
+        "OMPI_MCA_btl_vader_backing_directory": str(tmp_path),
+        "TMPDIR": str(tmp_path),
+    }
+    with subprocess.Popen(command, env=environment) as job:
+        while not has_finished_a_case(folder):
+            assert job.poll() is None
+            time.sleep(0.05)
         processes = descendants(job.pid)
         # All are stopped first, or a watchdog would tidy up after its rank.
         for number in (signal.SIGSTOP, signal.SIGKILL):
@@ -128,12 +142,12 @@ def test_killed_then_resumed(tmp_path: Path) -> None:
                 os.kill(process, number)
     killed = load_then_report(shutil.copytree(folder, tmp_path / "copy"), status=3)
     assert killed.journals == [0, 1]
-    assert set(killed.cases["status"]) == {"ok", "incomplete"}
+    assert set(killed.cases["status"]) - {"skipped"} == {"ok", "incomplete"}
 
     launch(2, *options, folder, "--resume")
     resumed = load(folder)
     assert_as_summary(resumed, folder)
-    assert set(resumed.cases["status"]) == {"ok"}
+    assert set(resumed.cases["status"]) - {"skipped"} == {"ok"}
     assert resumed.cases["median_us"][0] == killed.cases["median_us"][0]
 
 
@@ -185,7 +199,7 @@ def test_ranks_that_disagree(tmp_path: Path) -> None:
     for rank in (0, 1):
         cases = []
         for i in range(32):
-            times = np.random.default_rng([rank, i]).uniform(1, 9, 5 + i + rank)
+            times = np.random.default_rng([rank, i]).uniform(1, 9, 1 + 4 * i + rank)
             case = Case("custom", "op", "mpi", i, 2, {"time_us": times}, order=-(i // 2))
             case.status = statuses[i // 4**rank % 4]
             case.note = f"from {rank}" if (i + rank) % 3 else ""

@@ -20,7 +20,9 @@ def starts_of(counts: Integers) -> Integers:
 
 def spans(firsts: Integers, counts: Integers) -> Integers:
     """`counts[i]` consecutive numbers from each `firsts[i]`, end to end."""
-    return np.repeat(firsts - starts_of(counts), counts) + np.arange(counts.sum())
+    numbers = np.repeat(firsts - starts_of(counts), counts)
+    numbers += np.arange(len(numbers))
+    return numbers
 
 
 @cache
@@ -58,7 +60,9 @@ class Ragged:
         for count in np.unique(counts[counts > 0]):
             chosen = np.flatnonzero(counts == count)
             windows = np.lib.stride_tricks.sliding_window_view(values, int(count))
-            yield chosen, np.sort(windows[starts[chosen]], axis=1)
+            rows = windows[starts[chosen]]
+            rows.sort(axis=1)
+            yield chosen, rows
 
     def medians(self) -> Reals:
         medians = np.full(len(self.counts), np.nan)

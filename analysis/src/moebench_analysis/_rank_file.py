@@ -30,12 +30,12 @@ def _rows(file: h5py.File, name: str, columns: dict[str, type], file_bytes: int)
     return rows
 
 
-def _table(rows: NDArray[Any], columns: dict[str, type], words: Vocabulary) -> Table:
+def _table(table: str, rows: NDArray[Any], words: Vocabulary) -> Table:
     return {
-        name: words.encode(rows[name].tolist())
+        name: words.encode_column(f"{table}.{name}", np.ascontiguousarray(rows[name]))
         if kind is bytes
         else rows[name].astype(np.int64 if kind is int else np.float64)
-        for name, kind in columns.items()
+        for name, kind in SCHEMA[table].items()
     }
 
 
@@ -52,7 +52,7 @@ def read_rank_file(path: Path, words: Vocabulary) -> Record:
                 int(file.attrs["ranks"]),
                 {decode(a): decode(b) for a, b in settings[["name", "value"]].tolist()},
                 {
-                    name: _table(_rows(file, name, columns, size), columns, words)
+                    name: _table(name, _rows(file, name, columns, size), words)
                     for name, columns in SCHEMA.items()
                 },
             )

@@ -65,6 +65,8 @@ class Vocabulary(dict[bytes, int]):
     def __init__(self) -> None:
         super().__init__((word.encode(), i) for i, word in enumerate((*STATUSES, *FOLDS, "")))
 
+        self._last: dict[str, tuple[tuple[int, bytes], NDArray[np.int32]]] = {}
+
     def __missing__(self, text: bytes) -> int:
         self[text] = number = len(self)
         return number
@@ -75,6 +77,13 @@ class Vocabulary(dict[bytes, int]):
 
     def encode(self, texts: list[bytes]) -> NDArray[np.int32]:
         return np.fromiter(map(self.__getitem__, texts), np.int32, len(texts))
+
+    def encode_column(self, name: str, texts: NDArray[np.bytes_]) -> NDArray[np.int32]:
+        """Most columns are the same as in the file before, which is quick to see."""
+        content = (texts.itemsize, texts.tobytes())
+        if name not in self._last or self._last[name][0] != content:
+            self._last[name] = (content, self.encode(texts.tolist()))
+        return self._last[name][1]
 
     def texts(self) -> NDArray[np.object_]:
         """Each text at its number, and an empty one at -1."""

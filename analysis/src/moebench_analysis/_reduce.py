@@ -36,6 +36,10 @@ def _concatenate(records: list[Record]) -> dict[str, Table]:
 
 
 def _select(table: Table, chosen: NDArray[Any]) -> Table:
+    if chosen.dtype == bool:
+        if chosen.all():
+            return table
+        chosen = np.flatnonzero(chosen)
     return {name: column[chosen] for name, column in table.items()}
 
 
@@ -43,8 +47,8 @@ def _number_keys(columns: list[NDArray[Any]]) -> Integers:
     """The same number for rows that agree in every column, in the order of first appearance."""
     numbers = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        codes, values = pd.factorize(column)
-        if len(values) > 1:
+        if (column != column[:1]).any():
+            codes, values = pd.factorize(column)
             numbers = pd.factorize(numbers * len(values) + codes)[0]
     return numbers
 
@@ -92,8 +96,7 @@ class Reduction:
             return kept | {"case": case[kept["case"]], "rank": rows["rank"][kept["case"]]}
 
         self._facts = of_counted(tables["facts"])
-        series = of_counted(tables["series"])
-        self._series = _select(series, np.argsort(series["case"], kind="stable"))
+        self._series = of_counted(tables["series"])
 
     def _settle(self, rows: Table, case: Integers, awaited: Integers) -> None:
         status = np.zeros(self.count, rows["status"].dtype)
@@ -124,9 +127,14 @@ class Reduction:
     def series_names(self) -> list[str]:
         return sorted(self._texts[pd.unique(self._series["name"][self._series["count"] > 0])])
 
+    def _by_case(self, keep: NDArray[np.bool_]) -> Table:
+        """Those series, in the order of their cases and then of their ranks."""
+        kept = np.flatnonzero(keep)
+        return _select(self._series, kept[np.argsort(self._series["case"][kept], kind="stable")])
+
     def _named(self, name: str) -> Table:
         named = self._series["name"] == self._words.number(name)
-        return _select(self._series, named & ~self._lost[self._series["case"]])
+        return self._by_case(named & ~self._lost[self._series["case"]])
 
     def _values(self, series: Table) -> Ragged:
         return Ragged(self._samples[spans(series["first"], series["count"])], series["count"])
@@ -171,7 +179,7 @@ class Reduction:
             keep &= self._series["name"] == self._words.number(name)
         if cases is not None:
             keep &= np.isin(self._series["case"], cases)
-        return _select(self._series, keep)
+        return self._by_case(keep)
 
     def samples(self, series: Table) -> pd.DataFrame:
         counts = series["count"]

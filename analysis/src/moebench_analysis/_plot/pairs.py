@@ -157,10 +157,11 @@ def _matrices(shown: Shown) -> Iterator[pd.DataFrame]:
         keep = cases["src"].notna() & cases["dst"].notna()
         if "retest" in cases:
             keep &= cases["retest"] == ""
-        cases = cases[keep]
+        # Most cases are of other sizes, so they go before any column is copied.
+        sizes = cases["size_bytes"].where(keep & (cases["median_us"] > 0))
+        shown_size = sizes.groupby(cases["backend"]).transform("min" if op == "latency" else "max")
+        cases = cases[keep & (cases["size_bytes"] == shown_size)]
         for _, own in cases.groupby(["backend", *varying(cases, ["route"])], sort=False):
-            timed = own.loc[own["median_us"] > 0, "size_bytes"]
-            own = own[own["size_bytes"] == (timed.min() if op == "latency" else timed.max())]
             # A log of one pair makes no matrix.
             if len(own) > (1 if shown.run.imported else 0):
                 yield own

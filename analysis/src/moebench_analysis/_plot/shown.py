@@ -24,7 +24,7 @@ class Shown:
     def tests(self) -> dict[tuple[str, str], pd.DataFrame]:
         """The cases that were not skipped, by benchmark and op, with `run` and `floor_us`."""
         cases = self.run.cases.assign(run=self.number, floor_us=self.fact("floor_us"))
-        groups = cases[cases["status"] != "skipped"].groupby(["benchmark", "op"], sort=False)
+        groups = where(cases, cases["status"] != "skipped").groupby(["benchmark", "op"], sort=False)
         return {(str(benchmark), str(op)): own for (benchmark, op), own in groups}
 
     def cases(self, benchmark: str, *ops: str) -> pd.DataFrame:
@@ -62,9 +62,14 @@ def name_runs(runs: Sequence[Run]) -> list[Shown]:
     return shown
 
 
+def where(cases: pd.DataFrame, keep: "pd.Series[bool]") -> pd.DataFrame:
+    """Copying the columns of a million cases takes long, and mostly all are kept."""
+    return cases if keep.all() else cases[keep]
+
+
 def sound(cases: pd.DataFrame) -> pd.DataFrame:
     """The cases whose times can be drawn as results."""
-    return cases[(cases["status"] == "ok") & (cases["median_us"] > 0)]
+    return where(cases, (cases["status"] == "ok") & (cases["median_us"] > 0))
 
 
 def gather(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from . import style, words
 from .bars import Bar, draw_bars, height_for
 from .lines import Line, lines_of, points_of, with_links
-from .shown import Shown, axes_of, describe, gather, sound, varying
+from .shown import Shown, axes_of, describe, gather, sound, varying, where
 
 _MOST_FIGURES = 24
 _MARKERS = "osD^v<>P"
@@ -71,7 +71,7 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
     x = "tokens" if moe and pd.api.types.is_integer_dtype(cases["tokens"]) else "size_bytes"
     names = [n for n in (*axes_of(runs), "link") if n not in ("src", "dst", "case_id", x)]
     good = sound(cases)
-    sized = good[good[x] > 0]
+    sized = where(good, good[x] > 0)
     if good.empty or (moe and sized[x].nunique() < 2):
         return None
     differ = varying(good, names)
