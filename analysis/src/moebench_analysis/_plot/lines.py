@@ -29,8 +29,9 @@ def with_links(shown: Shown, cases: pd.DataFrame) -> pd.DataFrame:
     nodes = shown.run.environment.get("node", pd.Series(dtype=str))
     numbers = pd.to_numeric(nodes, errors="coerce")
     src, dst = (numbers.reindex(cases[end]).to_numpy(float) for end in ("src", "dst"))
+    sends, takes = cases["src"].notna(), cases["dst"].notna()
     kinds = np.select(
-        [cases["src"].isna(), cases["dst"].isna(), src == dst, np.abs(src - dst) > 0], [1, 2, 3, 4]
+        [takes & ~sends, sends & ~takes, src == dst, np.abs(src - dst) > 0], [1, 2, 3, 4]
     )
     names = pd.Series(["", "host to GPU", "GPU to host", "within a node", "between nodes"])
     return cases.assign(link=names.array.take(kinds))

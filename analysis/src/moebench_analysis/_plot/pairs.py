@@ -162,8 +162,8 @@ def _matrices(shown: Shown) -> Iterator[pd.DataFrame]:
         shown_size = sizes.groupby(cases["backend"]).transform("min" if op == "latency" else "max")
         cases = cases[keep & (cases["size_bytes"] == shown_size)]
         for _, own in cases.groupby(["backend", *varying(cases, ["route"])], sort=False):
-            # A log of one pair makes no matrix.
-            if len(own) > (1 if shown.run.imported else 0):
+            # Logs of one pair make no matrix.
+            if not shown.run.imported or varying(own, ["src", "dst"]):
                 yield own
 
 

@@ -10,6 +10,11 @@ import pandas as pd
 from .._run import Run
 from . import words
 
+#: Values that no label needs: the defaults, and what the figure's own mark says.
+_UNSAID = {"cache": "fresh", "graph": "0", "register": "0", "simulated": "1"}
+#: Columns whose values speak for themselves.
+_BARE = ("op", "backend", "dtype", "redop", "routing", "pattern", "link", "log", "mode", "shape")
+
 
 @dataclass(eq=False)
 class Shown:
@@ -92,7 +97,7 @@ def varying(cases: pd.DataFrame, names: Iterable[str], within: Sequence[str] = (
 
 
 def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
-    if pd.isna(value) or value == "":
+    if pd.isna(value) or value == "" or _UNSAID.get(name) == str(value):
         return ""
     if name in ("ranks", "nodes", "tokens", "experts", "redundant_experts"):
         noun = name[:-1].replace("_", " ")
@@ -103,8 +108,9 @@ def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
         return words.size(value) if value else ""
     if name == "topk":
         return f"top-{words.short(value)}"
-    bare = name in ("op", "backend", "dtype", "redop", "routing", "pattern", "link", "log", "shape")
-    return words.short(value, 40) if bare else f"{words.short(name, 20)} {words.short(value, 32)}"
+    if name in _BARE:
+        return words.short(value, 40)
+    return f"{words.short(name, 20)} {words.short(value, 32)}"
 
 
 def describe(case: "pd.Series[Any]", names: Iterable[str]) -> str:
