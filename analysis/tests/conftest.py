@@ -15,10 +15,7 @@ def live(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Path]:
     """A small run of each benchmark, by name."""
     commands = {
         "coll": (2, "--op allreduce,barrier --sizes 4K,8K --samples 6 --warmup 0"),
-        "moe": (
-            3,
-            "--tokens 2,8 --hidden 128 --experts 10 --topk 2 --routing skew:2 --samples 2 --warmup 0",
-        ),
+        "moe": (3, "--tokens 2,8 --hidden 128 --experts 10 --topk 2 --routing skew:2 --samples 2"),
         "p2p": (3, "--sizes 1K,16K --patterns ring --samples 2 --warmup 0 --ranks-per-node 2"),
         "async": (2, "--sizes 1K --samples 2 --backend shm"),
         "health": (2, "--sizes 4K --expect 1000000GB/s"),

@@ -44,7 +44,10 @@ def draw_bars(axes: Axes, bars: Sequence[Bar], unit: Callable[[float], str] = wo
     )
     axes.barh(rows, value, 0.72, color=[style.colour(bar.backend, 0.6) for bar in bars])
     axes.barh(rows, np.fmin(part, value), 0.72, color=[style.colour(bar.backend) for bar in bars])
-    axes.hlines(rows, low, np.minimum(high, right), color=style.INK, linewidth=1)
+    known = low <= high
+    axes.hlines(
+        rows[known], low[known], np.minimum(high[known], right), color=style.INK, linewidth=1
+    )
     axes.plot(np.where(high > right, right, nan), rows, ">", color=style.INK, markersize=3)
     axes.plot(limit, rows, "d", color="white", markeredgecolor=style.INK, markersize=4.5)
     for row, end, bar in zip(

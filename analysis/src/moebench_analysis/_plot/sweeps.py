@@ -30,7 +30,8 @@ def _draw_line(
     x = points.index.to_numpy(float)
     value, low, high, limit = (points[column].to_numpy(float) for column in columns)
     axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
-    axes.vlines(x, low, high, color=look["color"], linewidth=0.8)
+    known = low <= high
+    axes.vlines(x[known], low[known], high[known], color=look["color"], linewidth=0.8)
     axes.plot(x, limit, ":", color=style.INK, linewidth=1.1, marker="_" if len(x) == 1 else "")
     return axes.plot(x, value, linewidth=1.5, markersize=3.8, **look)[0]
 
@@ -40,7 +41,7 @@ def _size_ticks(axes: Axes, xs: "pd.Series[int]", sizes: bool) -> None:
     if len(ticks) > 6 or (np.diff(np.log2(ticks)) < np.log2(ticks[-1] / ticks[0]) / 7).any():
         low, high = int(np.floor(np.log2(ticks[0]))), int(np.ceil(np.log2(ticks[-1])))
         step = next(step for step in (1, 2, 3, 4, 5, 10, 20) if (high - low) / step <= 6.5)
-        ticks = 2.0 ** np.arange(-(-low // step) * step, high + 1, step)
+        ticks = np.array([2.0**power for power in range(low, high + 1) if power % step == 0])
     axes.set_xticks(ticks)
     style.label_ticks(axes.xaxis, words.size if sizes else words.number)
 
