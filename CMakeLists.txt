@@ -28,25 +28,23 @@ if(MOEBENCH_MPI)
 endif()
 include(cmake/Layers.cmake)
 
-function(moebench_add_parts)
-  foreach(part IN LISTS ARGN)
-    if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt")
-      add_subdirectory(${part})
-    endif()
-  endforeach()
-endfunction()
-
-moebench_add_parts(lib/core lib/cli lib/workload kernels/cpu lib/record lib/device lib/measure
-                   lib/report lib/ab)
+foreach(folder lib/core lib/cli lib/workload kernels/cpu lib/record lib/device lib/measure
+               lib/results lib/report lib/ab apps/common)
+  add_subdirectory(${folder})
+endforeach()
 if(MOEBENCH_METAL)
-  moebench_add_parts(kernels/series kernels/metal lib/metal lib/primitives apps/moebench-metal)
+  foreach(folder kernels/series kernels/metal lib/metal lib/primitives apps/moebench-metal)
+    add_subdirectory(${folder})
+  endforeach()
 endif()
 if(MOEBENCH_HAVE_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
 if(MOEBENCH_MPI)
-  moebench_add_parts(lib/topology kernels/portable lib/transport lib/watchdog lib/launch lib/gpu
-                     lib/bench lib/import apps/moebench)
+  foreach(folder lib/topology kernels/portable lib/transport lib/watchdog lib/launch lib/gpu
+                 lib/bench lib/job lib/nccl_tests lib/import apps/moebench)
+    add_subdirectory(${folder})
+  endforeach()
 endif()
 include(cmake/Install.cmake)
 

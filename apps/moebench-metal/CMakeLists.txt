@@ -1,8 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-# The two programs have one report command.
-add_library(moebench_metal_app OBJECT ${sources} ../moebench/report.cpp)
-target_link_libraries(moebench_metal_app PRIVATE moebench_ab moebench_cli moebench_kernels_cpu
-                      moebench_metal moebench_primitives moebench_report)
+add_library(moebench_metal_app OBJECT ${sources})
+target_link_libraries(moebench_metal_app PRIVATE moebench_ab moebench_cli moebench_common
+                      moebench_kernels_cpu moebench_metal moebench_primitives moebench_report)
 
 # moebench_metal_program(<name> <device library>)
 #

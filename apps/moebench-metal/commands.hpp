@@ -8,7 +8,6 @@ namespace moebench {
 
 /// `program` is how this program was started, so that it can start itself again.
 Command run_command(const std::string& program);
-Command report_command();
 Command eval_command();
 Command series_kernel_command();
 

@@ -3,6 +3,7 @@
 
 #include "cli/command_line.hpp"
 #include "commands.hpp"
+#include "common/report_command.hpp"
 #include "core/failure.hpp"
 #include "kernels/cpu/targets.hpp"
 #include "metal/startup.hpp"

@@ -1,8 +1,4 @@
-#include <fmt/chrono.h>
-
 #include <cstdio>
-#include <ctime>
-#include <random>
 
 #include "commands.hpp"
 #include "core/failure.hpp"
@@ -13,6 +9,7 @@
 #include "measure/harness.hpp"
 #include "metal/self_test.hpp"
 #include "primitives/node.hpp"
+#include "record/new_run.hpp"
 #include "record/run_directory.hpp"
 #include "report/fleet.hpp"
 #include "report/report.hpp"
@@ -47,23 +44,15 @@ std::vector<SeriesProblem> choose_problems(const Arguments& arguments) {
   return problems;
 }
 
-std::filesystem::path choose_run(const Arguments& arguments) {
-  if (!arguments.given("--out")) return fresh_run_name("");
-  if (arguments.text("--out").empty()) throw InputError("--out is empty; name a new folder");
-  require_unused(arguments.text("--out"));
-  return arguments.text("--out");
-}
-
 Texts describe_run(const Arguments& arguments, const Routes& routes,
                    const std::string& command_line) {
   Texts environment = describe_node();
   const std::string node(trim(arguments.text("--node")));
-  const std::time_t now = std::time(nullptr);
   environment.insert({{"node_name", node.empty() ? environment["host"] : node},
                       {"cpu_threads", std::to_string(routes.threads())},
                       {"command", command_line},
-                      {"started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(now))},
-                      {"run_id", fmt::format("{:08x}", std::random_device()())}});
+                      {"started", utc_time_stamp()},
+                      {"run_id", new_run_id()}});
   if (routes.gpu() == nullptr) return environment;
   const metal::DeviceInfo gpu = routes.gpu()->info();
   environment["chip"] = environment["gpu_name"] = gpu.name;
@@ -99,7 +88,7 @@ ExitStatus run(const Arguments& arguments, const std::string& command_line,
   const Settings settings = read_settings(arguments);
   const std::vector<SeriesProblem> problems = choose_problems(arguments);
   const Routes routes(arguments);
-  const std::filesystem::path out = choose_run(arguments);
+  const std::filesystem::path out = choose_new_run(arguments);
   const std::size_t eviction_bytes = settings.cache == Cache::cold ? cold_bytes : 0;
   const auto host = make_host_device({.eviction_bytes = eviction_bytes});
 

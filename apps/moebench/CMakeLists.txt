@@ -1,8 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(moebench_app OBJECT ${sources})
-target_link_libraries(moebench_app PRIVATE moebench_bench moebench_cli moebench_gpu moebench_report
-                      moebench_watchdog
-                      $<TARGET_NAME_IF_EXISTS:moebench_import> $<TARGET_NAME_IF_EXISTS:moebench_ab>)
+target_link_libraries(moebench_app PRIVATE moebench_ab moebench_common moebench_import moebench_job
+                      moebench_nccl_tests moebench_report)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
   "MOEBENCH_DESCRIPTION=\"${PROJECT_DESCRIPTION}\"")
 

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
-#include "record/run_directory.hpp"
+#include "record/new_run.hpp"
 #include "report/report.hpp"
 
 namespace moebench {
@@ -18,12 +18,7 @@ ExitStatus run(const Arguments& arguments, const std::string& command_line) {
                : 0;
   };
   const LogHints hints{count("--ranks"), count("--nodes"), arguments.text("--op")};
-  if (arguments.given("--out") && arguments.text("--out").empty())
-    throw InputError("--out is empty; name a new folder");
-  const std::filesystem::path out = arguments.given("--out")
-                                        ? std::filesystem::path(arguments.text("--out"))
-                                        : fresh_run_name("");
-  require_unused(out);
+  const std::filesystem::path out = choose_new_run(arguments);
   const std::vector<std::filesystem::path> paths(arguments.values("PATH").begin(),
                                                  arguments.values("PATH").end());
   Harvest harvest = read_inputs(paths, hints);

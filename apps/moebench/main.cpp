@@ -1,28 +1,26 @@
-#include <unistd.h>
-
-#include <algorithm>
-#include <cstdio>
 #include <filesystem>
 
 #include "cli/command_line.hpp"
 #include "commands.hpp"
+#include "common/report_command.hpp"
+#include "core/failure.hpp"
+#include "job/job.hpp"
+#include "job/kernel.hpp"
+#include "job/start.hpp"
 #include "launch/launcher.hpp"
-#include "launch/mpi_session.hpp"
-#include "launch/preflight.hpp"
-#include "nccl_tests.hpp"
+#include "nccl_tests/flags.hpp"
+#include "nccl_tests/stand_in.hpp"
 
 namespace moebench {
 namespace {
 
 Program describe_program() {
-  Program program{"moebench", MOEBENCH_DESCRIPTION, benchmark_commands()};
-  for (Command& command : program.commands) {
-    if (command.name == "coll") command = coll_command();
-  }
-  for (const auto make : {kernel_command, report_command, topo_command, plan_command,
-                          import_command, compare_command, ab_command}) {
-    if (make != nullptr) program.commands.push_back(make());
-  }
+  Program program{"moebench", MOEBENCH_DESCRIPTION};
+  for (const Benchmark& benchmark : all_benchmarks())
+    program.commands.push_back(benchmark_command(benchmark));
+  program.commands.insert(program.commands.end(),
+                          {kernel_command(), report_command(), topo_command(), plan_command(),
+                           import_command(), compare_command(), ab_command()});
   return program;
 }
 
@@ -37,45 +35,6 @@ Request read_request(Program& program, std::vector<std::string> words) {
   return parse_command_line(program, call.words);
 }
 
-bool can_meet_others(const Launcher& launcher) {
-  return launcher.wiring != Wiring::none && start_obstacle(launcher).empty();
-}
-
-/// Runs what needs no MPI. Started as several tasks, it runs on the first. Called from a task's
-/// script it just runs, since the other tasks may never call it and a step can start MPI only once.
-ExitStatus run_serial(const Request& request, const std::string& command_line) {
-  const auto serve = [&] {
-    std::fputs(request.text.c_str(), stdout);
-    return request.command != nullptr ? request.command->run(request.arguments, command_line)
-                                      : ExitStatus::success;
-  };
-  const Launcher launcher = current_launcher();
-  if (!launcher.direct || launcher.tasks == 1) return serve();
-  if (!can_meet_others(launcher)) return launcher.task == 0 ? serve() : ExitStatus::success;
-  const MpiSession session(false);
-  return session.run([&] {
-    const Command command = request.command != nullptr ? *request.command : Command{"--help"};
-    require_one_job(command.name, command.options, request.arguments);
-    return session.rank() == 0 ? guarded(serve) : ExitStatus::success;
-  });
-}
-
-/// The other ranks may have a good command line, and would wait in MPI_Init for this one.
-ExitStatus refuse_usage(const Program& program, std::span<const std::string> words,
-                        const InputError& error) {
-  const Launcher launcher = current_launcher();
-  const bool serial =
-      words.size() > 1 &&
-      std::any_of(program.commands.begin(), program.commands.end(),
-                  [&](const Command& one) { return one.name == words[1] && !one.parallel; });
-  const bool typed_in_shell = isatty(STDIN_FILENO) != 0;
-  if (launcher.tasks == 1 || (!launcher.direct && (serial || typed_in_shell)))
-    return print_failure(error);
-  if (!can_meet_others(launcher)) refuse_alone(error.what());
-  const MpiSession session(false);
-  return session.run([&]() -> ExitStatus { refuse_job(error.what()); });
-}
-
 ExitStatus run(const std::vector<std::string>& words) {
   Program program = describe_program();
   Request request;
@@ -84,11 +43,7 @@ ExitStatus run(const std::vector<std::string>& words) {
   } catch (const InputError& error) {
     return refuse_usage(program, words, error);
   }
-  if (request.command == nullptr || !request.command->parallel)
-    return run_serial(request, quoted(words));
-  if (const std::string obstacle = start_obstacle(current_launcher()); !obstacle.empty())
-    refuse_alone(obstacle);
-  return request.command->run(request.arguments, quoted(words));
+  return run_request(request, quoted(words));
 }
 
 }  // namespace

@@ -1,3 +1,3 @@
 moebench_layer(bench
   PUBLIC moebench_launch moebench_measure moebench_transport moebench_workload
-  PRIVATE moebench_report)
+  PRIVATE moebench_results)

@@ -1,6 +1,6 @@
 #include "bench/benchmarks.hpp"
 
-#include <iterator>
+#include <stdexcept>
 
 namespace moebench {
 
@@ -25,10 +25,8 @@ std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Site&
       parse_name(preset_names, suite_arguments.text("--preset"), "--preset") == Preset::quick;
   std::vector<Experiment> all;
   for (const Benchmark& benchmark : single_benchmarks()) {
-    Arguments arguments(benchmark.options);
-    for (const auto& [name, value] : quick ? benchmark.quick : benchmark.full)
-      arguments.add(name, value);
-    for (Experiment& experiment : benchmark.plan(arguments, site)) {
+    for (Experiment& experiment :
+         benchmark.plan_with(quick ? benchmark.quick : benchmark.full, site)) {
       experiment.optional = true;
       if (quick) experiment.case_seconds = 0.05;
       all.push_back(std::move(experiment));
@@ -47,6 +45,12 @@ std::vector<Experiment> follow_up_suite(const Site& site, const RankRecord& own)
 
 }  // namespace
 
+std::vector<Experiment> Benchmark::plan_with(const OptionValues& values, const Site& site) const {
+  Arguments arguments(options);
+  for (const auto& [option, value] : values) arguments.add(option, value);
+  return plan(arguments, site);
+}
+
 std::vector<Benchmark> all_benchmarks() {
   std::vector<Benchmark> benchmarks = single_benchmarks();
   benchmarks.push_back(
@@ -60,6 +64,13 @@ std::vector<Benchmark> all_benchmarks() {
        .labels_thread_level = true,
        .follow_up = follow_up_suite});
   return benchmarks;
+}
+
+Benchmark find_benchmark(std::string_view name) {
+  for (Benchmark& benchmark : all_benchmarks()) {
+    if (benchmark.name == name) return std::move(benchmark);
+  }
+  throw std::logic_error(fmt::format("there is no benchmark '{}'", name));
 }
 
 }  // namespace moebench

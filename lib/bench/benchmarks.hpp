@@ -30,9 +30,16 @@ struct Benchmark {
   std::vector<Experiment> (*follow_up)(const Site& site, const RankRecord& own) = nullptr;
   /// Whether a health finding gives exit status 1.
   bool exits_on_findings = false;
+  /// Whether the options ask for nccl-tests' layout in place of the summary.
+  bool (*wants_nccl_tests)(const Arguments& arguments) = nullptr;
+
+  /// Plans with these options, and the defaults of the others.
+  std::vector<Experiment> plan_with(const OptionValues& values, const Site& site) const;
 };
 
 /// Every benchmark, and last `suite`, which runs the others.
 std::vector<Benchmark> all_benchmarks();
+/// The benchmark of that name, which must exist.
+Benchmark find_benchmark(std::string_view name);
 
 }  // namespace moebench

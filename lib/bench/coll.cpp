@@ -286,7 +286,8 @@ Benchmark coll_benchmark() {
             "summary"}},
       .plan = plan,
       .quick = {{"--sizes", "64,4K,256K,4M"}},
-      .full = {}};
+      .full = {},
+      .wants_nccl_tests = wants_nccl_tests};
 }
 
 }  // namespace moebench

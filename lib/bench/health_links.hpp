@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/site.hpp"
-#include "report/health_survey.hpp"
+#include "results/health_survey.hpp"
 
 namespace moebench {
 

@@ -2,7 +2,7 @@
 
 #include "bench/health_links.hpp"
 #include "core/units.hpp"
-#include "report/health_judge.hpp"
+#include "results/health_judge.hpp"
 
 namespace moebench {
 namespace {

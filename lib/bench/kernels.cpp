@@ -45,16 +45,6 @@ std::vector<Kernel> all_kernels(bool alone) {
           p2p("p2p_ring_4m", "pattern", "4m", alone)};
 }
 
-std::vector<Experiment> plan_benchmark(const Kernel& kernel, const Site& site) {
-  const std::vector<Benchmark> benchmarks = all_benchmarks();
-  const Benchmark& benchmark =
-      *std::find_if(benchmarks.begin(), benchmarks.end(),
-                    [&](const Benchmark& one) { return one.name == kernel.benchmark; });
-  Arguments arguments(benchmark.options);
-  for (const auto& [name, value] : kernel.options) arguments.add(name, value);
-  return benchmark.plan(arguments, site);
-}
-
 }  // namespace
 
 std::vector<std::string> kernel_names() {
@@ -71,7 +61,8 @@ KernelPlan plan_kernel(const std::string& name, const Site& site) {
     throw InputError("'{}' is not a kernel; choose from {}", excerpt(name),
                      join(kernel_names(), ", "));
   }
-  for (Experiment& experiment : plan_benchmark(*kernel, site)) {
+  for (Experiment& experiment :
+       find_benchmark(kernel->benchmark).plan_with(kernel->options, site)) {
     // Of a back end's routes, the first stands for it. A rank that sits out has none.
     if (!experiment.contenders.empty()) experiment.contenders.resize(1);
     double step = -1;

@@ -1,4 +1,3 @@
 moebench_layer(cli PUBLIC moebench_core PRIVATE CLI11::CLI11)
-target_compile_definitions(moebench_cli PRIVATE MOEBENCH_VERSION="${PROJECT_VERSION}")
 # The parser runs once and is slow to optimise. At -O0 its std::string code would win at link time.
 target_compile_options(moebench_cli PRIVATE -O1)

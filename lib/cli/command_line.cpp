@@ -5,6 +5,7 @@
 
 #include "cli/usage.hpp"
 #include "core/text.hpp"
+#include "core/version.hpp"
 
 namespace moebench {
 namespace {
@@ -75,7 +76,7 @@ std::string unshielded(std::string text) {
 Request parse_command_line(const Program& program, std::span<const std::string> typed) {
   const std::vector<std::string> words = with_default_command(program, typed);
   CLI::App app(program.summary, program.name);
-  app.set_version_flag("--version", program.name + " " MOEBENCH_VERSION);
+  app.set_version_flag("--version", program.name + " " + program_version());
   for (const Option& flag : program_flags()) {
     if (app.get_option_no_throw(flag.name) == nullptr)
       app.add_flag(flag.name)->description(flag.help);

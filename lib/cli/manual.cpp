@@ -1,4 +1,5 @@
 #include "cli/usage.hpp"
+#include "core/version.hpp"
 
 namespace moebench {
 namespace {
@@ -76,9 +77,9 @@ std::string section(const Command& command) {
 
 std::string manual(const Program& program) {
   // No date, so that builds can be reproduced; no hyphenation, which would cut names in two.
-  std::string text = fmt::format(".TH {0} 1 \"\" \"{0} " MOEBENCH_VERSION
-                                 "\"\n.nh\n.ad l\n.SH NAME\n{0} \\- {1}\n.SH SYNOPSIS\n",
-                                 literal(program.name), literal(program.summary));
+  std::string text =
+      fmt::format(".TH {0} 1 \"\" \"{0} {2}\"\n.nh\n.ad l\n.SH NAME\n{0} \\- {1}\n.SH SYNOPSIS\n",
+                  literal(program.name), literal(program.summary), program_version());
   for (const Command& command : program.commands) text += synopsis(program, command);
   text += ".SH OPTIONS\n" + entries(program_flags());
   text += ".SH COMMANDS\nA default is shown in brackets. A list takes commas.\n";

@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "core/table.hpp"
+#include "core/version.hpp"
 #include "import/import.hpp"
+#include "record/new_run.hpp"
 #include "record/rank_file.hpp"
 
 namespace moebench {
@@ -39,7 +40,7 @@ Texts environment_of(Harvest& harvest, const std::string& command_line) {
                                ? command_line.substr(0, longest_value) + "..."
                                : command_line;
   environment["imported"] = counted(harvest.files.size(), "file");
-  environment["moebench"] = MOEBENCH_VERSION;
+  environment["moebench"] = program_version();
   const std::size_t digits = std::to_string(harvest.warnings.size()).size();
   for (std::size_t i = 0; i < harvest.warnings.size(); ++i)
     environment[fmt::format("warning.{:0{}}", i + 1, digits)] = std::move(harvest.warnings[i]);
@@ -55,7 +56,7 @@ class Parts {
                     std::max<std::size_t>(1, (cases + cases_in_part - 1) / cases_in_part)),
                 .environment = std::move(environment),
                 .attachments = {{"sources", std::move(sources)}}} {
-    record_.environment["run_id"] = fmt::format("{:x}", std::random_device()());
+    record_.environment["run_id"] = new_run_id();
   }
 
   /// The next case, which may hold an earlier one: assigning to that reuses its memory.

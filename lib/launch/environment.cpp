@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/version.hpp"
 #include "launch/build_id.hpp"
 #include "launch/launcher.hpp"
 #include "topology/nvlink_status.hpp"
@@ -60,7 +61,7 @@ std::string mpi_library() {
 }
 
 std::string describe_build() {
-  return fmt::format("{} {} with {}", MOEBENCH_VERSION, build_id(), mpi_library());
+  return fmt::format("{} {} with {}", program_version(), build_id(), mpi_library());
 }
 
 RankRecord describe_rank(const Communicator& world, const Seating& seating) {
@@ -69,9 +70,9 @@ RankRecord describe_rank(const Communicator& world, const Seating& seating) {
   const Seat& seat = seating.seat();
   RankRecord record{.rank = world.rank(), .ranks = world.size()};
   record.environment = {
-      {"moebench", MOEBENCH_VERSION},
+      {"moebench", program_version()},
       {"build_id", build_id()},
-      {"compiler", MOEBENCH_COMPILER},
+      {"compiler", compiler_version()},
       {"os", fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
       {"host", system.nodename},
       {"pid", std::to_string(getpid())},

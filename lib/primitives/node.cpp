@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "core/units.hpp"
+#include "core/version.hpp"
 #include "kernels/cpu/targets.hpp"
 
 namespace moebench {
@@ -82,8 +83,8 @@ Texts describe_node() {
   std::string chip = chip_name();
   if (chip.empty()) chip = system.machine;
   const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return {{"moebench", MOEBENCH_VERSION},
-          {"compiler", MOEBENCH_COMPILER},
+  return {{"moebench", program_version()},
+          {"compiler", compiler_version()},
           {"simd", cpu::simd_target()},
           {"host", system.nodename},
           {"os", os.empty() ? kernel : os},

@@ -1,2 +1,2 @@
 moebench_layer(report
-  PUBLIC moebench_core moebench_record)
+  PUBLIC moebench_core moebench_record moebench_results)

@@ -8,7 +8,7 @@
 
 #include "core/error.hpp"
 #include "report/compare_statistics.hpp"
-#include "report/run.hpp"
+#include "results/run.hpp"
 
 namespace moebench {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "report/document.hpp"
-#include "report/run.hpp"
+#include "results/run.hpp"
 
 namespace moebench {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "report/document.hpp"
-#include "report/health_diagnosis.hpp"
+#include "results/health_diagnosis.hpp"
 
 namespace moebench {
 

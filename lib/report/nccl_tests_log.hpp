@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "report/run.hpp"
+#include "results/run.hpp"
 
 namespace moebench {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "report/document.hpp"
-#include "report/run.hpp"
+#include "results/run.hpp"
 
 namespace moebench {
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "report/run.hpp"
+#include "results/run.hpp"
 
 namespace moebench {
 

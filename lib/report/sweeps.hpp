@@ -1,7 +1,7 @@
 #pragma once
 
 #include "report/document.hpp"
-#include "report/run.hpp"
+#include "results/run.hpp"
 
 namespace moebench {
 

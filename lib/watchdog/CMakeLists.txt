@@ -1,4 +1,3 @@
-find_package(Threads REQUIRED)
 moebench_layer(watchdog
   PUBLIC moebench_core
   PRIVATE moebench_record Threads::Threads)

@@ -1,7 +1,4 @@
 moebench_test(ab SOURCES process_test.cpp protocol_test.cpp LIBRARIES moebench_ab)
-if(NOT MOEBENCH_MPI)
-  return()
-endif()
 moebench_test(ab_command LAUNCHES SOURCES ab_command_test.cpp kernel_test.cpp LIBRARIES moebench_ab)
 add_dependencies(ab_command_test flip_bit)
 target_compile_definitions(ab_command_test PRIVATE FLIP_BIT_LIBRARY="$<TARGET_FILE:flip_bit>")

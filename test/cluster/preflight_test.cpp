@@ -42,6 +42,12 @@ TEST_F(Preflight, RanksWithOtherOptionsStopBeforeAnythingIsWritten) {
   EXPECT_FALSE(fs::exists(scratch.path("run")));
 }
 
+TEST_F(Preflight, RanksWithOtherKernelsStop) {
+  expect_refusal(launch(1, {moebench_path(), "kernel", "allreduce_1k"},
+                        {moebench_path(), "kernel", "alltoall_64k"}),
+                 {"'allreduce_1k' on rank 0 but 'alltoall_64k' on rank 1"});
+}
+
 TEST_F(Preflight, RanksWithOtherCommandsStop) {
   for (const char* other : {"async", "topo", "--help"}) {
     expect_refusal(launch(1, tiny(), {moebench_path(), other}),

@@ -1,8 +1,4 @@
 moebench_test(format SOURCES format_test.cpp LIBRARIES moebench_record moebench_report)
-if(NOT MOEBENCH_MPI)
-  return()
-endif()
-
 moebench_test(verdict SOURCES verdict_test.cpp LIBRARIES moebench_watchdog)
 
 add_library(mishap SHARED mishap.cpp)

@@ -1,10 +1,9 @@
 # The sources from elsewhere are compiled again: their layers would bring MPI and the kernels.
 add_library(moebench_fuzz_targets STATIC targets.cpp
-  "${PROJECT_SOURCE_DIR}/apps/moebench/nccl_tests_flags.cpp"
+  "${PROJECT_SOURCE_DIR}/lib/nccl_tests/flags.cpp"
   "${PROJECT_SOURCE_DIR}/lib/primitives/table_header.cpp"
   "${PROJECT_SOURCE_DIR}/lib/primitives/user_table.cpp")
-target_include_directories(moebench_fuzz_targets PRIVATE
-  "${PROJECT_SOURCE_DIR}/apps/moebench" "${PROJECT_SOURCE_DIR}/lib")
+target_include_directories(moebench_fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/lib")
 target_compile_options(moebench_fuzz_targets PRIVATE -O0)
 target_link_libraries(moebench_fuzz_targets
   PUBLIC moebench_core

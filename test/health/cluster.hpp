@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "report/health_diagnosis.hpp"
+#include "results/health_diagnosis.hpp"
 
 namespace moebench::test {
 

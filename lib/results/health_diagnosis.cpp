@@ -1,10 +1,10 @@
-#include "report/health_diagnosis.hpp"
+#include "results/health_diagnosis.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "core/text.hpp"
-#include "report/health_blame.hpp"
+#include "results/health_blame.hpp"
 
 namespace moebench {
 namespace {

@@ -1,8 +1,8 @@
-#include "report/report.hpp"
+#include "common/report_command.hpp"
 
 #include <cstdio>
 
-#include "commands.hpp"
+#include "report/report.hpp"
 
 namespace moebench {
 namespace {

@@ -1,36 +1,36 @@
-#include "job.hpp"
+#include "job/job.hpp"
 
 #include <cstdio>
 #include <cstdlib>
-#include <ctime>
 #include <future>
-#include <random>
 
+#include "job/parallel.hpp"
+#include "job/print.hpp"
+#include "job/resume.hpp"
+#include "job/venue.hpp"
 #include "measure/harness.hpp"
-#include "parallel.hpp"
+#include "record/new_run.hpp"
 #include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
-#include "resume.hpp"
-#include "venue.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;
 namespace {
 
-std::string utc_now() {
-  const std::time_t now = std::time(nullptr);
-  std::tm utc{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
-  return text.data();
+std::vector<Option> job_options(const Benchmark& benchmark) {
+  std::vector<Option> options = benchmark.options;
+  options.insert(options.end(),
+                 {{"--out", "DIR", "A new folder for the run [moebench-<job id or time>]"},
+                  {"--resume", "", "Measure what the interrupted run in --out still lacks"}});
+  for (Option& option : settings_options()) options.push_back(std::move(option));
+  for (Option& option : site_options()) options.push_back(std::move(option));
+  return options;
 }
 
 fs::path choose_run(const Arguments& arguments, const Presentation& presentation,
                     Communicator& world) {
-  std::string run = arguments.text("--out");
-  if (arguments.given("--out") && run.empty())
-    throw InputError("--out is empty; name a new folder");
+  std::string run = named_run(arguments);
   if (arguments.given("--resume")) {
     if (run.empty()) throw InputError("--resume needs the run to finish; add --out RUN");
     std::error_code unknown;
@@ -51,9 +51,9 @@ ExitStatus report(const Benchmark& benchmark, const Presentation& presentation,
   try {
     const Report result = write_report({run}, run);
     if (presentation.print) {
-      presentation.print(arguments, run, result.text);
+      presentation.print(arguments, run);
     } else {
-      std::fputs(result.text.c_str(), stdout);
+      print_results(benchmark, arguments, run, result.text);
     }
     std::fflush(stdout);
     const bool failed =
@@ -156,8 +156,8 @@ class Job {
         {{"command", command_line},
          {"options", canonical_command(benchmark_.name, job_options(benchmark_), arguments_)},
          {"check", name_in(checking_names, settings_.checking)},
-         {"started", world_.broadcast(utc_now(), 0)},
-         {"run_id", world_.broadcast(fmt::format("{:08x}", std::random_device()()), 0)}});
+         {"started", world_.broadcast(utc_time_stamp(), 0)},
+         {"run_id", world_.broadcast(new_run_id(), 0)}});
     record.cases = planned_cases(experiments);
     return record;
   }
@@ -241,8 +241,6 @@ class Job {
   Texts axes_;
 };
 
-}  // namespace
-
 ExitStatus run_job(const Benchmark& benchmark, const Presentation& presentation,
                    const Arguments& arguments, const std::string& command_line) {
   return run_parallel(
@@ -251,6 +249,15 @@ ExitStatus run_job(const Benchmark& benchmark, const Presentation& presentation,
       [&](const MpiSession& session, Watchdog& watchdog) {
         return Job(benchmark, presentation, arguments, session, watchdog).run(command_line);
       });
+}
+
+}  // namespace
+
+Command benchmark_command(const Benchmark& benchmark, const Presentation& presentation) {
+  const auto run = [=](const Arguments& arguments, const std::string& command_line) {
+    return run_job(benchmark, presentation, arguments, command_line);
+  };
+  return {benchmark.name, benchmark.summary, benchmark.examples, job_options(benchmark), run, true};
 }
 
 }  // namespace moebench

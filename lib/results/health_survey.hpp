@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "report/run.hpp"
+#include "results/run.hpp"
 
 namespace moebench {
 

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "core/text.hpp"
-#include "report/health_survey.hpp"
+#include "results/health_survey.hpp"
 
 namespace moebench {
 namespace {

@@ -1,7 +1,6 @@
-#include "venue.hpp"
+#include "job/venue.hpp"
 
 #include <climits>
-#include <cstdio>
 #include <cstdlib>
 
 #include "core/statistics.hpp"
@@ -10,7 +9,6 @@
 #include "kernels/cpu/targets.hpp"
 #include "launch/environment.hpp"
 #include "launch/warnings.hpp"
-#include "parallel.hpp"
 
 namespace moebench {
 namespace {
@@ -91,21 +89,6 @@ Venue::Venue(const Arguments& arguments, const MpiSession& session, Cache cache,
   record_.environment.insert({{"seed", std::to_string(seed)},
                               {"bind", name_in(bind_names, bind)},
                               {"thread_level", session.thread_level()}});
-}
-
-ExitStatus with_site(const Arguments& arguments, const std::string& /*command_line*/, bool threads,
-                     const std::function<ExitStatus(const Site&, Pulse&)>& action) {
-  return run_parallel(
-      "kernel", site_options(), arguments, threads, {},
-      [&](const MpiSession& session, Watchdog& watchdog) {
-        const Venue venue(arguments, session, Cache::fresh, watchdog.pulse());
-        if (venue.axes().contains("simulated") && session.rank() == 0)
-          std::fputs("moebench: SIMULATED: the GPUs are simulated, so the time is not a speed\n",
-                     stderr);
-        const ExitStatus status = action(venue.site(), watchdog.pulse());
-        watchdog.pulse().begin(Phase::closing);
-        return status;
-      });
 }
 
 }  // namespace moebench

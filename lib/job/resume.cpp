@@ -1,4 +1,4 @@
-#include "resume.hpp"
+#include "job/resume.hpp"
 
 #include <algorithm>
 #include <set>

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/names.hpp"
-#include "report/health_judge.hpp"
+#include "results/health_judge.hpp"
 
 namespace moebench {
 

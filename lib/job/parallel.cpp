@@ -1,4 +1,4 @@
-#include "parallel.hpp"
+#include "job/parallel.hpp"
 
 #include "core/units.hpp"
 #include "launch/preflight.hpp"

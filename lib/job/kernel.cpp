@@ -1,12 +1,14 @@
+#include "job/kernel.hpp"
+
 #include <cstdio>
 
 #include "ab/protocol.hpp"
 #include "bench/kernels.hpp"
-#include "commands.hpp"
 #include "device/host_queue.hpp"
+#include "job/parallel.hpp"
+#include "job/venue.hpp"
 #include "launch/launcher.hpp"
 #include "measure/sampler.hpp"
-#include "venue.hpp"
 
 namespace moebench {
 namespace {
@@ -149,13 +151,22 @@ ExitStatus serve(const Arguments& arguments, const Site& site, Pulse& pulse) {
   return ExitStatus::success;
 }
 
-ExitStatus run(const Arguments& arguments, const std::string& command_line) {
+ExitStatus run(const std::vector<Option>& options, const Arguments& arguments) {
   if (arguments.given("--list")) {
     if (current_launcher().task == 0) std::puts(join(kernel_names(), "\n").c_str());
     return ExitStatus::success;
   }
-  return with_site(arguments, command_line, false,
-                   [&](const Site& site, Pulse& pulse) { return serve(arguments, site, pulse); });
+  return run_parallel(
+      "kernel", options, arguments, false, {}, [&](const MpiSession& session, Watchdog& watchdog) {
+        const Venue venue(arguments, session, Cache::fresh, watchdog.pulse());
+        if (venue.axes().contains("simulated") && session.rank() == 0) {
+          fmt::print(stderr, "moebench: {}: the GPUs are simulated, so the time is not a speed\n",
+                     simulated_mark);
+        }
+        const ExitStatus status = serve(arguments, venue.site(), watchdog.pulse());
+        watchdog.pulse().begin(Phase::closing);
+        return status;
+      });
 }
 
 }  // namespace
@@ -172,8 +183,9 @@ Command kernel_command() {
           .summary = "Time one checked kernel, and print the line that 'ab' reads",
           .examples = {"mpirun -np 8 moebench kernel moe_dispatch_fp8 --backend shm",
                        "moebench kernel --list"},
-          .options = std::move(options),
-          .run = run,
+          .options = options,
+          .run = [options](const Arguments& arguments,
+                           const std::string& /*command_line*/) { return run(options, arguments); },
           .parallel = true};
 }
 

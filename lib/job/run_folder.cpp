@@ -1,4 +1,4 @@
-#include "run_folder.hpp"
+#include "job/run_folder.hpp"
 
 #include <random>
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <functional>
+#include <memory>
+#include <optional>
 
 #include "bench/site.hpp"
 #include "core/pulse.hpp"
@@ -37,10 +38,5 @@ class Venue {
   std::optional<MemoryBudget> memory_;
   std::unique_ptr<Site> site_;
 };
-
-/// Starts MPI under a watchdog and runs `action` on a site, without a run folder. `action` shows
-/// its progress on the pulse, and gives all ranks rank 0's status.
-ExitStatus with_site(const Arguments& arguments, const std::string& command_line, bool threads,
-                     const std::function<ExitStatus(const Site&, Pulse&)>& action);
 
 }  // namespace moebench

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "report/health_survey.hpp"
+#include "results/health_survey.hpp"
 
 namespace moebench {
 

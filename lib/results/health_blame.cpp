@@ -1,4 +1,4 @@
-#include "report/health_blame.hpp"
+#include "results/health_blame.hpp"
 
 #include <algorithm>
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include "nccl_tests_flags.hpp"
+#include "nccl_tests/flags.hpp"
 
 #include <getopt.h>
 

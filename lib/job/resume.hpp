@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/options.hpp"
-#include "run_folder.hpp"
+#include "job/run_folder.hpp"
 
 namespace moebench {
 

@@ -1,4 +1,4 @@
-#include "report/health_survey.hpp"
+#include "results/health_survey.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "report/health_judge.hpp"
+#include "results/health_judge.hpp"
 
 #include <algorithm>
 #include <cmath>

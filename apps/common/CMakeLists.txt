@@ -1,0 +1,2 @@
+# The commands that both programs have.
+moebench_layer(common PUBLIC moebench_cli PRIVATE moebench_report)

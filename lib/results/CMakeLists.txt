@@ -1,0 +1,2 @@
+moebench_layer(results
+  PUBLIC moebench_core moebench_record)
