@@ -33,6 +33,15 @@ function(moebench_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
   if(arg_LAUNCHES AND MOEBENCH_MPI)
     add_dependencies(${target} moebench)
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${moebench_mpi_environment}")
+    # Ranks spin, so two jobs on the same cores slow each other many times over.
+    set_tests_properties(${name} PROPERTIES PROCESSORS 2 ENVIRONMENT "${moebench_mpi_environment}")
   endif()
+endfunction()
+
+# moebench_test_file(<test> <macro> <target>)
+#
+# Builds the program or library before the test, and gives the test its path as that macro.
+function(moebench_test_file name macro target)
+  add_dependencies(${name}_test ${target})
+  target_compile_definitions(${name}_test PRIVATE ${macro}="$<TARGET_FILE:${target}>")
 endfunction()

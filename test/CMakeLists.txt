@@ -1,4 +1,4 @@
-foreach(folder support core cli sim install)
+foreach(folder support core cli sim install docs)
   add_subdirectory(${folder})
 endforeach()
 if(MOEBENCH_METAL)

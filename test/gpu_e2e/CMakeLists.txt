@@ -1,7 +1,6 @@
 moebench_test(gpu_e2e SOURCES benchmarks_test.cpp failures_test.cpp gpu_run.cpp
               LIBRARIES moebench_cuda_runtime LAUNCHES)
-add_dependencies(gpu_e2e_test moebench-sim)
-target_compile_definitions(gpu_e2e_test PRIVATE MOEBENCH_SIM_PROGRAM="$<TARGET_FILE:moebench-sim>")
+moebench_test_file(gpu_e2e MOEBENCH_SIM_PROGRAM moebench-sim)
 set_property(TEST gpu_e2e APPEND PROPERTY ENVIRONMENT "GTEST_FILTER=-Hardware/*")
 
 add_test(NAME gpu_e2e.hardware COMMAND gpu_e2e_test --gtest_filter=Hardware/*)

@@ -12,11 +12,8 @@ moebench_test(health SOURCES diagnosis_test.cpp record_test.cpp schedule_test.cp
               LIBRARIES health_cluster moebench_bench)
 
 moebench_test(health_command LAUNCHES SOURCES command_test.cpp LIBRARIES moebench_record)
-add_dependencies(health_command_test delay_rank flip_bit)
-target_compile_definitions(health_command_test PRIVATE
-  DELAY_RANK_LIBRARY="$<TARGET_FILE:delay_rank>" FLIP_BIT_LIBRARY="$<TARGET_FILE:flip_bit>")
+moebench_test_file(health_command DELAY_RANK_LIBRARY delay_rank)
+moebench_test_file(health_command FLIP_BIT_LIBRARY flip_bit)
 if(TARGET moebench-sim)
-  add_dependencies(health_command_test moebench-sim)
-  target_compile_definitions(health_command_test PRIVATE
-    MOEBENCH_SIM_PROGRAM="$<TARGET_FILE:moebench-sim>")
+  moebench_test_file(health_command MOEBENCH_SIM_PROGRAM moebench-sim)
 endif()

@@ -23,9 +23,7 @@ simulated_gpu(moebench_metal_sim "${flattened}")
 # Not installed: its times are not speeds.
 moebench_metal_program(moebench-metal-sim moebench_metal_sim)
 moebench_test(metal_program SOURCES program_test.cpp)
-target_compile_definitions(metal_program_test PRIVATE
-                           MOEBENCH_METAL_SIM="$<TARGET_FILE:moebench-metal-sim>")
-add_dependencies(metal_program_test moebench-metal-sim)
+moebench_test_file(metal_program MOEBENCH_METAL_SIM moebench-metal-sim)
 
 add_library(metal_self_test OBJECT self_test_main.cpp)
 target_link_libraries(metal_self_test PUBLIC moebench_metal)
@@ -38,9 +36,7 @@ endfunction()
 function(device_test name device)
   self_test_program(${device})
   moebench_test(${name} SOURCES ${ARGN} LIBRARIES ${device})
-  target_compile_definitions(${name}_test PRIVATE
-                             MOEBENCH_PROBE="$<TARGET_FILE:${device}_self_test>")
-  add_dependencies(${name}_test ${device}_self_test)
+  moebench_test_file(${name} MOEBENCH_PROBE ${device}_self_test)
 endfunction()
 
 device_test(metal_sim moebench_metal_sim kernels_test.cpp launch_test.cpp)

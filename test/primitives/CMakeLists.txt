@@ -2,6 +2,5 @@ moebench_test(primitives
   SOURCES eval_test.cpp fleet_test.cpp kernels_test.cpp program_test.cpp trial_test.cpp
   LIBRARIES moebench_ab moebench_kernels_cpu moebench_primitives moebench_report
   LAUNCHES)
-add_dependencies(primitives_test moebench-metal)
-target_compile_definitions(primitives_test PRIVATE
-  MOEBENCH_METAL_PROGRAM="$<TARGET_FILE:moebench-metal>" MOEBENCH_HAS_MPI=$<BOOL:${MOEBENCH_MPI}>)
+moebench_test_file(primitives MOEBENCH_METAL_PROGRAM moebench-metal)
+target_compile_definitions(primitives_test PRIVATE MOEBENCH_HAS_MPI=$<BOOL:${MOEBENCH_MPI}>)
