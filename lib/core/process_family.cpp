@@ -4,10 +4,9 @@
 
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 #include <vector>
 
-#include "core/text.hpp"
+#include "core/system_files.hpp"
 #include "core/units.hpp"
 
 namespace moebench {
@@ -23,14 +22,10 @@ struct Listed {
 /// Without those that have ended and wait to be collected, which in a container may be for ever.
 std::vector<Listed> running_processes() {
   std::vector<Listed> all;
-  std::error_code absent;
-  for (std::filesystem::directory_iterator entry("/proc", absent), end; entry != end;
-       entry.increment(absent)) {
-    const auto id = to_integer(entry->path().filename().string());
-    std::string line;
-    if (!id || !std::getline(std::ifstream(entry->path() / "stat"), line)) continue;
-    // The program's name, in brackets, may hold anything.
-    const auto fields = split(trim(std::string_view(line).substr(line.rfind(')') + 1)), ' ');
+  for (const std::filesystem::path& folder : entries_of("/proc")) {
+    const auto id = to_integer(folder.filename().string());
+    if (!id) continue;
+    const std::vector<std::string> fields = process_stat(static_cast<pid_t>(*id));
     if (fields.size() < 20 || (fields[0] == "Z" && fields[17] == "1")) continue;
     const auto id_at = [&](std::size_t i) {
       return static_cast<pid_t>(to_integer(fields[i]).value_or(0));

@@ -6,21 +6,12 @@
 #include <vector>
 
 #include "core/units.hpp"
+#include "core/system_files.hpp"
 
 namespace moebench {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    entries.push_back(entry->path());
-  }
-  return entries;
-}
 
 /// Empty if it cannot be read, as the speed of an interface that is down cannot.
 std::string first_word(const fs::path& file) {

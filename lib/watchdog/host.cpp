@@ -11,6 +11,7 @@
 #include "core/process.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "core/system_files.hpp"
 
 namespace moebench::watch {
 namespace fs = std::filesystem;
@@ -51,20 +52,6 @@ class Variables {
   std::map<std::string, std::string> values_;
 };
 
-std::string first_line(const fs::path& path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
-}
-
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code gone;
-  for (fs::directory_iterator entry(folder, gone), end; entry != end; entry.increment(gone))
-    paths.push_back(entry->path());
-  return paths;
-}
-
 /// The job's number in a name such as vader_segment.HOST.JOB.RANK or osc_sm.HOST.JOB.RANK.WINDOW.
 std::string job_of_segment(const std::string& name) {
   const auto fields = split(name, '.');
@@ -78,9 +65,7 @@ std::string job_of_segment(const std::string& name) {
 }  // namespace
 
 ProcessState state_of(pid_t process) {
-  const std::string line = first_line(fmt::format("/proc/{}/stat", process));
-  // The program's name, in brackets, may hold anything.
-  const auto fields = split(trim(std::string_view(line).substr(line.rfind(')') + 1)), ' ');
+  const std::vector<std::string> fields = process_stat(process);
   if (fields.size() < 22) return {};
   const auto number = [&](std::size_t i) { return to_finite(fields[i]).value_or(0); };
   return {fields[0][0], (number(11) + number(12)) / static_cast<double>(sysconf(_SC_CLK_TCK)),
