@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/units.hpp"
 #include "core/system_files.hpp"
+#include "core/units.hpp"
 
 namespace moebench {
 namespace {

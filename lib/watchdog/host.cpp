@@ -9,9 +9,9 @@
 #include <optional>
 
 #include "core/process.hpp"
+#include "core/system_files.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "core/system_files.hpp"
 
 namespace moebench::watch {
 namespace fs = std::filesystem;
