@@ -1,6 +1,7 @@
 #include "workload/plan_report.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/json.hpp"
 #include "core/table.hpp"
@@ -54,6 +55,7 @@ std::string as_json(const PlanEntry& item, const LinkRates& rates) {
   json.text("dtype", name_of(workload.shape.dtype));
   json.text("routing", workload.routing);
   json.count("redundant_experts", workload.redundant_experts);
+  json.count("experts_per_rank", ceil_div(workload.shape.experts, item.ranks));
   json.real("expert_skew", plan.expert_skew);
   json.real("rank_skew", plan.rank_skew);
   json.count("busiest_rank", plan.busiest_rank);
@@ -74,10 +76,9 @@ std::string as_json(const PlanEntry& item, const LinkRates& rates) {
 }
 
 std::string heading(const Workload& workload) {
-  return fmt::format(
-      "{}: {} a rank, hidden {}, top-{} of {}, {}, routing {}", excerpt(workload.model),
-      counted(workload.tokens, "token"), workload.shape.hidden, workload.shape.topk,
-      counted(workload.model_experts, "expert"), name_of(workload.shape.dtype), workload.routing);
+  return fmt::format("{}: {} a rank, hidden {}, top-{} of {}, {}", excerpt(workload.model),
+                     counted(workload.tokens, "token"), workload.shape.hidden, workload.shape.topk,
+                     counted(workload.model_experts, "expert"), name_of(workload.shape.dtype));
 }
 
 std::vector<Cell> table_row(const PlanEntry& item, const LinkRates& rates) {
@@ -89,10 +90,13 @@ std::vector<Cell> table_row(const PlanEntry& item, const LinkRates& rates) {
     return fixed(count * static_cast<double>(dispatch) / 1e6, 1);
   };
   const std::size_t spare = item.workload.redundant_experts;
+  const std::size_t held = ceil_div(shape.experts, item.ranks);
+  const double share = static_cast<double>(held) / static_cast<double>(item.workload.model_experts);
   return {item.ranks,
           item.nodes,
           figure(fmt::format("{}{}", item.workload.model_experts,
                              spare > 0 ? fmt::format("+{}", spare) : "")),
+          figure(fmt::format("{} ({:.1f}%)", held, 100 * share)),
           figure(fmt::format("{:.2f} / {:.2f}", item.plan.expert_skew, item.plan.rank_skew)),
           megabytes(rows.peak_intra_node),
           megabytes(rows.peak_inter_node),
@@ -106,6 +110,26 @@ std::vector<Cell> table_row(const PlanEntry& item, const LinkRates& rates) {
           figure(format_bytes(item.plan.memory_bytes))};
 }
 
+/// The rows of every case with this workload's heading.
+std::string table_of(const Workload& workload, std::span<const PlanEntry> cases,
+                     const LinkRates& rates) {
+  const std::string title = heading(workload);
+  // The worst layer can be another one at each rank count.
+  const bool one_routing = std::ranges::all_of(cases, [&](const auto& item) {
+    return item.workload.routing == workload.routing || heading(item.workload) != title;
+  });
+  Table table({"ranks", "nodes", "experts", "on a rank", "skew", "node MB", "net MB", "dispatch us",
+               "combine us", "bound", "no dedup us", "memory", "routing"});
+  for (const auto& item : cases) {
+    if (heading(item.workload) != title) continue;
+    std::vector<Cell> row = table_row(item, rates);
+    row.emplace_back(one_routing ? "" : item.workload.routing);
+    table.add(std::move(row));
+  }
+  return fmt::format("\n{}{}\n{}", title, one_routing ? ", routing " + workload.routing : "",
+                     table.without_empty_columns().plain());
+}
+
 }  // namespace
 
 std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) {
@@ -117,25 +141,16 @@ std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) 
 
 std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates,
                         std::size_t ranks_per_node) {
-  std::vector<std::pair<std::string, Table>> tables;
-  for (const PlanEntry& item : cases) {
-    const std::string title = heading(item.workload);
-    auto table = std::find_if(tables.begin(), tables.end(),
-                              [&](const auto& known) { return known.first == title; });
-    if (table == tables.end()) {
-      table =
-          tables.emplace(table, title,
-                         Table({"ranks", "nodes", "experts", "skew", "node MB", "net MB",
-                                "dispatch us", "combine us", "bound", "no dedup us", "memory"}));
-    }
-    table->second.add(table_row(item, rates));
-  }
   std::string text =
       fmt::format("{} a node; each has {:g} GB/s inside the node and {:g} GB/s to the network\n",
                   counted(ranks_per_node, "rank"), rates.intra_node / 1e9, rates.inter_node / 1e9);
-  for (const auto& [title, table] : tables) text += fmt::format("\n{}\n{}", title, table.plain());
+  std::set<std::string> shown;
+  for (const PlanEntry& item : cases) {
+    if (shown.insert(heading(item.workload)).second) text += table_of(item.workload, cases, rates);
+  }
   text +=
       "\n"
+      "on a rank          the most experts that a rank stores, and so its share of their weights\n"
       "skew               largest load over the mean, among experts / among ranks\n"
       "node MB, net MB    dispatch bytes through the busiest link in a node, and to the network\n"
       "dispatch, combine  time on the slower link (bound) when a token crosses to a node only "

@@ -91,6 +91,24 @@ TEST(Plan, TheTableHasARowForEachSizeAndFollowsTheSeed) {
   EXPECT_NE(run_moebench(words + Words{"--seed", "2"}).out, outcome.out);
 }
 
+TEST(Plan, SaysWhatShareOfTheExpertsARankStores) {
+  const Words words{"plan",    "--model", "mixtral-8x7b",        "--tokens", "4",
+                    "--ranks", "3",       "--redundant-experts", "2"};
+  EXPECT_THAT(run_moebench(words).out,
+              AllOf(HasSubstr(" 8  3 (37.5%)"), HasSubstr("8+2  4 (50.0%)")));
+  EXPECT_THAT(run_moebench(words + Words{"--json"}).out,
+              AllOf(HasSubstr("\"experts_per_rank\": 3,"), HasSubstr("\"experts_per_rank\": 4,")));
+}
+
+TEST(Plan, SizesWithDifferentWorstLayersShareATable) {
+  const Scratch scratch;
+  const std::string counts = scratch.write("c.csv", "layer,e0,e1,e2,e3\n0,4,4,1,1\n1,5,0,3,2\n");
+  const std::string out = run_moebench({"plan", "--experts", "4", "--topk", "1", "--tokens", "64",
+                                        "--ranks", "2,4", "--routing", counts, "--layer", "worst"})
+                              .out;
+  EXPECT_THAT(out, testing::ContainsRegex("layer=0\n    4 [^\n]*layer=1\n"));
+}
+
 TEST(Plan, BadInputExitsWithTwoAndPrintsNoResult) {
   const std::vector<Words> bad{{"--ranks", "0"},          {"--ranks", "1M"},
                                {"--ranks-per-node", "0"}, {"--inter-node", "50"},
