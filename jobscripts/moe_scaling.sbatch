@@ -34,5 +34,9 @@ for nodes in "${counts[@]}"; do
   if [[ -d $run/raw ]]; then runs+=("$run"); fi
 done
 if ((${#runs[@]} > 0)); then "$program" report "${runs[@]}" --out "$out/all" >/dev/null; fi
-if [[ -f $out/all/summary.csv ]]; then echo "All node counts are in $out/all/summary.csv."; fi
+if [[ -f $out/all/summary.md ]]; then
+  # The table by rank count stands before the runs' own pages, which were printed above.
+  sed '/^# moebench: /,$d' "$out/all/summary.md"
+  echo "All node counts are in $out/all/summary.csv."
+fi
 exit "$status"

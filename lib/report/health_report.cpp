@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -97,11 +98,18 @@ void report_soak(const Run& run, Document& document) {
 
 }  // namespace
 
-void report_unhealthy(const Diagnosis& diagnosis, Document& document) {
+void report_unhealthy(const Survey& survey, const Diagnosis& diagnosis, Document& document) {
   if (diagnosis.findings.empty()) return;
   document.mark_unhealthy();
   document.paragraph(fmt::format("UNHEALTHY: {}, listed in {}.",
                                  counted(diagnosis.findings.size(), "finding"), findings_path));
+  const auto slow_nodes =
+      std::ranges::count(diagnosis.findings, Finding::Kind::slow_node, &Finding::kind);
+  if (slow_nodes > 1 && std::cmp_equal(slow_nodes, survey.node_names.size())) {
+    document.paragraph(
+        "Every node is slow, so look first at what they share: the switches, the transport that "
+        "the library chose, and --expect, which is for one pair of ranks in one direction.");
+  }
   std::vector<std::string> lines;
   for (const Finding& one : diagnosis.findings) {
     std::string line = fmt::format("{}: {}", name_in(finding_names, one.kind), one.subject);

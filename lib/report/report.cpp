@@ -19,7 +19,7 @@ Document describe(const Run& run, const std::string& name) {
   const Diagnosis diagnosis = diagnose(survey);
   Document document(run.simulated());
   document.heading(1, "moebench: " + name);
-  report_unhealthy(diagnosis, document);
+  report_unhealthy(survey, diagnosis, document);
   report_findings(run, document);
   report_health(run, survey, diagnosis, document);
   report_sections(run, document);
@@ -116,6 +116,7 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     std::error_code absent;
     for (const char* table : {fleet_csv_path, fleet_json_path}) fs::remove(out / table, absent);
   }
+  report_moe_scaling(runs, names, across);
   if (several) publish(across, out);
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const Document document = describe(runs[i], names[i]);

@@ -19,6 +19,10 @@ void report_p2p(const Run& run, const Cases& cases, Document& document);
 /// For a benchmark without a section of its own.
 void report_plainly(const Run& run, const Cases& cases, Document& document);
 
+/// The round trips of runs on different numbers of ranks, side by side; otherwise nothing.
+void report_moe_scaling(std::span<const Run> runs, std::span<const std::string> names,
+                        Document& document);
+
 /// The verdict and what a reader must know before trusting a number.
 void report_findings(const Run& run, Document& document);
 void report_environment(const Run& run, Document& document);

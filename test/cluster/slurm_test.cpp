@@ -112,6 +112,7 @@ TEST_F(Slurm, TheScalingScriptReportsEachNodeCount) {
   ASSERT_EQ(outcome.status, 0) << outcome.err << outcome.out;
   for (const char* nodes : {"1", "2", "3"})
     EXPECT_EQ(passed("moebench-1/all", {{"op", "roundtrip"}, {"nodes", nodes}}), 1) << nodes;
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("# MoE by rank count"), HasSubstr("| mpi | 3 | 3 |")));
 }
 
 TEST_F(Slurm, TheAcceptanceScriptGivesHealthsVerdict) {

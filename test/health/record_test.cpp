@@ -1,5 +1,6 @@
 #include "../report/runs.hpp"
 #include "bench/p2p_schedule.hpp"
+#include "report/health_report.hpp"
 
 namespace moebench::test {
 namespace {
@@ -45,6 +46,19 @@ TEST(HealthReport, FindingsComeFirstAndLeaveTheStatusAlone) {
                         "the median of 28 such links; tested by rank 2 and rank 5\"\n"));
   EXPECT_THAT(run.text("summary.md"),
               testing::StartsWith("# moebench: run\n\nUNHEALTHY: 1 finding"));
+}
+
+TEST(HealthReport, WhenEveryNodeIsSlowItPointsToWhatTheyShare) {
+  for (const bool all : {false, true}) {
+    MadeRun run(8, 1);
+    add_links(run, [&](CaseRecord& record, int) {
+      record.facts[stated_fact] = 1;
+      if (all || record.key.axis("src") == "0") record.series[time_series].values = {4};
+    });
+    const Report report = run.report();
+    EXPECT_EQ(run.table("health/findings.csv").size(), all ? 8 : 1);
+    EXPECT_EQ(report.text.find("Every node is slow") != std::string::npos, all);
+  }
 }
 
 TEST(HealthReport, OnlyThePairsUnderTestHaveFailed) {

@@ -113,6 +113,28 @@ TEST(Report, SeveralRunsKeepApartAndNeverReplaceARunsTables) {
   EXPECT_THAT(refusal([&] { write_report({both[0]}, both[1]); }), HasSubstr("holds another run"));
 }
 
+TEST(Report, MoeRunsOfSeveralSizesStandSideBySide) {
+  MadeRun large(4, 2), small(2), again(2);
+  const auto store = [](MadeRun& run, int nodes, double time_us) {
+    const Texts axes{
+        {"tokens", "8"}, {"hidden", "64"}, {"topk", "2"}, {"experts", "4"}, {"routing", "uniform"}};
+    for (const char* op : {"dispatch", "combine", "roundtrip"}) {
+      CaseRecord& one = run.add(0, {"moe", op, "mpi", 0, nodes, "bf16", 2048, axes}, 1, {time_us});
+      one.order = static_cast<std::int64_t>(run.ranks[0].cases.size());
+    }
+    run.store();
+    return std::filesystem::path(run.scratch.path("run"));
+  };
+  const auto two = store(small, 1, 10);
+  write_report({store(large, 2, 25), two}, small.scratch.path("sizes"));
+  EXPECT_THAT(
+      small.scratch.read("sizes/summary.md"),
+      HasSubstr("| mpi | 2 | 1 | 10 us |  | run-2 |\n"
+                "| 8 x 64, top-2 of 4, bf16, uniform | mpi | 4 | 2 | 25 us | 2.50x | run |\n\n"));
+  EXPECT_THAT(write_report({two, store(again, 1, 11)}, small.scratch.path("same")).text,
+              Not(HasSubstr("by rank count")));
+}
+
 TEST(Report, AnEarlierReportsTablesGoAndOtherFilesStay) {
   MadeRun run(2);
   add_on_both(run, allreduce("mpi", 8), 1);
