@@ -16,9 +16,14 @@ Words with_mishap(const std::string& mishap) {
 
 Outcome run_to_the_end(const Words& command) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  Outcome outcome = run_program(command);
+  Outcome outcome = run_program(Words{"timeout", "--foreground", "--signal=KILL", "200"} + command);
   while (wait(nullptr) > 0) {
   }
+  // Open MPI 4.1's mpirun now and then crashes or hangs in PMIx_server_finalize, after the job has
+  // ended and it has printed the job's status.
+  const std::string label = "Exit code:";
+  if (const auto at = outcome.err.find(label); outcome.status > 128 && at != std::string::npos)
+    outcome.status = std::stoi(outcome.err.substr(at + label.size()));
   return outcome;
 }
 
