@@ -223,7 +223,7 @@ std::optional<std::string> find_program(const Process& process) {
     if (setting.starts_with("PATH=")) folders = setting.substr(5);
   }
   for (const std::string& folder : split(folders, ':')) {
-    const std::string path = std::filesystem::path(folder.empty() ? "." : folder) / name;
+    std::string path = std::filesystem::path(folder.empty() ? "." : folder) / name;
     if (std::filesystem::is_regular_file(path, unknown) && access(path.c_str(), X_OK) == 0)
       return path;
   }
