@@ -93,7 +93,7 @@ void LogLines::split() {
 
 std::string_view LogLines::from(std::size_t index) const {
   if (index >= words().size()) return {};
-  return trim(text_.substr(words()[index].data() - text_.data()));
+  return trim(text_.substr(&words()[index].front() - &text_.front()));
 }
 
 std::string_view word_after(LogWords words, std::string_view key) {
