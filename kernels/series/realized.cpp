@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "kernels/series/pieces.hpp"
@@ -20,10 +21,19 @@ HWY_INLINE void add_return(RealizedSums& sums, double r, double previous) {
   sums.up += (r - negative) * r;
 }
 
+/// A line of ones between two of zeros: a window on it keeps the first or last values of a line.
+inline constexpr auto line_filter = [] {
+  std::array<float, 3 * line_floats> filter{};
+  std::fill_n(filter.begin() + line_floats, line_floats, 1.0F);
+  return filter;
+}();
+
 template <class D, class V>
-HWY_INLINE void add_line(D d, const float* returns, V& bipower, V& fourth, V& down, V& up) {
+HWY_INLINE void add_line(D d, const float* returns, const float* filter, V& bipower, V& fourth,
+                         V& down, V& up) {
   for (std::size_t i = 0; i < line_floats; i += hn::Lanes(d)) {
-    const V r = load_floats(d, returns + i);
+    V r = load_floats(d, returns + i);
+    if (filter != nullptr) r = hn::Mul(r, load_floats(d, filter + i));
     const V square = hn::Mul(r, r);
     bipower = hn::MulAdd(hn::Abs(r), hn::Abs(load_floats(d, returns + i - 1)), bipower);
     fourth = hn::MulAdd(square, square, fourth);
@@ -34,39 +44,47 @@ HWY_INLINE void add_line(D d, const float* returns, V& bipower, V& fourth, V& do
 
 template <class T>
 RealizedSums sums_in(std::span<const float> returns, float previous) {
-  // A lane adds this many terms before FP64 takes over, which bounds its error at 8e-6.
+  // A lane adds this many terms, and its share of the two ends, before FP64 takes over. That keeps
+  // its error under 1e-5.
   constexpr std::size_t most_terms = 128;
   constexpr std::size_t fetched = Fetcher::lines * line_floats;
   const Tag<T> d;
   RealizedSums sums;
   add_return(sums, returns[0], previous);
-  std::size_t at = 1;
-  // Aligned loads repay a scalar start only in a longer series.
-  for (; returns.size() > 4 * fetched && floats_to_boundary(&returns[at], hn::Lanes(d)) > 0; ++at)
-    add_return(sums, returns[at], returns[at - 1]);
-  while (at + line_floats <= returns.size()) {
-    const std::size_t end = std::min(at + most_terms * hn::Lanes(d), returns.size());
+  if (returns.size() <= line_floats) {
+    for (std::size_t i = 1; i < returns.size(); ++i) add_return(sums, returns[i], returns[i - 1]);
+    return sums;
+  }
+  const std::size_t head = floats_to_boundary(&returns[1], line_floats);
+  const std::size_t tail = (returns.size() - 1 - head) % line_floats;
+  const std::size_t last = returns.size() - tail;
+  std::size_t at = 1 + head;
+  do {
+    const std::size_t end = std::min(at + most_terms * hn::Lanes(d), last);
     auto bipower = hn::Zero(d);
     auto fourth = hn::Zero(d);
     auto down = hn::Zero(d);
     auto up = hn::Zero(d);
+    if (at == 1 + head)
+      add_line(d, &returns[1], &line_filter[2 * line_floats - head], bipower, fourth, down, up);
     for (; at + fetched <= end; at += fetched) {
       const Fetcher fetcher(&returns[at]);
       for (std::size_t line = 0; line < Fetcher::lines; ++line) {
         fetcher.fetch(line);
-        add_line(d, &returns[at + line * line_floats], bipower, fourth, down, up);
+        add_line(d, &returns[at + line * line_floats], nullptr, bipower, fourth, down, up);
       }
     }
-    for (; at + line_floats <= end; at += line_floats) {
+    for (; at < end; at += line_floats) {
       fetch_ahead(&returns[at]);
-      add_line(d, &returns[at], bipower, fourth, down, up);
+      add_line(d, &returns[at], nullptr, bipower, fourth, down, up);
     }
+    if (at == last)
+      add_line(d, returns.last(line_floats).data(), &line_filter[tail], bipower, fourth, down, up);
     sums.bipower += lane_sum(d, bipower);
     sums.fourth += lane_sum(d, fourth);
     sums.down += lane_sum(d, down);
     sums.up += lane_sum(d, up);
-  }
-  for (; at < returns.size(); ++at) add_return(sums, returns[at], returns[at - 1]);
+  } while (at < last);
   return sums;
 }
 
