@@ -10,7 +10,8 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
 # The whole application, on the GPU kernels and runtime that the libraries provide.
 function(moebench_program name)
   add_executable(${name})
-  target_link_libraries(${name} PRIVATE moebench_app moebench_gpu ${ARGN})
+  # GNU ld reads an archive once, so the kernels must follow the layers that call them.
+  target_link_libraries(${name} PRIVATE moebench_app moebench_job moebench_gpu ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endfunction()
 
