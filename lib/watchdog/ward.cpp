@@ -68,6 +68,8 @@ void Ward::read_messages() {
       run_ = message->text;
       shares_run_ = message->number != 0;
     } else if (message->kind == Kind::done) {
+      // Started without a launcher, Open MPI 5 leaves its segment even after MPI_Finalize.
+      segments_.remove();
       done_ = true;
     } else if (!cause_) {
       cause_ = {Reason::failure, rank_, message->text};

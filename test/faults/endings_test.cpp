@@ -156,6 +156,10 @@ TEST(SharedMemory, NoFileIsLeft) {
     EXPECT_FALSE(run.cases("incomplete").empty()) << mishap << " did not end the run";
     EXPECT_THAT(outcome.out, IsEmpty()) << mishap;
   }
+  const TroubledRun alone;
+  const Words barrier{moebench_path(), "coll", "--op", "barrier", "--out", alone.path()};
+  EXPECT_THAT(run_to_the_end(own + then_list + barrier).out, IsEmpty());
+  EXPECT_FALSE(alone.cases("ok").empty());
 }
 
 /// Runs on the small disk, and leaves a copy of the run in its place.
