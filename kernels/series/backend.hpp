@@ -23,6 +23,8 @@ class SeriesRunner {
     spoil_scratch();
   }
   virtual void spoil_scratch() {}
+  /// Says that run() is about to be called.
+  virtual void expect_run() {}
   /// Blocks until output() is complete. Returns the device's own time in seconds, if it has one.
   virtual std::optional<double> run() = 0;
 };

@@ -1,6 +1,7 @@
 #include "kernels/series/thread_pool.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <system_error>
 
 #include "core/error.hpp"
@@ -45,6 +46,14 @@ void ThreadPool::run(std::size_t items, std::size_t grain, const Job& job) {
   while (busy_ > 0) std::this_thread::yield();
 }
 
+void ThreadPool::rouse() {
+  {
+    const std::scoped_lock lock(mutex_);
+    ++rousings_;
+  }
+  wake_.notify_all();
+}
+
 void ThreadPool::take_shares(const Job& job) {
   const std::size_t parts = 4 * (workers_.size() + 1);
   std::size_t first = next_;
@@ -58,11 +67,22 @@ void ThreadPool::take_shares(const Job& job) {
 
 void ThreadPool::serve() {
   std::uint64_t served = 0;
+  std::uint64_t roused = 0;
+  const auto has_job = [&] { return job_ != nullptr && generation_ != served; };
   while (true) {
     std::unique_lock lock(mutex_);
-    wake_.wait(lock, [&] { return closing_ || (job_ != nullptr && generation_ != served); });
+    wake_.wait(lock, [&] { return closing_ || has_job() || rousings_ != roused; });
     if (closing_) return;
+    const bool idle = !has_job();
     served = generation_;
+    roused = rousings_;
+    if (idle) {
+      lock.unlock();
+      const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(10);
+      while (generation_ == served && std::chrono::steady_clock::now() < end)
+        std::this_thread::yield();
+      continue;
+    }
     const Job& job = *job_;
     ++busy_;
     lock.unlock();

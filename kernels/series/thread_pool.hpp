@@ -25,6 +25,9 @@ class ThreadPool {
   /// Blocks until all are done. Threads take ever smaller shares as they become free, none under
   /// `grain` items, so that efficiency cores and late starters hold nobody up.
   void run(std::size_t items, std::size_t grain, const Job& job);
+  /// Has the threads poll for the next job, for a few milliseconds at most. An idle core can take
+  /// longer to wake than a short job lasts.
+  void rouse();
 
  private:
   void serve();
@@ -34,7 +37,8 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable wake_;
   const Job* job_ = nullptr;
-  std::uint64_t generation_ = 0;
+  std::atomic<std::uint64_t> generation_ = 0;
+  std::uint64_t rousings_ = 0;
   bool closing_ = false;
   std::size_t items_ = 0;
   std::size_t grain_ = 1;

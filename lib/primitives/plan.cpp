@@ -33,6 +33,7 @@ class SeriesTrial : public Trial {
     before_sample_();
     runner_->spoil_results();
     if (turn.refill) data_->write_input(turn.variant, runner_->input());
+    runner_->expect_run();
     settle(std::as_bytes(runner_->input()));
   }
   void run(const Turn& /*turn*/, Timer& /*timer*/) override { gpu_seconds_ = runner_->run(); }

@@ -160,6 +160,7 @@ TEST(Threads, HandleEachItemOnceInEveryJob) {
   ThreadPool pool(4);
   for (std::size_t items = 0; items < 300; ++items) {
     std::vector<int> visits(items);
+    for (std::size_t i = 0; i < items % 3; ++i) pool.rouse();
     pool.run(items, items % 4, [&](std::size_t first, std::size_t end) {
       for (std::size_t i = first; i < end; ++i) ++visits[i];
     });
