@@ -7,6 +7,7 @@ option(MOEBENCH_MPI "Build moebench, which needs MPI, Kokkos, hwloc and pugixml"
 option(MOEBENCH_METAL "Build moebench-metal; without Apple's Metal it has its CPU back ends" ON)
 option(MOEBENCH_TESTS "Build the tests" ON)
 option(MOEBENCH_WERROR "Treat compiler warnings as errors" OFF)
+option(MOEBENCH_UNITY "Compile several files at a time, which halves a full build" ON)
 set(MOEBENCH_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize=")
 if(NOT MOEBENCH_MPI AND NOT MOEBENCH_METAL)
   message(FATAL_ERROR "That leaves no program to build; turn MOEBENCH_MPI or MOEBENCH_METAL on.")
@@ -21,6 +22,14 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+find_program(MOEBENCH_CCACHE ccache)
+if(MOEBENCH_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  # Without these, ccache passes over precompiled headers, or spends a second a file on them.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1
+      CCACHE_INODECACHE=1 ${MOEBENCH_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${MOEBENCH_CCACHE})
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 if(MOEBENCH_MPI)
@@ -28,12 +37,13 @@ if(MOEBENCH_MPI)
 endif()
 include(cmake/Layers.cmake)
 
-foreach(folder lib/core lib/cli lib/workload kernels/cpu lib/record lib/device lib/measure
-               lib/results lib/report lib/ab apps/common)
+foreach(folder lib/base lib/text lib/cli lib/workload kernels/cpu lib/record lib/device lib/measure
+               lib/diagnose lib/report lib/tools/ab apps/common)
   add_subdirectory(${folder})
 endforeach()
 if(MOEBENCH_METAL)
-  foreach(folder kernels/series kernels/metal lib/metal lib/primitives apps/moebench-metal)
+  foreach(folder kernels/series kernels/metal lib/series/metal lib/series/primitives
+                 apps/moebench-metal)
     add_subdirectory(${folder})
   endforeach()
 endif()
@@ -41,8 +51,9 @@ if(MOEBENCH_HAVE_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
 if(MOEBENCH_MPI)
-  foreach(folder lib/topology kernels/portable lib/transport lib/watchdog lib/launch lib/gpu
-                 lib/bench lib/job lib/nccl_tests lib/import apps/moebench)
+  foreach(folder lib/base/mpi lib/topology lib/predict kernels/portable lib/transport
+                 lib/run/watchdog lib/run/launch lib/gpu lib/bench lib/run/job lib/tools/compare
+                 lib/tools/import lib/tools/nccl_tests apps/moebench)
     add_subdirectory(${folder})
   endforeach()
 endif()

@@ -12,13 +12,46 @@ if(MOEBENCH_SANITIZE)
   add_link_options(-fsanitize=${MOEBENCH_SANITIZE})
 endif()
 
-# moebench_layer(<folder> [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
+
+# The shared library is made of some of the same layers as the programs, and exports only its API.
+add_compile_options(-fPIC -fvisibility=hidden -fvisibility-inlines-hidden)
+
+# moebench_precompile(<name> <header> ...)
+#
+# A target whose precompiled headers others reuse. Parsing them is most of a small file's time.
+function(moebench_precompile name)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
+  target_precompile_headers(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+set(moebench_common_headers <algorithm> <array> <chrono> <cmath> <filesystem> <fstream> <functional>
+    <map> <memory> <numeric> <optional> <set> <span> <string> <vector> <fmt/core.h>)
+# Code that is never timed compiles in half the time at this level, and runs almost as fast.
+set(moebench_light_optimisation $<$<NOT:$<CONFIG:Debug>>:-O1>)
+if(TARGET fmt::fmt)
+  moebench_precompile(moebench_headers ${moebench_common_headers})
+  target_link_libraries(moebench_headers PRIVATE fmt::fmt)
+  target_compile_options(moebench_headers PRIVATE ${moebench_light_optimisation})
+endif()
+
+# Files that are compiled together share their template instances, so private names must differ.
+function(moebench_build_quickly target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${MOEBENCH_UNITY} UNITY_BUILD_BATCH_SIZE 12)
+  target_compile_options(${target} PRIVATE ${moebench_light_optimisation})
+  target_precompile_headers(${target} REUSE_FROM moebench_headers)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+endfunction()
+
+# moebench_layer(<folder> [TUNED] [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
 #
 # Makes the current folder the library moebench_<folder>, included as "<folder>/file.hpp". Each
 # layer has an include root of its own, so including a layer that is not linked fails to compile.
-# Without SOURCES it takes every .cpp file of the folder.
+# Without SOURCES it takes every .cpp file of the folder. A layer whose speed is measured is TUNED,
+# and gets the build type's full optimisation.
 function(moebench_layer folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "TUNED" "" "SOURCES;PUBLIC;PRIVATE")
   if(NOT arg_SOURCES)
     file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cpp)
   endif()
@@ -30,4 +63,7 @@ function(moebench_layer folder)
   add_library(moebench_${name} STATIC ${arg_SOURCES})
   target_include_directories(moebench_${name} PUBLIC "${root}")
   target_link_libraries(moebench_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  if(NOT arg_TUNED)
+    moebench_build_quickly(moebench_${name})
+  endif()
 endfunction()

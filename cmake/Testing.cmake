@@ -7,6 +7,24 @@ set(moebench_test_environment
 # MPI libraries keep memory until exit, so leaks are looked for only where no MPI runs.
 set(moebench_mpi_environment ${moebench_test_environment} ASAN_OPTIONS=detect_leaks=0)
 
+moebench_precompile(moebench_test_headers ${moebench_common_headers} <gmock/gmock.h>)
+target_link_libraries(moebench_test_headers PRIVATE fmt::fmt GTest::gmock)
+target_compile_options(moebench_test_headers PRIVATE -O0)
+
+# Optimising assertions doubles the build time and speeds nothing up.
+function(moebench_test_code target)
+  target_compile_options(${target} PRIVATE -O0)
+  target_precompile_headers(${target} REUSE_FROM moebench_test_headers)
+  target_link_libraries(${target} PUBLIC fmt::fmt GTest::gmock)
+endfunction()
+
+# A library for LD_PRELOAD, which plants a fault in MPI's or the system's calls.
+function(moebench_preload name source)
+  add_library(${name} SHARED ${source})
+  target_link_libraries(${name} PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE -fvisibility=default)
+endfunction()
+
 # moebench_test(<name> SOURCES ... LIBRARIES ... [RANKS n ...] [LAUNCHES])
 #
 # One GoogleTest program. With RANKS it runs under the MPI launcher at each count. LAUNCHES says
@@ -15,8 +33,7 @@ function(moebench_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "LAUNCHES" "" "SOURCES;LIBRARIES;RANKS")
   set(target ${name}_test)
   add_executable(${target} ${arg_SOURCES})
-  # Optimising assertions doubles the build time and speeds nothing up.
-  target_compile_options(${target} PRIVATE -O0)
+  moebench_test_code(${target})
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} moebench_support)
   if(arg_RANKS)
     target_link_libraries(${target} PRIVATE moebench_mpi_main)

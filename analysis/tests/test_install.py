@@ -22,5 +22,5 @@ def test_wheel(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(programs.ENVIRONMENT, "PYTHONPATH", str(site))
     found = execute(sys.executable, "-c", "import moebench_analysis as m; print(m.__file__)")
     assert found.stdout.startswith(str(site))
-    execute(site / "bin" / "moebench-plot", ROOT / "test/faults/data/format1", "--out", tmp_path)
+    execute(site / "bin" / "moebench-plot", ROOT / "test/record/data/format1", "--out", tmp_path)
     assert "<img" in (tmp_path / "report.html").read_text("utf-8")

@@ -153,7 +153,7 @@ def test_absent_findings_are_no_clean_bill(live: dict[str, Path], tmp_path: Path
 
 
 def test_interrupted_and_empty_runs(tmp_path: Path) -> None:
-    assert "1 wrong, 1 incomplete" in plot(tmp_path / "a", ROOT / "test/faults/data/format1")
+    assert "1 wrong, 1 incomplete" in plot(tmp_path / "a", ROOT / "test/record/data/format1")
     write_rank(tmp_path / "empty", 0, 2, [], {})
     assert "no readable file of rank 1" in plot(tmp_path / "b", tmp_path / "empty")
 

@@ -1,7 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(moebench_metal_app OBJECT ${sources})
-target_link_libraries(moebench_metal_app PRIVATE moebench_ab moebench_cli moebench_common
-                      moebench_kernels_cpu moebench_metal moebench_primitives moebench_report)
+target_link_libraries(moebench_metal_app PRIVATE moebench_tools_ab moebench_cli moebench_common
+                      moebench_kernels_cpu moebench_series_metal moebench_series_primitives moebench_report)
+moebench_build_quickly(moebench_metal_app)
 
 # moebench_metal_program(<name> <device library>)
 #

@@ -1,8 +1,8 @@
 #include <cstdio>
 
+#include "base/units.hpp"
 #include "commands.hpp"
-#include "core/units.hpp"
-#include "primitives/evaluate.hpp"
+#include "series/primitives/evaluate.hpp"
 
 namespace moebench {
 namespace {
@@ -32,7 +32,7 @@ SeriesProblem choose_problem(const Arguments& arguments) {
   return problem;
 }
 
-ExitStatus run(const Arguments& arguments, const std::string& /*command_line*/) {
+ExitStatus eval_main(const Arguments& arguments, const std::string& /*command_line*/) {
   const SeriesProblem problem = choose_problem(arguments);
   if (arguments.values("FILE").size() != 1) throw InputError("eval reads one FILE; name only one");
   std::vector<std::string> names;
@@ -75,7 +75,7 @@ Command eval_command() {
                   {"--log-returns", "", "The rows are n prices; use their n - 1 log returns"},
                   {"--params", "mu,omega,alpha,beta", "The parameters of garch_nll_P64"},
                   {"--window", "N", "The window of rolling_sumsq", std::to_string(usual_window)}},
-      .run = run};
+      .run = eval_main};
 }
 
 }  // namespace moebench

@@ -1,7 +1,7 @@
 #include "gpu_checks.hpp"
 
-#include "metal/self_test.hpp"
-#include "metal/startup.hpp"
+#include "series/metal/self_test.hpp"
+#include "series/metal/startup.hpp"
 
 namespace moebench {
 namespace {

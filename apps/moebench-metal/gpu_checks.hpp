@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "metal/device.hpp"
 #include "record/case.hpp"
+#include "series/metal/device.hpp"
 
 namespace moebench {
 

@@ -1,11 +1,11 @@
 #include <cstdio>
 
-#include "ab/protocol.hpp"
 #include "commands.hpp"
 #include "device/host_device.hpp"
-#include "primitives/series_data.hpp"
 #include "report/fleet.hpp"
 #include "routes.hpp"
+#include "series/primitives/series_data.hpp"
+#include "tools/ab/protocol.hpp"
 
 namespace moebench {
 namespace {
@@ -34,7 +34,7 @@ std::uint64_t checksum_of_values(std::span<const double> expected) {
   return checksum_of(std::as_bytes(std::span(values)));
 }
 
-ExitStatus run(const Arguments& arguments, const std::string& /*command_line*/) {
+ExitStatus kernel_main(const Arguments& arguments, const std::string& /*command_line*/) {
   if (arguments.given("--list")) {
     list_kernels();
     return ExitStatus::success;
@@ -83,7 +83,7 @@ Command series_kernel_command() {
                   {"--list", "", "Print a dozen representative kernels"},
                   {"--backend", "NAME", "cpu1, cpu-mt or metal", "cpu1"},
                   threads_option()},
-      .run = run};
+      .run = kernel_main};
 }
 
 }  // namespace moebench

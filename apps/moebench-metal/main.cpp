@@ -1,12 +1,12 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/failure.hpp"
 #include "cli/command_line.hpp"
 #include "commands.hpp"
 #include "common/report_command.hpp"
-#include "core/failure.hpp"
 #include "kernels/cpu/targets.hpp"
-#include "metal/startup.hpp"
+#include "series/metal/startup.hpp"
 
 namespace moebench {
 namespace {

@@ -1,8 +1,8 @@
 #include "routes.hpp"
 
-#include "metal/shaders.hpp"
-#include "primitives/cpu_backend.hpp"
-#include "primitives/node.hpp"
+#include "series/metal/shaders.hpp"
+#include "series/primitives/cpu_backend.hpp"
+#include "series/primitives/node.hpp"
 
 namespace moebench {
 

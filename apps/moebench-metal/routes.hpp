@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "core/options.hpp"
-#include "metal/device.hpp"
-#include "primitives/plan.hpp"
+#include "base/options.hpp"
+#include "series/metal/device.hpp"
+#include "series/primitives/plan.hpp"
 
 namespace moebench {
 

@@ -1,19 +1,19 @@
 #include <cstdio>
 
+#include "base/failure.hpp"
+#include "base/process.hpp"
+#include "base/units.hpp"
 #include "commands.hpp"
-#include "core/failure.hpp"
-#include "core/process.hpp"
-#include "core/units.hpp"
 #include "device/host_device.hpp"
 #include "gpu_checks.hpp"
 #include "measure/harness.hpp"
-#include "metal/self_test.hpp"
-#include "primitives/node.hpp"
 #include "record/new_run.hpp"
 #include "record/run_directory.hpp"
 #include "report/fleet.hpp"
 #include "report/report.hpp"
 #include "routes.hpp"
+#include "series/metal/self_test.hpp"
+#include "series/primitives/node.hpp"
 
 namespace moebench {
 namespace {
@@ -83,8 +83,8 @@ void skip_if_broken(SeriesRoute& route, Texts& environment) {
     route = {.name = route.name, .skip_reason = "its self-test could not run"};
 }
 
-ExitStatus run(const Arguments& arguments, const std::string& command_line,
-               const std::string& program) {
+ExitStatus run_main(const Arguments& arguments, const std::string& command_line,
+                    const std::string& program) {
   const Settings settings = read_settings(arguments);
   const std::vector<SeriesProblem> problems = choose_problems(arguments);
   const Routes routes(arguments);
@@ -94,29 +94,29 @@ ExitStatus run(const Arguments& arguments, const std::string& command_line,
 
   RankRecord record{.ranks = 1, .environment = describe_run(arguments, routes, command_line)};
   std::optional<Interrupts> interrupts;
-  SeriesSite site{.host = *host,
-                  .seed = arguments.count("--seed", 0, UINT64_MAX),
-                  .axes = {{"cache", name_in(cache_names, settings.cache)}},
-                  .before_sample = [&] {
-                    if (const int signal = interrupts->take())
-                      throw RunError("signal {} ended the run", signal);
-                  }};
-  if (record.environment.contains("simulated")) site.axes["simulated"] = "1";
-  record.environment["seed"] = std::to_string(site.seed);
+  SeriesContext context{.host = *host,
+                        .seed = arguments.count("--seed", 0, UINT64_MAX),
+                        .axes = {{"cache", name_in(cache_names, settings.cache)}},
+                        .before_sample = [&] {
+                          if (const int signal = interrupts->take())
+                            throw RunError("signal {} ended the run", signal);
+                        }};
+  if (record.environment.contains("simulated")) context.axes["simulated"] = "1";
+  record.environment["seed"] = std::to_string(context.seed);
   record.environment["check"] = name_in(checking_names, settings.checking);
   for (const RouteKind kind : routes.kinds())
-    site.routes.push_back(open_or_skip(routes, kind, arguments.given("--backend")));
+    context.routes.push_back(open_or_skip(routes, kind, arguments.given("--backend")));
   for (const SeriesProblem& problem : problems) {
     routes.require_fit(problem);
-    require_memory(plan_primitive(problem, site), static_cast<double>(eviction_bytes));
+    require_memory(plan_primitive(problem, context), static_cast<double>(eviction_bytes));
   }
 
   if (routes.uses_gpu()) record_gpu_checks(*routes.gpu(), program, record);
-  for (SeriesRoute& route : site.routes) skip_if_broken(route, record.environment);
+  for (SeriesRoute& route : context.routes) skip_if_broken(route, record.environment);
   std::vector<Experiment> experiments;
   experiments.reserve(problems.size());
   for (const SeriesProblem& problem : problems)
-    experiments.push_back(plan_primitive(problem, site));
+    experiments.push_back(plan_primitive(problem, context));
   const std::vector<CaseRecord> planned = planned_cases(experiments);
   record.cases.insert(record.cases.begin(), planned.begin(), planned.end());
   interrupts.emplace();
@@ -153,7 +153,7 @@ Command run_command(const std::string& program) {
                        "moebench-metal --kernel garch_nll_P64 --shape 500x2520 --backend cpu1"},
           .options = options,
           .run = [program](const Arguments& arguments, const std::string& command_line) {
-            return run(arguments, command_line, program);
+            return run_main(arguments, command_line, program);
           }};
 }
 

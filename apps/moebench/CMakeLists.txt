@@ -1,7 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(moebench_app OBJECT ${sources})
-target_link_libraries(moebench_app PRIVATE moebench_ab moebench_common moebench_import moebench_job
-                      moebench_nccl_tests moebench_report)
+target_link_libraries(moebench_app PRIVATE moebench_tools_ab moebench_common moebench_tools_import moebench_run_job
+                      moebench_tools_nccl_tests moebench_predict moebench_tools_compare)
+moebench_build_quickly(moebench_app)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
   "MOEBENCH_DESCRIPTION=\"${PROJECT_DESCRIPTION}\"")
 
@@ -11,7 +12,7 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
 function(moebench_program name)
   add_executable(${name})
   # GNU ld reads an archive once, so the kernels must follow the layers that call them.
-  target_link_libraries(${name} PRIVATE moebench_app moebench_job moebench_gpu ${ARGN})
+  target_link_libraries(${name} PRIVATE moebench_app moebench_run_job moebench_gpu ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endfunction()
 

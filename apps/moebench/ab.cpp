@@ -1,7 +1,7 @@
-#include "ab/ab.hpp"
+#include "tools/ab/ab.hpp"
 
-#include "ab/setup.hpp"
 #include "commands.hpp"
+#include "tools/ab/setup.hpp"
 
 namespace moebench {
 Command ab_command() {

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/files.hpp"
+#include "base/out_folder.hpp"
+#include "base/units.hpp"
 #include "commands.hpp"
-#include "core/files.hpp"
-#include "core/out_folder.hpp"
-#include "core/units.hpp"
-#include "report/compare_report.hpp"
+#include "tools/compare/report.hpp"
 
 namespace moebench {
 namespace {
@@ -43,7 +43,7 @@ std::vector<Run> load_side(const Arguments& arguments, const char* name) {
   return runs;
 }
 
-ExitStatus run(const Arguments& arguments, const std::string& /*command_line*/) {
+ExitStatus compare_main(const Arguments& arguments, const std::string& /*command_line*/) {
   const double tolerance = read_tolerance(arguments.text("--tolerance"));
   if (arguments.values("NEW").size() > 1) {
     throw InputError("compare takes two sides; join a side's runs with commas, as a1,a2 b1,b2");
@@ -80,7 +80,7 @@ Command compare_command() {
                       {"NEW", "RUN", "The same for the side under test"},
                       {"--tolerance", "PERCENT", "The change that does not matter", "5"},
                       {"--out", "DIR", "Also write compare.csv and compare.md there"}},
-          .run = run};
+          .run = compare_main};
 }
 
 }  // namespace moebench

@@ -1,4 +1,4 @@
-#include "import/import.hpp"
+#include "tools/import/import.hpp"
 
 #include <unistd.h>
 
@@ -11,7 +11,7 @@
 namespace moebench {
 namespace {
 
-ExitStatus run(const Arguments& arguments, const std::string& command_line) {
+ExitStatus import_main(const Arguments& arguments, const std::string& command_line) {
   const auto count = [&](const char* option) {
     return arguments.given(option)
                ? static_cast<int>(arguments.count(option, 1, most_imported_ranks))
@@ -49,7 +49,7 @@ Command import_command() {
                   {"--ranks", "N", "The rank count of logs that do not tell it"},
                   {"--nodes", "N", "The node count of logs that do not tell it"},
                   {"--op", "NAME", "The collective of nccl-tests logs that do not tell it"}},
-      .run = run};
+      .run = import_main};
 }
 
 }  // namespace moebench

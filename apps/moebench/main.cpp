@@ -1,15 +1,15 @@
 #include <filesystem>
 
+#include "base/failure.hpp"
 #include "cli/command_line.hpp"
 #include "commands.hpp"
 #include "common/report_command.hpp"
-#include "core/failure.hpp"
-#include "job/job.hpp"
-#include "job/kernel.hpp"
-#include "job/start.hpp"
-#include "launch/launcher.hpp"
-#include "nccl_tests/flags.hpp"
-#include "nccl_tests/stand_in.hpp"
+#include "run/job/job.hpp"
+#include "run/job/kernel.hpp"
+#include "run/job/start.hpp"
+#include "run/launch/launcher.hpp"
+#include "tools/nccl_tests/flags.hpp"
+#include "tools/nccl_tests/stand_in.hpp"
 
 namespace moebench {
 namespace {

@@ -1,9 +1,9 @@
 #include <cstdio>
 #include <limits>
 
+#include "base/units.hpp"
 #include "commands.hpp"
-#include "core/units.hpp"
-#include "workload/plan_report.hpp"
+#include "predict/plan_report.hpp"
 
 namespace moebench {
 namespace {

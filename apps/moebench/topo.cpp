@@ -1,8 +1,9 @@
 #include <cstdio>
 
+#include "base/files.hpp"
+#include "base/units.hpp"
 #include "commands.hpp"
-#include "core/files.hpp"
-#include "core/units.hpp"
+#include "text/text_file.hpp"
 #include "topology/binding.hpp"
 #include "topology/survey.hpp"
 
@@ -10,7 +11,7 @@ namespace moebench {
 namespace {
 
 constexpr std::size_t largest_file = 64 * mib;
-constexpr std::uint64_t most_ranks = 4096;
+constexpr std::uint64_t most_node_ranks = 4096;
 
 std::optional<TopologyText> saved(const Arguments& arguments, std::string_view option) {
   if (!arguments.given(option)) return std::nullopt;
@@ -20,7 +21,7 @@ std::optional<TopologyText> saved(const Arguments& arguments, std::string_view o
 
 ExitStatus run_topo(const Arguments& arguments, const std::string& /*command_line*/) {
   const std::size_t ranks =
-      arguments.given("--ranks") ? arguments.count("--ranks", 1, most_ranks) : 0;
+      arguments.given("--ranks") ? arguments.count("--ranks", 1, most_node_ranks) : 0;
   const TopologySources sources{saved(arguments, "--hwloc-xml"), saved(arguments, "--nccl-xml"),
                                 saved(arguments, "--nvlink-status")};
   const bool live = !sources.hwloc_xml && !sources.nccl_xml && !sources.nvlink_status;
@@ -43,7 +44,7 @@ Command topo_command() {
       .options = {{"--hwloc-xml", "FILE", "A node saved by 'lstopo node.xml'"},
                   {"--nccl-xml", "FILE", "NCCL's topology, as NCCL_TOPO_DUMP_FILE saves it"},
                   {"--nvlink-status", "FILE", "The output of 'nvidia-smi nvlink --status'"},
-                  {"--ranks", "N", "Show where --bind auto would seat N ranks on the node"},
+                  {"--ranks", "N", "Show where --bind auto would pin N ranks on the node"},
                   {"--json", "", "Print JSON instead of tables"}},
       .run = run_topo};
 }

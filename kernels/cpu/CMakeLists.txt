@@ -1,3 +1,1 @@
-moebench_layer(kernels/cpu
-  PUBLIC moebench_core moebench_workload
-  PRIVATE PkgConfig::highway)
+moebench_layer(kernels/cpu TUNED PUBLIC moebench_base PRIVATE PkgConfig::highway)

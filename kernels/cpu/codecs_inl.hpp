@@ -8,7 +8,7 @@
 
 #include <cmath>
 
-#include "core/minifloat.hpp"
+#include "base/minifloat.hpp"
 #include "kernels/cpu/vectors_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "core/dtype.hpp"
-#include "workload/shape.hpp"
+#include "base/dtype.hpp"
+#include "base/shape.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/fp8.cpp"

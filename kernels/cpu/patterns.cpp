@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/minifloat.hpp"
+#include "base/minifloat.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/patterns.cpp"

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "core/pattern.hpp"
-#include "workload/shape.hpp"
+#include "base/pattern.hpp"
+#include "base/shape.hpp"
 
 namespace moebench::cpu {
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "core/dtype.hpp"
+#include "base/dtype.hpp"
 #include "kernels/cpu/copy.hpp"
 
 namespace moebench::cpu {

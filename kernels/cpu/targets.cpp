@@ -2,8 +2,8 @@
 
 #include <hwy/targets.h>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
 
 namespace moebench::cpu {
 namespace {

@@ -11,7 +11,7 @@ add_library(moebench_kernels_cuda STATIC control.cu copies.cu moe_combine.cu moe
             moe_layout.cu patterns.cu reduce.cu rows.cu)
 target_link_libraries(moebench_kernels_cuda PUBLIC moebench_kernels_cuda_api)
 # Only headers that need no library are used from there.
-target_include_directories(moebench_kernels_cuda PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/../../lib")
+target_include_directories(moebench_kernels_cuda PUBLIC ../../lib/comm/api PRIVATE ../../lib)
 
 # CMake knows this option of nvcc only from 3.25.2 on.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

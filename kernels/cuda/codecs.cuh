@@ -4,9 +4,9 @@
 #include <bit>
 #include <type_traits>
 
-#include "core/element.hpp"
-#include "core/minifloat.hpp"
+#include "base/minifloat.hpp"
 #include "kernels/cuda/vectors.cuh"
+#include "moebench/types.hpp"
 
 namespace moebench::cuda {
 

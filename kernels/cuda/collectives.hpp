@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/blocks.hpp"
-#include "core/element.hpp"
+#include "base/blocks.hpp"
 #include "kernels/cuda/team.hpp"
+#include "moebench/types.hpp"
 
 namespace moebench::cuda {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/pattern.hpp"
+#include "base/pattern.hpp"
+#include "base/shape.hpp"
 #include "kernels/cuda/team.hpp"
-#include "workload/shape.hpp"
 
 namespace moebench::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/shape.hpp"
 #include "kernels/cuda/codecs.cuh"
-#include "workload/shape.hpp"
 
 // Rows are cut into pieces, each the work of one warp. All lanes make every call here.
 

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "core/minifloat.hpp"
+#include "base/minifloat.hpp"
 
 // All that only nvcc can compile. The simulator has its own version of this one file, so keep
 // logic out of it.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/shape.hpp"
 #include "kernels/cuda/team.hpp"
-#include "workload/shape.hpp"
 
 namespace moebench::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
 #include "kernels/cuda/platform.cuh"
 
 namespace moebench::cuda {

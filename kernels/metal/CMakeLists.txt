@@ -41,5 +41,5 @@ endfunction()
 embed(flattened_source "${flattened}")
 embed(metallib "${metallib}")
 
-moebench_layer(kernels/metal SOURCES flattened_source.cpp metallib.cpp)
+moebench_layer(kernels/metal TUNED SOURCES flattened_source.cpp metallib.cpp)
 set_target_properties(moebench_kernels_metal PROPERTIES FLATTENED_SOURCE "${flattened}")

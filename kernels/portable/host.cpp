@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "core/dtype.hpp"
+#include "base/dtype.hpp"
 #include "kernels/portable/rows.hpp"
 
 namespace moebench::portable {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "workload/shape.hpp"
+#include "base/shape.hpp"
 
 namespace moebench::portable {
 

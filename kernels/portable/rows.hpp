@@ -3,8 +3,8 @@
 #include <Kokkos_Core.hpp>
 #include <cstring>
 
-#include "core/minifloat.hpp"
-#include "workload/shape.hpp"
+#include "base/minifloat.hpp"
+#include "base/shape.hpp"
 
 // Functors over rows for any execution space, in the API that Kokkos 3.4 to 5 have in common.
 

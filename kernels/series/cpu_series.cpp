@@ -2,8 +2,8 @@
 
 #include <numbers>
 
-#include "core/blocks.hpp"
-#include "core/units.hpp"
+#include "base/blocks.hpp"
+#include "base/units.hpp"
 #include "kernels/series/pieces.hpp"
 
 namespace moebench {

@@ -1,6 +1,6 @@
 #include "kernels/series/inputs.hpp"
 
-#include "core/random.hpp"
+#include "base/random.hpp"
 
 namespace moebench {
 namespace {

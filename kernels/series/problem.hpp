@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/names.hpp"
+#include "base/names.hpp"
 
 namespace moebench {
 

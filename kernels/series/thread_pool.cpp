@@ -4,7 +4,8 @@
 #include <chrono>
 #include <system_error>
 
-#include "core/error.hpp"
+#include "base/clock.hpp"
+#include "base/error.hpp"
 
 namespace moebench {
 
@@ -78,9 +79,8 @@ void ThreadPool::serve() {
     roused = rousings_;
     if (idle) {
       lock.unlock();
-      const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(10);
-      while (generation_ == served && std::chrono::steady_clock::now() < end)
-        std::this_thread::yield();
+      const double end = now_seconds() + 0.01;
+      while (generation_ == served && now_seconds() < end) std::this_thread::yield();
       continue;
     }
     const Job& job = *job_;

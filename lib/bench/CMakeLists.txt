@@ -1,3 +1,5 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 moebench_layer(bench
-  PUBLIC moebench_launch moebench_measure moebench_transport moebench_workload
-  PRIVATE moebench_results)
+  SOURCES ${sources}
+  PUBLIC moebench_run_launch moebench_measure moebench_transport moebench_workload
+  PRIVATE moebench_diagnose)

@@ -20,13 +20,13 @@ constexpr auto preset_names =
 
 std::vector<Benchmark> single_benchmarks() { return {MOEBENCH_BENCHMARKS(MOEBENCH_CALL)}; }
 
-std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Site& site) {
+std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Context& context) {
   const bool quick =
       parse_name(preset_names, suite_arguments.text("--preset"), "--preset") == Preset::quick;
   std::vector<Experiment> all;
   for (const Benchmark& benchmark : single_benchmarks()) {
     for (Experiment& experiment :
-         benchmark.plan_with(quick ? benchmark.quick : benchmark.full, site)) {
+         benchmark.plan_with(quick ? benchmark.quick : benchmark.full, context)) {
       experiment.optional = true;
       if (quick) experiment.case_seconds = 0.05;
       all.push_back(std::move(experiment));
@@ -35,20 +35,21 @@ std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Site&
   return all;
 }
 
-std::vector<Experiment> follow_up_suite(const Site& site, const RankRecord& own) {
+std::vector<Experiment> follow_up_suite(const Context& context, const RankRecord& own) {
   for (const Benchmark& benchmark : single_benchmarks()) {
     if (benchmark.follow_up == nullptr) continue;
-    if (auto more = benchmark.follow_up(site, own); !more.empty()) return more;
+    if (auto more = benchmark.follow_up(context, own); !more.empty()) return more;
   }
   return {};
 }
 
 }  // namespace
 
-std::vector<Experiment> Benchmark::plan_with(const OptionValues& values, const Site& site) const {
+std::vector<Experiment> Benchmark::plan_with(const OptionValues& values,
+                                             const Context& context) const {
   Arguments arguments(options);
   for (const auto& [option, value] : values) arguments.add(option, value);
-  return plan(arguments, site);
+  return plan(arguments, context);
 }
 
 std::vector<Benchmark> all_benchmarks() {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "bench/site.hpp"
-#include "core/options.hpp"
+#include "base/options.hpp"
+#include "bench/context.hpp"
 
 namespace moebench {
 
@@ -18,7 +18,7 @@ struct Benchmark {
   std::vector<std::string> examples;
   std::vector<Option> options;
   /// Collective. It throws InputError on all ranks or on none.
-  std::vector<Experiment> (*plan)(const Arguments& arguments, const Site& site) = nullptr;
+  std::vector<Experiment> (*plan)(const Arguments& arguments, const Context& context) = nullptr;
   /// What `suite` passes it under each preset.
   OptionValues quick;
   OptionValues full;
@@ -27,14 +27,14 @@ struct Benchmark {
   /// Whether its cases' keys hold MPI's thread level, being measured at another than usual.
   bool labels_thread_level = false;
   /// Plans further experiments from this rank's cases so far, until it plans none. Collective.
-  std::vector<Experiment> (*follow_up)(const Site& site, const RankRecord& own) = nullptr;
+  std::vector<Experiment> (*follow_up)(const Context& context, const RankRecord& own) = nullptr;
   /// Whether a health finding gives exit status 1.
   bool exits_on_findings = false;
   /// Whether the options ask for nccl-tests' layout in place of the summary.
   bool (*wants_nccl_tests)(const Arguments& arguments) = nullptr;
 
   /// Plans with these options, and the defaults of the others.
-  std::vector<Experiment> plan_with(const OptionValues& values, const Site& site) const;
+  std::vector<Experiment> plan_with(const OptionValues& values, const Context& context) const;
 };
 
 /// Every benchmark, and last `suite`, which runs the others.

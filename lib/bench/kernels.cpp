@@ -53,8 +53,8 @@ std::vector<std::string> kernel_names() {
   return names;
 }
 
-KernelPlan plan_kernel(const std::string& name, const Site& site) {
-  const std::vector<Kernel> kernels = all_kernels(site.world.size() == 1);
+KernelPlan plan_kernel(const std::string& name, const Context& context) {
+  const std::vector<Kernel> kernels = all_kernels(context.world.size() == 1);
   const auto kernel = std::find_if(kernels.begin(), kernels.end(),
                                    [&](const Kernel& one) { return one.name == name; });
   if (kernel == kernels.end()) {
@@ -62,24 +62,24 @@ KernelPlan plan_kernel(const std::string& name, const Site& site) {
                      join(kernel_names(), ", "));
   }
   for (Experiment& experiment :
-       find_benchmark(kernel->benchmark).plan_with(kernel->options, site)) {
+       find_benchmark(kernel->benchmark).plan_with(kernel->options, context)) {
     // Of a back end's routes, the first stands for it. A rank that sits out has none.
-    if (!experiment.contenders.empty()) experiment.contenders.resize(1);
+    if (!experiment.candidates.empty()) experiment.candidates.resize(1);
     double step = -1;
-    for (const Contender& contender : experiment.contenders) {
-      for (std::size_t i = 0; contender.skip_reason.empty() && i < contender.steps.size(); ++i) {
-        if (contender.steps[i].record.key.op == kernel->op) step = static_cast<double>(i);
+    for (const Candidate& candidate : experiment.candidates) {
+      for (std::size_t i = 0; candidate.skip_reason.empty() && i < candidate.steps.size(); ++i) {
+        if (candidate.steps[i].record.key.op == kernel->op) step = static_cast<double>(i);
       }
     }
-    site.world.max({&step, 1});
+    context.world.max({&step, 1});
     if (step < 0) continue;
     const MemoryNeed need = experiment.memory();
-    const std::string shortage = site.memory.shortages({&need, 1})[0];
+    const std::string shortage = context.memory.shortages({&need, 1})[0];
     if (!shortage.empty()) throw InputError("{} {}; use fewer ranks a node", name, shortage);
     return {std::move(experiment), static_cast<std::size_t>(step)};
   }
   throw InputError("{} is too small for {}; choose a larger kernel", name,
-                   counted(site.world.size(), "rank"));
+                   counted(context.world.size(), "rank"));
 }
 
 }  // namespace moebench

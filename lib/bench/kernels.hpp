@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/site.hpp"
+#include "bench/context.hpp"
 
 namespace moebench {
 
@@ -17,6 +17,6 @@ struct KernelPlan {
 std::vector<std::string> kernel_names();
 
 /// Throws InputError, on all ranks, for an unknown name or if it cannot run. Collective.
-KernelPlan plan_kernel(const std::string& name, const Site& site);
+KernelPlan plan_kernel(const std::string& name, const Context& context);
 
 }  // namespace moebench

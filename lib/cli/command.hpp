@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/error.hpp"
-#include "core/options.hpp"
+#include "base/error.hpp"
+#include "base/options.hpp"
 
 namespace moebench {
 

@@ -3,9 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "base/strings.hpp"
+#include "base/version.hpp"
 #include "cli/usage.hpp"
-#include "core/text.hpp"
-#include "core/version.hpp"
 
 namespace moebench {
 namespace {

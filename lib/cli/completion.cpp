@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "cli/usage.hpp"
-#include "core/text.hpp"
 
 namespace moebench {
 namespace {

@@ -1,5 +1,5 @@
+#include "base/version.hpp"
 #include "cli/usage.hpp"
-#include "core/version.hpp"
 
 namespace moebench {
 namespace {

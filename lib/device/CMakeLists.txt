@@ -1,3 +1,3 @@
 moebench_layer(device
-  PUBLIC moebench_core moebench_workload
+  PUBLIC moebench_text moebench_workload
   PRIVATE moebench_kernels_cpu Threads::Threads)

@@ -5,9 +5,9 @@
 #include <span>
 #include <string>
 
-#include "core/dtype.hpp"
-#include "core/pattern.hpp"
-#include "workload/shape.hpp"
+#include "base/dtype.hpp"
+#include "base/pattern.hpp"
+#include "base/shape.hpp"
 
 namespace moebench {
 

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "core/blocks.hpp"
-#include "core/units.hpp"
+#include "base/blocks.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 

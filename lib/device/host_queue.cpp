@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/clock.hpp"
+
 namespace moebench {
 namespace {
 
@@ -60,7 +62,7 @@ class InlineQueue final : public HostQueue {
   void record(Event& event) override {
     auto& host = static_cast<HostEvent&>(event);
     host.mark.reset();
-    host.seconds = host_seconds();
+    host.seconds = now_seconds();
   }
   void submit(std::function<void()> work) override { work(); }
   void synchronize() override {}
@@ -84,7 +86,7 @@ class WorkerQueue final : public HostQueue {
     const auto mark = std::make_shared<Mark>();
     static_cast<HostEvent&>(event).mark = mark;
     submit([mark] {
-      mark->seconds = host_seconds();
+      mark->seconds = now_seconds();
       mark->done = true;
       mark->done.notify_all();
     });
@@ -142,10 +144,6 @@ class WorkerQueue final : public HostQueue {
 };
 
 }  // namespace
-
-double host_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 std::unique_ptr<Queue> make_inline_queue() { return std::make_unique<InlineQueue>(); }
 

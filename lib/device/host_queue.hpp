@@ -6,9 +6,6 @@
 
 namespace moebench {
 
-/// Seconds on the host's monotonic clock.
-double host_seconds();
-
 /// A queue whose work runs at once on the calling thread. Its events read the host's clock.
 std::unique_ptr<Queue> make_inline_queue();
 

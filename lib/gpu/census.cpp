@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
 #include "gpu/cuda_memory.hpp"
 #include "kernels/cuda/team.hpp"
 
@@ -19,13 +19,13 @@ namespace moebench {
 namespace {
 
 /// The first rank that says yes, or -1.
-int first_rank(const Communicator& world, bool yes) {
+int first_rank(const MpiRanks& world, bool yes) {
   const std::vector<char> all = world.all_gather(static_cast<char>(yes));
   const auto first = std::find(all.begin(), all.end(), 1);
   return first == all.end() ? -1 : static_cast<int>(first - all.begin());
 }
 
-std::string first_reason(const Communicator& world, const std::string& mine) {
+std::string first_reason(const MpiRanks& world, const std::string& mine) {
   const int first = first_rank(world, !mine.empty());
   return first < 0 ? "" : world.broadcast(mine, first);
 }
@@ -72,7 +72,7 @@ cudaDeviceProp properties_of(int ordinal) {
 std::string cuda_driver_version() { return version_text(version_from(cudaDriverGetVersion)); }
 std::string cuda_runtime_version() { return version_text(CUDART_VERSION); }
 
-GpuSearch search_gpus(Communicator& world) {
+GpuSearch search_gpus(MpiRanks& world) {
   int count = 0;
   const cudaError_t code = cudaGetDeviceCount(&count);
   // CUDA reports a missing driver as one that is too old.
@@ -104,7 +104,7 @@ GpuSearch search_gpus(Communicator& world) {
   return search;
 }
 
-GpuCensus take_census(const Communicator& world, const Communicator& hosts,
+GpuCensus take_census(const MpiRanks& world, const MpiRanks& hosts,
                       const std::vector<VisibleGpu>& visible, int ordinal) {
   const int rank = world.rank();
   const std::span<const int> neighbours = hosts.members(hosts.node());
@@ -151,7 +151,7 @@ GpuCensus take_census(const Communicator& world, const Communicator& hosts,
   return census;
 }
 
-std::string cuda_mpi_obstacle(const Communicator& world) {
+std::string cuda_mpi_obstacle(const MpiRanks& world) {
   constexpr int mpich_cuda = 0;
   int aware = 0;
   if (MPIX_Query_cuda_support != nullptr) {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "launch/gpu_choice.hpp"
-#include "transport/communicator.hpp"
+#include "base/mpi/mpi_ranks.hpp"
+#include "run/launch/gpu_choice.hpp"
 
 // What can be learnt of the GPUs before any is used. Every reason and finding is alike on all
 // ranks, and empty if there is none.
@@ -19,7 +19,7 @@ struct GpuSearch {
 };
 
 /// A driver that is too old for this build ends the run. Collective.
-GpuSearch search_gpus(Communicator& world);
+GpuSearch search_gpus(MpiRanks& world);
 
 struct GpuCensus {
   /// Each rank's.
@@ -35,11 +35,11 @@ struct GpuCensus {
 };
 
 /// This rank uses the `ordinal`th of its `visible` GPUs. Collective.
-GpuCensus take_census(const Communicator& world, const Communicator& hosts,
+GpuCensus take_census(const MpiRanks& world, const MpiRanks& hosts,
                       const std::vector<VisibleGpu>& visible, int ordinal);
 
 /// Why MPI cannot be given GPU memory. Collective.
-std::string cuda_mpi_obstacle(const Communicator& world);
+std::string cuda_mpi_obstacle(const MpiRanks& world);
 
 cudaDeviceProp properties_of(int ordinal);
 /// "13.0".

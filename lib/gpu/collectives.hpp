@@ -16,7 +16,7 @@ std::unique_ptr<CollectiveRunner> make_nccl_collective(CudaDevice& device, NcclC
 std::string nccl_collective_note(const Collective& call);
 
 /// Loads and stores in peer memory, for ranks of one node. Collective.
-std::unique_ptr<CollectiveRunner> make_ipc_collective(CudaDevice& device, const Communicator& comm,
+std::unique_ptr<CollectiveRunner> make_ipc_collective(CudaDevice& device, const MpiRanks& comm,
                                                       const Collective& call, std::size_t slots,
                                                       int blocks);
 

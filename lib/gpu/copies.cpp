@@ -1,6 +1,6 @@
 #include "gpu/copies.hpp"
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
 #include "gpu/peer_memory.hpp"
 #include "kernels/cuda/collectives.hpp"
 
@@ -33,7 +33,7 @@ class GpuCopies : public PeerCopies {
   }
 
   /// The messages with the peers of `comm` that `by_message` accepts, through `world` or else MPI.
-  void exchange(const Communicator& comm, NcclComm* world, CudaQueue& queue,
+  void exchange(const MpiRanks& comm, NcclComm* world, CudaQueue& queue,
                 const std::function<bool(int peer)>& by_message) const {
     Messages mpi(comm.handle());
     const auto post = [&](std::size_t slot) {
@@ -70,7 +70,7 @@ class GpuCopies : public PeerCopies {
 
 class LibraryCopies final : public GpuCopies {
  public:
-  LibraryCopies(CudaDevice& device, Communicator& comm, NcclComm* world, const CopyPlan& plan)
+  LibraryCopies(CudaDevice& device, MpiRanks& comm, NcclComm* world, const CopyPlan& plan)
       : GpuCopies(plan), comm_(comm), world_(world), memory_(device.allocate(all_bytes(plan))) {
     use_memory(memory_.get());
   }
@@ -80,7 +80,7 @@ class LibraryCopies final : public GpuCopies {
   }
 
  private:
-  Communicator& comm_;
+  MpiRanks& comm_;
   NcclComm* world_;
   Buffer memory_;
 };
@@ -108,8 +108,7 @@ class HostLinkCopies final : public GpuCopies {
 /// The sender writes into its targets' memory, and its time is the copy's.
 class IpcCopies final : public GpuCopies {
  public:
-  IpcCopies(CudaDevice& device, Communicator& comm, NcclComm& world, const CopyPlan& plan,
-            int blocks)
+  IpcCopies(CudaDevice& device, MpiRanks& comm, NcclComm& world, const CopyPlan& plan, int blocks)
       : GpuCopies(plan),
         comm_(comm),
         world_(world),
@@ -169,7 +168,7 @@ class IpcCopies final : public GpuCopies {
     }
   }
 
-  Communicator& comm_;
+  MpiRanks& comm_;
   NcclComm& world_;
   int blocks_;
   PeerMemory memory_;
@@ -180,8 +179,8 @@ class IpcCopies final : public GpuCopies {
 
 }  // namespace
 
-std::unique_ptr<PeerCopies> make_library_copies(CudaDevice& device, Communicator& comm,
-                                                NcclComm* world, const CopyPlan& plan) {
+std::unique_ptr<PeerCopies> make_library_copies(CudaDevice& device, MpiRanks& comm, NcclComm* world,
+                                                const CopyPlan& plan) {
   return std::make_unique<LibraryCopies>(device, comm, world, plan);
 }
 
@@ -189,7 +188,7 @@ MemoryNeed library_copies_need(const CopyPlan& plan) {
   return {.gpu_bytes = static_cast<double>(all_bytes(plan))};
 }
 
-std::unique_ptr<PeerCopies> make_ipc_copies(CudaDevice& device, Communicator& comm, NcclComm& world,
+std::unique_ptr<PeerCopies> make_ipc_copies(CudaDevice& device, MpiRanks& comm, NcclComm& world,
                                             const CopyPlan& plan, int blocks) {
   if (involves_host(plan.route)) return std::make_unique<HostLinkCopies>(device, plan);
   return std::make_unique<IpcCopies>(device, comm, world, plan, blocks);

@@ -11,12 +11,12 @@ namespace moebench {
 // can use it and none needs a communicator of its own.
 
 /// By NCCL's sends and receives, or MPI's if `world` is null.
-std::unique_ptr<PeerCopies> make_library_copies(CudaDevice& device, Communicator& comm,
-                                                NcclComm* world, const CopyPlan& plan);
+std::unique_ptr<PeerCopies> make_library_copies(CudaDevice& device, MpiRanks& comm, NcclComm* world,
+                                                const CopyPlan& plan);
 MemoryNeed library_copies_need(const CopyPlan& plan);
 
 /// By the plan's route into peer memory, and by NCCL to other nodes. Collective.
-std::unique_ptr<PeerCopies> make_ipc_copies(CudaDevice& device, Communicator& comm, NcclComm& world,
+std::unique_ptr<PeerCopies> make_ipc_copies(CudaDevice& device, MpiRanks& comm, NcclComm& world,
                                             const CopyPlan& plan, int blocks);
 MemoryNeed ipc_copies_need(const CopyPlan& plan);
 

@@ -17,7 +17,7 @@ class CudaBackend : public Backend {
   std::string name() const override { return name_in(backend_names, kind_); }
   CudaDevice& device() const override { return *context_.device; }
   const GpuLimits* gpu_limits() const override { return &context_.limits; }
-  bool peer_access(const Communicator& comm, int one, int other) const override {
+  bool peer_access(const MpiRanks& comm, int one, int other) const override {
     return Backend::peer_access(comm, one, other) &&
            context_.peer_access[comm.world_ranks()[one == comm.rank() ? other : one]];
   }
@@ -55,14 +55,13 @@ class CudaMpiBackend final : public CudaBackend {
  public:
   using CudaBackend::CudaBackend;
 
-  std::unique_ptr<MoeExchange> make_moe(Communicator& comm,
-                                        const MoeProblem& problem) const override {
+  std::unique_ptr<MoeExchange> make_moe(MpiRanks& comm, const MoeProblem& problem) const override {
     return make_library_moe(device(), comm, nullptr, problem, context().blocks);
   }
-  MemoryNeed moe_need(const Communicator& /*comm*/, const MoeProblem& problem) const override {
+  MemoryNeed moe_need(const MpiRanks& /*comm*/, const MoeProblem& problem) const override {
     return library_moe_need(problem);
   }
-  std::unique_ptr<CollectiveRunner> make_collective(Communicator& comm, const Collective& call,
+  std::unique_ptr<CollectiveRunner> make_collective(MpiRanks& comm, const Collective& call,
                                                     std::size_t slots) const override {
     CudaDevice& gpu = device();
     return make_mpi_collective(
@@ -86,7 +85,7 @@ class CudaMpiBackend final : public CudaBackend {
   std::string collective_note(const Collective& call) const override {
     return reduces(call.op) ? MpiReduction::label(call.dtype, call.redop) : "";
   }
-  std::unique_ptr<PeerCopies> make_copies(Communicator& comm, const CopyPlan& plan) const override {
+  std::unique_ptr<PeerCopies> make_copies(MpiRanks& comm, const CopyPlan& plan) const override {
     return make_library_copies(device(), comm, nullptr, plan);
   }
   MemoryNeed copies_need(const CopyPlan& plan, std::size_t /*node_ranks*/) const override {
@@ -108,14 +107,13 @@ class NcclBackend : public CudaBackend {
  public:
   using CudaBackend::CudaBackend;
 
-  std::unique_ptr<MoeExchange> make_moe(Communicator& comm,
-                                        const MoeProblem& problem) const override {
+  std::unique_ptr<MoeExchange> make_moe(MpiRanks& comm, const MoeProblem& problem) const override {
     return make_library_moe(device(), comm, &nccl().of(comm), problem, context().blocks);
   }
-  MemoryNeed moe_need(const Communicator& /*comm*/, const MoeProblem& problem) const override {
+  MemoryNeed moe_need(const MpiRanks& /*comm*/, const MoeProblem& problem) const override {
     return library_moe_need(problem);
   }
-  std::unique_ptr<CollectiveRunner> make_collective(Communicator& comm, const Collective& call,
+  std::unique_ptr<CollectiveRunner> make_collective(MpiRanks& comm, const Collective& call,
                                                     std::size_t slots) const override {
     return make_nccl_collective(device(), nccl().of(comm), comm.rank(), call, slots,
                                 context().settings.register_buffers);
@@ -127,7 +125,7 @@ class NcclBackend : public CudaBackend {
   std::string collective_note(const Collective& call) const override {
     return nccl_collective_note(call);
   }
-  std::unique_ptr<PeerCopies> make_copies(Communicator& comm, const CopyPlan& plan) const override {
+  std::unique_ptr<PeerCopies> make_copies(MpiRanks& comm, const CopyPlan& plan) const override {
     return make_library_copies(device(), comm, &nccl().world(), plan);
   }
   MemoryNeed copies_need(const CopyPlan& plan, std::size_t /*node_ranks*/) const override {
@@ -149,14 +147,13 @@ class IpcBackend final : public NcclBackend {
  public:
   using NcclBackend::NcclBackend;
 
-  std::unique_ptr<MoeExchange> make_moe(Communicator& comm,
-                                        const MoeProblem& problem) const override {
+  std::unique_ptr<MoeExchange> make_moe(MpiRanks& comm, const MoeProblem& problem) const override {
     return make_ipc_moe(device(), comm, nccl().of(comm), problem, context().blocks);
   }
-  MemoryNeed moe_need(const Communicator& comm, const MoeProblem& problem) const override {
+  MemoryNeed moe_need(const MpiRanks& comm, const MoeProblem& problem) const override {
     return ipc_moe_need(comm, problem);
   }
-  std::unique_ptr<CollectiveRunner> make_collective(Communicator& comm, const Collective& call,
+  std::unique_ptr<CollectiveRunner> make_collective(MpiRanks& comm, const Collective& call,
                                                     std::size_t slots) const override {
     if (comm.nodes() > 1) return NcclBackend::make_collective(comm, call, slots);
     return make_ipc_collective(device(), comm, call, slots, context().blocks);
@@ -166,7 +163,7 @@ class IpcBackend final : public NcclBackend {
     return PeerMemory::need(collective_bytes(call, slots));
   }
   std::string collective_note(const Collective& /*call*/) const override { return {}; }
-  std::unique_ptr<PeerCopies> make_copies(Communicator& comm, const CopyPlan& plan) const override {
+  std::unique_ptr<PeerCopies> make_copies(MpiRanks& comm, const CopyPlan& plan) const override {
     return make_ipc_copies(device(), comm, nccl().world(), plan, context().blocks);
   }
   MemoryNeed copies_need(const CopyPlan& plan, std::size_t /*node_ranks*/) const override {

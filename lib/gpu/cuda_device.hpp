@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/dtype.hpp"
+#include "base/dtype.hpp"
 #include "gpu/cuda_queue.hpp"
 
 namespace moebench {

@@ -23,7 +23,7 @@ double memory_rate(int ordinal) {
 
 class CudaGpus final : public Gpus {
  public:
-  CudaGpus(std::vector<BackendKind> wanted, const GpuSettings& settings, Communicator& world,
+  CudaGpus(std::vector<BackendKind> wanted, const GpuSettings& settings, MpiRanks& world,
            std::vector<VisibleGpu> visible)
       : wanted_(std::move(wanted)),
         world_(world),
@@ -32,8 +32,8 @@ class CudaGpus final : public Gpus {
 
   std::vector<VisibleGpu> visible() const override { return visible_; }
 
-  void open(Communicator& hosts, const Seating& seating, RankRecord& record) override {
-    const int ordinal = seating.gpu_ordinal();
+  void open(MpiRanks& hosts, const Pinning& pinning, RankRecord& record) override {
+    const int ordinal = pinning.gpu_ordinal();
     census_ = take_census(world_, hosts, visible_, ordinal);
     if (!census_.sharing.empty()) return;
     check_cuda(cudaSetDevice(ordinal), "cudaSetDevice");
@@ -44,7 +44,7 @@ class CudaGpus final : public Gpus {
     const cudaDeviceProp properties = properties_of(ordinal);
     describe(properties, record.environment);
     Watch& watch =
-        watch_.emplace(context_.settings.timeout_seconds, seating.placement().cores_shared);
+        watch_.emplace(context_.settings.timeout_seconds, pinning.placement().cores_shared);
     context_.device =
         &device_.emplace(watch, properties.multiProcessorCount, properties.l2CacheSize);
     context_.peer_access = census_.peer_access;
@@ -55,7 +55,7 @@ class CudaGpus final : public Gpus {
     if (context_.settings.blocks > 0)
       context_.blocks = std::min(context_.blocks, context_.settings.blocks);
     if (needs_nccl) start_nccl(hosts, watch, record);
-    read_links(hosts, seating, census_.gpus, record, context_.limits);
+    read_links(hosts, pinning, census_.gpus, record, context_.limits);
   }
 
   double free_bytes() const override {
@@ -97,7 +97,7 @@ class CudaGpus final : public Gpus {
           "GPU traffic may take a slower route than NVLink: " + census_.host_gap;
   }
 
-  void start_nccl(const Communicator& hosts, Watch& watch, RankRecord& record) {
+  void start_nccl(const MpiRanks& hosts, Watch& watch, RankRecord& record) {
     const GpuSettings& settings = context_.settings;
     if (settings.register_buffers && !world_.agree(nccl_has_windows())) {
       throw InputError(
@@ -112,7 +112,7 @@ class CudaGpus final : public Gpus {
   }
 
   std::vector<BackendKind> wanted_;
-  Communicator& world_;
+  MpiRanks& world_;
   std::vector<VisibleGpu> visible_;
   GpuCensus census_;
   std::string mpi_obstacle_;
@@ -125,7 +125,7 @@ class CudaGpus final : public Gpus {
 }  // namespace
 
 std::unique_ptr<Gpus> find_cuda_gpus(const std::vector<BackendKind>& wanted,
-                                     const GpuSettings& settings, Communicator& world) {
+                                     const GpuSettings& settings, MpiRanks& world) {
   // Streams beyond CUDA's usual 8 work queues would wait for each other.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   // NCCL registers a graph's buffers by address and forgets them late, so it would take the next

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <exception>
 
-#include "core/error.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {

@@ -2,7 +2,8 @@
 
 #include <atomic>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
+#include "base/clock.hpp"
 #include "device/host_queue.hpp"
 #include "kernels/cuda/control.hpp"
 
@@ -34,7 +35,7 @@ class CudaEvent final : public Event {
 
   void record(cudaStream_t stream, unsigned flags) {
     check_cuda(cudaEventRecordWithFlags(handle_, stream, flags), "cudaEventRecordWithFlags");
-    recorded_seconds_ = host_seconds();
+    recorded_seconds_ = now_seconds();
   }
 
   bool done() const override {

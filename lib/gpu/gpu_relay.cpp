@@ -1,11 +1,11 @@
 #include "gpu/gpu_relay.hpp"
 
-#include "core/cast.hpp"
+#include "base/cast.hpp"
 #include "kernels/cuda/rows.hpp"
 
 namespace moebench {
 
-GpuRelay::GpuRelay(CudaDevice& device, const Communicator& comm, NcclComm& nccl,
+GpuRelay::GpuRelay(CudaDevice& device, const MpiRanks& comm, NcclComm& nccl,
                    const MoeProblem& problem, int blocks)
     : queue_(device.main_queue()),
       nccl_(nccl),
@@ -19,16 +19,16 @@ GpuRelay::GpuRelay(CudaDevice& device, const Communicator& comm, NcclComm& nccl,
       relayed_weights_(device, problem.relayed_rows * shape_.topk),
       relayed_numbers_(device, problem.relayed_rows),
       parcels_(device, plan_.incoming().size()),
-      forwarded_(device.allocate(problem.forwarded_rows * shape_.widest_row_bytes())),
-      relayed_(device.allocate(problem.relayed_rows * shape_.widest_row_bytes())) {}
+      forwarded_(device.allocate(problem.forwarded_rows * widest_row_bytes(shape_))),
+      relayed_(device.allocate(problem.relayed_rows * widest_row_bytes(shape_))) {}
 
-MemoryNeed GpuRelay::need(const Communicator& comm, const MoeProblem& problem) {
+MemoryNeed GpuRelay::need(const MpiRanks& comm, const MoeProblem& problem) {
   const std::size_t rows = problem.forwarded_rows + problem.relayed_rows;
   const std::size_t mirrored =
       sizeof(std::int32_t) *
       (problem.tokens * (comm.nodes() - 1) + problem.relayed_rows * (2 * problem.shape.topk + 1));
   return {.private_bytes = static_cast<double>(NodeRelay::bytes_for(comm, problem) + mirrored),
-          .gpu_bytes = static_cast<double>(rows * problem.shape.widest_row_bytes() + mirrored)};
+          .gpu_bytes = static_cast<double>(rows * widest_row_bytes(problem.shape) + mirrored)};
 }
 
 void GpuRelay::pack(std::span<const std::int32_t> ids, std::span<const float> weights,

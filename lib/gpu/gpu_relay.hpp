@@ -12,9 +12,9 @@ namespace moebench {
 /// with NCCL on the device's main queue. Packing, sending and returning are collective.
 class GpuRelay {
  public:
-  GpuRelay(CudaDevice& device, const Communicator& comm, NcclComm& nccl, const MoeProblem& problem,
+  GpuRelay(CudaDevice& device, const MpiRanks& comm, NcclComm& nccl, const MoeProblem& problem,
            int blocks);
-  static MemoryNeed need(const Communicator& comm, const MoeProblem& problem);
+  static MemoryNeed need(const MpiRanks& comm, const MoeProblem& problem);
 
   /// Packs those of `moe`'s own tokens that leave the node, and gives `moe` the ones to relay.
   /// Their `ids` and `weights` are in host memory.

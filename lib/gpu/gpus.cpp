@@ -11,7 +11,7 @@ class NoGpus final : public Gpus {
   explicit NoGpus(std::string reason) : reason_(std::move(reason)) {}
 
   std::vector<VisibleGpu> visible() const override { return {}; }
-  void open(Communicator& /*hosts*/, const Seating& /*seating*/, RankRecord& /*record*/) override {}
+  void open(MpiRanks& /*hosts*/, const Pinning& /*pinning*/, RankRecord& /*record*/) override {}
   double free_bytes() const override { return INFINITY; }
   std::string obstacle(BackendKind /*kind*/) const override { return reason_; }
   std::unique_ptr<Backend> make(BackendKind /*kind*/) override { throw InputError("{}", reason_); }
@@ -30,7 +30,7 @@ std::vector<Option> gpu_options() {
 }
 
 std::unique_ptr<Gpus> find_gpus(const Arguments& arguments, double timeout_seconds,
-                                Communicator& world) {
+                                MpiRanks& world) {
   const GpuSettings settings{
       .graph = arguments.given("--graph"),
       .register_buffers = arguments.given("--register"),

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "core/options.hpp"
-#include "launch/seating.hpp"
+#include "base/options.hpp"
 #include "record/case.hpp"
+#include "run/launch/pinning.hpp"
 #include "transport/backend.hpp"
 
 namespace moebench {
@@ -25,16 +25,16 @@ class Gpus : public GpuBackends {
  public:
   /// In CUDA's order.
   virtual std::vector<VisibleGpu> visible() const = 0;
-  /// Starts the GPU that `seating` chose and describes it in `record`. Call it before asking for
+  /// Starts the GPU that `pinning` chose and describes it in `record`. Call it before asking for
   /// back ends. The nodes of `hosts` are the real ones. Collective.
-  virtual void open(Communicator& hosts, const Seating& seating, RankRecord& record) = 0;
+  virtual void open(MpiRanks& hosts, const Pinning& pinning, RankRecord& record) = 0;
   /// Infinite without a GPU.
   virtual double free_bytes() const = 0;
 };
 
 /// Calls CUDA only if `--backend` allows a back end on it. `world` outlives the result. Collective.
 std::unique_ptr<Gpus> find_gpus(const Arguments& arguments, double timeout_seconds,
-                                Communicator& world);
+                                MpiRanks& world);
 
 /// Throws InputError if an option for GPUs was given and none of `backends` uses one.
 void require_gpu_for_options(const Arguments& arguments, const Backends& backends);
@@ -44,6 +44,6 @@ std::unique_ptr<Gpus> no_gpus(std::string reason);
 
 /// As find_gpus(). The build chooses its definition: with CUDA or without.
 std::unique_ptr<Gpus> find_cuda_gpus(const std::vector<BackendKind>& wanted,
-                                     const GpuSettings& settings, Communicator& world);
+                                     const GpuSettings& settings, MpiRanks& world);
 
 }  // namespace moebench

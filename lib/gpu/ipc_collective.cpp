@@ -7,8 +7,8 @@ namespace {
 
 class IpcCollective final : public CollectiveRunner {
  public:
-  IpcCollective(CudaDevice& device, const Communicator& comm, const Collective& call,
-                std::size_t slots, int blocks)
+  IpcCollective(CudaDevice& device, const MpiRanks& comm, const Collective& call, std::size_t slots,
+                int blocks)
       : call_(call),
         rank_(comm.rank()),
         blocks_(cuda::blocks_for(call.size_bytes, blocks)),
@@ -140,7 +140,7 @@ class IpcCollective final : public CollectiveRunner {
 
 }  // namespace
 
-std::unique_ptr<CollectiveRunner> make_ipc_collective(CudaDevice& device, const Communicator& comm,
+std::unique_ptr<CollectiveRunner> make_ipc_collective(CudaDevice& device, const MpiRanks& comm,
                                                       const Collective& call, std::size_t slots,
                                                       int blocks) {
   return std::make_unique<IpcCollective>(device, comm, call, slots, blocks);

@@ -1,6 +1,6 @@
 #include <bitset>
 
-#include "core/cast.hpp"
+#include "base/cast.hpp"
 #include "gpu/gpu_relay.hpp"
 #include "gpu/moe.hpp"
 #include "gpu/peer_memory.hpp"
@@ -9,7 +9,7 @@ namespace moebench {
 namespace {
 
 /// Collective.
-cuda::MoeSizes sizes_of(const Communicator& comm, const MoeProblem& problem) {
+cuda::MoeSizes sizes_of(const MpiRanks& comm, const MoeProblem& problem) {
   const auto carried = comm.all_gather(problem.tokens + problem.relayed_rows);
   const std::span<const int> members = comm.members(comm.node());
   cuda::MoeSizes sizes{.shape = problem.shape, .ranks = comm.size()};
@@ -22,7 +22,7 @@ cuda::MoeSizes sizes_of(const Communicator& comm, const MoeProblem& problem) {
 struct Offsets {
   std::size_t origins, rows, outputs, end;
 
-  Offsets(const Communicator& comm, const cuda::MoeSizes& sizes, std::size_t capacity) {
+  Offsets(const MpiRanks& comm, const cuda::MoeSizes& sizes, std::size_t capacity) {
     const auto after = [](std::size_t start, std::size_t bytes) {
       return round_up(start + bytes, 512);
     };
@@ -37,8 +37,7 @@ struct Offsets {
 
 class IpcMoe final : public MoeExchange {
  public:
-  IpcMoe(CudaDevice& device, Communicator& comm, NcclComm& nccl, const MoeProblem& problem,
-         int blocks)
+  IpcMoe(CudaDevice& device, MpiRanks& comm, NcclComm& nccl, const MoeProblem& problem, int blocks)
       : queue_(device.main_queue()),
         comm_(comm),
         shape_(problem.shape),
@@ -136,7 +135,7 @@ class IpcMoe final : public MoeExchange {
   }
 
   CudaQueue& queue_;
-  Communicator& comm_;
+  MpiRanks& comm_;
   MoeShape shape_;
   int blocks_;
   cuda::Moe moe_;
@@ -152,12 +151,12 @@ class IpcMoe final : public MoeExchange {
 
 }  // namespace
 
-std::unique_ptr<MoeExchange> make_ipc_moe(CudaDevice& device, Communicator& comm, NcclComm& nccl,
+std::unique_ptr<MoeExchange> make_ipc_moe(CudaDevice& device, MpiRanks& comm, NcclComm& nccl,
                                           const MoeProblem& problem, int blocks) {
   return std::make_unique<IpcMoe>(device, comm, nccl, problem, blocks);
 }
 
-MemoryNeed ipc_moe_need(const Communicator& comm, const MoeProblem& problem) {
+MemoryNeed ipc_moe_need(const MpiRanks& comm, const MoeProblem& problem) {
   const auto routing =
       static_cast<double>(problem.selections() * (sizeof(std::int32_t) + sizeof(float)));
   const auto tokens_and_sums =

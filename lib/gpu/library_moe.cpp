@@ -7,7 +7,7 @@ namespace {
 
 class LibraryMoe final : public MoeExchange {
  public:
-  LibraryMoe(CudaDevice& device, Communicator& comm, NcclComm* nccl, const MoeProblem& problem,
+  LibraryMoe(CudaDevice& device, MpiRanks& comm, NcclComm* nccl, const MoeProblem& problem,
              int blocks)
       : queue_(device.main_queue()),
         comm_(comm),
@@ -36,8 +36,8 @@ class LibraryMoe final : public MoeExchange {
     buffers_.outputs =
         shape_.dtype == Dtype::fp8 ? take(problem.received_rows * value_bytes) : buffers_.rows;
     buffers_.sums = take(problem.tokens * value_bytes);
-    permuted_ = take(problem.selections() * shape_.widest_row_bytes());
-    staged_ = take(problem.received_rows * shape_.widest_row_bytes());
+    permuted_ = take(problem.selections() * widest_row_bytes(shape_));
+    staged_ = take(problem.received_rows * widest_row_bytes(shape_));
   }
 
   const MoeBuffers& buffers() const override { return buffers_; }
@@ -100,7 +100,7 @@ class LibraryMoe final : public MoeExchange {
   }
 
   CudaQueue& queue_;
-  Communicator& comm_;
+  MpiRanks& comm_;
   NcclComm* nccl_;
   MoeShape shape_;
   int blocks_;
@@ -122,9 +122,8 @@ class LibraryMoe final : public MoeExchange {
 
 }  // namespace
 
-std::unique_ptr<MoeExchange> make_library_moe(CudaDevice& device, Communicator& comm,
-                                              NcclComm* nccl, const MoeProblem& problem,
-                                              int blocks) {
+std::unique_ptr<MoeExchange> make_library_moe(CudaDevice& device, MpiRanks& comm, NcclComm* nccl,
+                                              const MoeProblem& problem, int blocks) {
   return std::make_unique<LibraryMoe>(device, comm, nccl, problem, blocks);
 }
 
@@ -134,7 +133,7 @@ MemoryNeed library_moe_need(const MoeProblem& problem) {
   // On the host there are the layout's own indices and the mirrors'.
   return {.private_bytes = static_cast<double>(3 * indices),
           .gpu_bytes = static_cast<double>(problem.io_bytes() +
-                                           rows * problem.shape.widest_row_bytes() + indices)};
+                                           rows * widest_row_bytes(problem.shape) + indices)};
 }
 
 }  // namespace moebench

@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "core/files.hpp"
-#include "core/statistics.hpp"
-#include "core/units.hpp"
+#include "base/files.hpp"
+#include "base/statistics.hpp"
+#include "base/units.hpp"
 #include "topology/survey.hpp"
 
 namespace moebench {
@@ -54,15 +54,15 @@ class DumpFile {
   bool temporary_ = false;
 };
 
-NodeSurvey survey_host(const Seating& seating, const RankRecord& record) {
+NodeSurvey survey_host(const Pinning& pinning, const RankRecord& record) {
   const auto shared = [&](const std::string& name) -> std::optional<TopologyText> {
     const auto found = record.attachments.find(name);
     std::string text =
-        seating.host().broadcast(found == record.attachments.end() ? "" : found->second, 0);
+        pinning.host().broadcast(found == record.attachments.end() ? "" : found->second, 0);
     if (text.empty()) return {};
     return TopologyText{name, std::move(text)};
   };
-  TopologySources sources{TopologyText{"this node", seating.hwloc_xml()}, shared("nccl_xml"),
+  TopologySources sources{TopologyText{"this node", pinning.hwloc_xml()}, shared("nccl_xml"),
                           shared("nvlink_status"), true};
   try {
     return survey_node(sources);
@@ -75,16 +75,16 @@ NodeSurvey survey_host(const Seating& seating, const RankRecord& record) {
 
 }  // namespace
 
-std::string with_topology_dump(const Communicator& hosts, const std::function<void()>& start_nccl) {
+std::string with_topology_dump(const MpiRanks& hosts, const std::function<void()>& start_nccl) {
   const int first = hosts.members(hosts.node()).front();
   const DumpFile dump(first);
   start_nccl();
   return hosts.rank() == first ? dump.text() : "";
 }
 
-void read_links(const Communicator& hosts, const Seating& seating, std::span<const VisibleGpu> gpus,
+void read_links(const MpiRanks& hosts, const Pinning& pinning, std::span<const VisibleGpu> gpus,
                 const RankRecord& record, GpuLimits& limits) {
-  const NodeSurvey survey = survey_host(seating, record);
+  const NodeSurvey survey = survey_host(pinning, record);
   const LinkSummary& links = survey.links;
   const double per_link = links.link_bytes_per_second.value_or(no_value);
   const auto note = [&](const char* name, const auto& value, double unit = 1) {

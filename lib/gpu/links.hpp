@@ -3,19 +3,19 @@
 #include <functional>
 #include <string>
 
-#include "launch/seating.hpp"
 #include "record/case.hpp"
+#include "run/launch/pinning.hpp"
 #include "transport/backend.hpp"
 
 namespace moebench {
 
 /// Runs `start_nccl`, which makes the world's communicator, and returns the topology that NCCL
 /// dumped: on each host's first rank, and there only if it did. Collective.
-std::string with_topology_dump(const Communicator& hosts, const std::function<void()>& start_nccl);
+std::string with_topology_dump(const MpiRanks& hosts, const std::function<void()>& start_nccl);
 
 /// Fills in the links of `limits` from the attachments that the host's first rank has in its
 /// `record`. `gpus` are those of all ranks. Collective.
-void read_links(const Communicator& hosts, const Seating& seating, std::span<const VisibleGpu> gpus,
+void read_links(const MpiRanks& hosts, const Pinning& pinning, std::span<const VisibleGpu> gpus,
                 const RankRecord& record, GpuLimits& limits);
 
 }  // namespace moebench

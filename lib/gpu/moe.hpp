@@ -11,15 +11,14 @@ namespace moebench {
 
 /// The library route: permute by destination, one variable all-to-all, sort by expert, and back
 /// again. The all-to-all is NCCL's, or MPI's if `nccl` is null.
-std::unique_ptr<MoeExchange> make_library_moe(CudaDevice& device, Communicator& comm,
-                                              NcclComm* nccl, const MoeProblem& problem,
-                                              int blocks);
+std::unique_ptr<MoeExchange> make_library_moe(CudaDevice& device, MpiRanks& comm, NcclComm* nccl,
+                                              const MoeProblem& problem, int blocks);
 MemoryNeed library_moe_need(const MoeProblem& problem);
 
 /// The direct route: peer memory inside a node, and each token once to another node over `nccl`.
-std::unique_ptr<MoeExchange> make_ipc_moe(CudaDevice& device, Communicator& comm, NcclComm& nccl,
+std::unique_ptr<MoeExchange> make_ipc_moe(CudaDevice& device, MpiRanks& comm, NcclComm& nccl,
                                           const MoeProblem& problem, int blocks);
 /// Collective.
-MemoryNeed ipc_moe_need(const Communicator& comm, const MoeProblem& problem);
+MemoryNeed ipc_moe_need(const MpiRanks& comm, const MoeProblem& problem);
 
 }  // namespace moebench

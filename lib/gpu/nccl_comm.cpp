@@ -5,10 +5,10 @@
 #include <future>
 #include <thread>
 
-#include "core/blocks.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
-#include "launch/mpi_session.hpp"
+#include "base/blocks.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
+#include "run/launch/mpi_session.hpp"
 
 static_assert(NCCL_VERSION_CODE >= NCCL_VERSION(2, 17, 0), "moebench needs NCCL 2.17 or later");
 
@@ -43,7 +43,7 @@ std::string nccl_version_text() {
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
-NcclComm::NcclComm(const Communicator& comm, const Watch& watch, int blocks)
+NcclComm::NcclComm(const MpiRanks& comm, const Watch& watch, int blocks)
     : watch_(watch), world_ranks_(comm.world_ranks().begin(), comm.world_ranks().end()) {
   ncclUniqueId id{};
   if (comm.rank() == 0) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
@@ -165,7 +165,7 @@ Buffer NcclComm::register_window([[maybe_unused]] std::size_t bytes) {
 #endif
 }
 
-NcclComms::NcclComms(const Communicator& world, Watch& watch, int blocks)
+NcclComms::NcclComms(const MpiRanks& world, Watch& watch, int blocks)
     : watch_(watch), blocks_(blocks) {
   of(world);
   watch.set_probe([this] {
@@ -180,7 +180,7 @@ NcclComms::~NcclComms() {
   while (!comms_.empty()) comms_.pop_back();
 }
 
-NcclComm& NcclComms::of(const Communicator& comm) {
+NcclComm& NcclComms::of(const MpiRanks& comm) {
   const std::span<const int> wanted = comm.world_ranks();
   for (const auto& known : comms_) {
     const std::span<const int> ranks = known->world_ranks();

@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/mpi/mpi_ranks.hpp"
 #include "gpu/cuda_queue.hpp"
-#include "transport/communicator.hpp"
 
 namespace moebench {
 
@@ -24,7 +24,7 @@ bool nccl_launches_from_threads();
 class NcclComm {
  public:
   /// With the ranks of `comm`, and at most `blocks` thread blocks unless that is 0. Collective.
-  NcclComm(const Communicator& comm, const Watch& watch, int blocks);
+  NcclComm(const MpiRanks& comm, const Watch& watch, int blocks);
   /// Collective, but aborts instead while an exception unwinds.
   ~NcclComm();
   NcclComm(const NcclComm&) = delete;
@@ -70,14 +70,14 @@ class NcclComm {
 class NcclComms {
  public:
   /// Starts with that of `world`. Collective.
-  NcclComms(const Communicator& world, Watch& watch, int blocks);
+  NcclComms(const MpiRanks& world, Watch& watch, int blocks);
   ~NcclComms();
   NcclComms(const NcclComms&) = delete;
   NcclComms& operator=(const NcclComms&) = delete;
 
   NcclComm& world() const { return *comms_.front(); }
   /// Collective over `comm`.
-  NcclComm& of(const Communicator& comm);
+  NcclComm& of(const MpiRanks& comm);
 
  private:
   Watch& watch_;

@@ -3,7 +3,7 @@
 namespace moebench {
 
 std::unique_ptr<Gpus> find_cuda_gpus(const std::vector<BackendKind>& /*wanted*/,
-                                     const GpuSettings& /*settings*/, Communicator& /*world*/) {
+                                     const GpuSettings& /*settings*/, MpiRanks& /*world*/) {
   return no_gpus(
       "this moebench was built without CUDA; build it where CUDA and NCCL are installed");
 }

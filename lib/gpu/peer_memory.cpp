@@ -1,7 +1,7 @@
 #include "gpu/peer_memory.hpp"
 
-#include "core/blocks.hpp"
-#include "core/units.hpp"
+#include "base/blocks.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {
@@ -13,7 +13,7 @@ std::size_t allocation_bytes(std::size_t bytes) { return round_up(signal_bytes +
 
 }  // namespace
 
-PeerMemory::PeerMemory(CudaDevice& device, const Communicator& comm, std::size_t bytes)
+PeerMemory::PeerMemory(CudaDevice& device, const MpiRanks& comm, std::size_t bytes)
     : node_(comm.split(comm.node())),
       own_(allocate_gpu(allocation_bytes(bytes))),
       team_{.rank = node_->rank(), .size = node_->size(), .patience = device.watch().patience()} {

@@ -5,7 +5,8 @@
 #include <bit>
 #include <thread>
 
-#include "core/error.hpp"
+#include "base/clock.hpp"
+#include "base/error.hpp"
 #include "device/host_queue.hpp"
 
 namespace moebench {
@@ -35,7 +36,7 @@ void Watch::check_waiting(const char* what, double start_seconds) const {
   // A kernel that gives up can name the rank it waited for, so it goes first.
   constexpr double grace_seconds = 2;
   check();
-  if (host_seconds() - start_seconds <= timeout_seconds_ + grace_seconds) return;
+  if (now_seconds() - start_seconds <= timeout_seconds_ + grace_seconds) return;
   throw RunError("{} did not finish in {} s; look for a rank that has stopped, or raise --timeout",
                  what, timeout_seconds_);
 }
@@ -43,9 +44,9 @@ void Watch::check_waiting(const char* what, double start_seconds) const {
 void Watch::until(const char* what, const std::function<bool()>& done) const {
   // Napping sooner would lengthen the waits that `async` times.
   const double spin_seconds = cores_shared_ ? 1e-4 : 0.5;
-  for (const double start = host_seconds(); !done();) {
+  for (const double start = now_seconds(); !done();) {
     check_waiting(what, start);
-    if (host_seconds() - start < spin_seconds) {
+    if (now_seconds() - start < spin_seconds) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(std::chrono::microseconds(100));

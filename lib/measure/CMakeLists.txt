@@ -1,3 +1,3 @@
 moebench_layer(measure
-  PUBLIC moebench_core moebench_device moebench_record
+  PUBLIC moebench_text moebench_device moebench_record
   PRIVATE moebench_kernels_cpu)

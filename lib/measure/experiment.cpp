@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 
@@ -13,8 +13,8 @@ std::string describe(const Difference& difference, std::string_view place) {
 
 MemoryNeed Experiment::memory() const {
   MemoryNeed sum;
-  for (const Contender& contender : contenders) {
-    if (contender.skip_reason.empty()) sum = sum + contender.memory;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.skip_reason.empty()) sum = sum + candidate.memory;
   }
   return sum;
 }
@@ -27,11 +27,11 @@ std::vector<CaseRecord> planned_cases(std::span<const Experiment> experiments, s
   std::vector<CaseRecord> cases;
   for (const Experiment& experiment : experiments) {
     std::int64_t order = static_cast<std::int64_t>(first++) * cases_per_experiment;
-    for (Contender contender : experiment.contenders) {
-      contender.for_each_case([&](CaseRecord& record) {
+    for (Candidate candidate : experiment.candidates) {
+      candidate.for_each_case([&](CaseRecord& record) {
         record.order = order++;
-        record.status = contender.skip_reason.empty() ? Status::incomplete : Status::skipped;
-        if (!contender.skip_reason.empty()) record.note = contender.skip_reason;
+        record.status = candidate.skip_reason.empty() ? Status::incomplete : Status::skipped;
+        if (!candidate.skip_reason.empty()) record.note = candidate.skip_reason;
         cases.push_back(std::move(record));
       });
     }

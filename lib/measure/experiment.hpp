@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/ranks.hpp"
+#include "base/ranks.hpp"
 #include "device/host_memory.hpp"
 #include "measure/trial.hpp"
 #include "record/case.hpp"
@@ -32,7 +32,7 @@ struct PlannedCase {
 };
 
 /// One back end's part in an experiment.
-struct Contender {
+struct Candidate {
   /// A case for each step of a sample.
   std::vector<PlannedCase> steps;
   /// A case for the steps together.
@@ -51,10 +51,10 @@ struct Contender {
 };
 
 /// Cases that are measured side by side, their back ends taking turns. Every rank holds the same
-/// list of experiments, though a rank that sits one out has no contenders in it.
+/// list of experiments, though a rank that sits one out has no candidates in it.
 struct Experiment {
   std::string title;
-  std::vector<Contender> contenders;
+  std::vector<Candidate> candidates;
   std::size_t batch = 1;
   /// These hold unless the user chooses otherwise. 0 samples until the median is steady.
   std::size_t samples = 0;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "base/clock.hpp"
 #include "device/host_queue.hpp"
 #include "measure/memory_limit.hpp"
 #include "measure/progress.hpp"
@@ -24,7 +25,7 @@ double estimate_seconds(const Experiment& experiment, const Settings& settings) 
   constexpr double bytes_a_second = 8e9;
   const std::size_t fixed = settings.samples;
   const auto rounds = static_cast<double>(settings.warmup + (fixed > 0 ? fixed : 7) + 3);
-  const double sampling = settings.case_seconds * static_cast<double>(experiment.contenders.size());
+  const double sampling = settings.case_seconds * static_cast<double>(experiment.candidates.size());
   const double memory = experiment.memory().total();
   return 0.001 + experiment.soak_seconds + rounds * memory / bytes_a_second +
          (fixed > 0 || memory == 0 ? 0 : sampling / 2);
@@ -32,9 +33,9 @@ double estimate_seconds(const Experiment& experiment, const Settings& settings) 
 
 std::size_t working_set(const Experiment& experiment) {
   double most = 0;
-  for (const Contender& contender : experiment.contenders) {
-    for (const PlannedCase& step : contender.steps) {
-      if (!contender.skip_reason.empty()) continue;
+  for (const Candidate& candidate : experiment.candidates) {
+    for (const PlannedCase& step : candidate.steps) {
+      if (!candidate.skip_reason.empty()) continue;
       most = std::max(most, step.demand.read_bytes + step.demand.written_bytes);
     }
   }
@@ -80,13 +81,13 @@ void add_to_total(CaseRecord& total, const CaseRecord& step) {
 
 class Harness {
  public:
-  Harness(const Settings& settings, Ranks& world, Journal& journal, Pulse& pulse)
-      : settings_(settings), world_(world), journal_(journal), pulse_(pulse) {}
+  Harness(const Settings& settings, Ranks& world, Journal& journal, Heartbeat& heartbeat)
+      : settings_(settings), world_(world), journal_(journal), heartbeat_(heartbeat) {}
 
   /// `plan` is the experiment's planned_cases().
   void run(const Experiment& experiment, std::span<const CaseRecord> plan) {
-    pulse_.begin(Phase::teaming, experiment.title,
-                 experiment.lockstep ? 0 : experiment.colour.value_or(0));
+    heartbeat_.begin(Phase::teaming, experiment.title,
+                     experiment.lockstep ? 0 : experiment.colour.value_or(0));
     const std::unique_ptr<Ranks> own_team =
         experiment.colour ? world_.team(*experiment.colour) : nullptr;
     Ranks* team = experiment.colour ? own_team.get() : &world_;
@@ -95,18 +96,18 @@ class Harness {
     if (team != nullptr) {
       Ranks& together = experiment.lockstep ? world_ : *team;
       // Probing first keeps its buffer out of the peak memory.
-      pulse_.enter(Phase::probing);
-      rates = probe_memory(together, *host_, working_set(experiment), &pulse_);
+      heartbeat_.enter(Phase::probing);
+      rates = probe_memory(together, *host_, working_set(experiment), &heartbeat_);
       samples = measure(experiment, *team, together);
     }
-    pulse_.enter(Phase::recording);
+    heartbeat_.enter(Phase::recording);
     auto next = samples.begin();
-    for (const Contender& contender : experiment.contenders) {
-      if (contender.skip_reason.empty())
-        record(experiment, contender, plan, std::move(*next++), rates);
-      plan = plan.subspan(contender.steps.size() + (contender.total ? 1 : 0));
+    for (const Candidate& candidate : experiment.candidates) {
+      if (candidate.skip_reason.empty())
+        record(experiment, candidate, plan, std::move(*next++), rates);
+      plan = plan.subspan(candidate.steps.size() + (candidate.total ? 1 : 0));
     }
-    pulse_.enter(Phase::resting);
+    heartbeat_.enter(Phase::resting);
     if (experiment.colour) world_.rest();
   }
 
@@ -121,27 +122,27 @@ class Harness {
                       together,
                       *host_};
     sampling.soak_seconds = experiment.soak_seconds;
-    sampling.pulse = &pulse_;
+    sampling.heartbeat = &heartbeat_;
     std::vector<std::unique_ptr<Trial>> owners;
     std::vector<Trial*> trials;
-    for (const Contender& contender : experiment.contenders) {
-      if (!contender.skip_reason.empty()) continue;
-      for (const PlannedCase& step : contender.steps)
+    for (const Candidate& candidate : experiment.candidates) {
+      if (!candidate.skip_reason.empty()) continue;
+      for (const PlannedCase& step : candidate.steps)
         sampling.names.push_back(step.record.key.describe());
-      pulse_.name(sampling.names.back());
-      pulse_.enter(Phase::allocating);
-      trials.push_back(owners.emplace_back(contender.make(team)).get());
-      sampling.steps = contender.steps.size();
-      sampling.launches.push_back(contender.launch);
+      heartbeat_.name(sampling.names.back());
+      heartbeat_.enter(Phase::allocating);
+      trials.push_back(owners.emplace_back(candidate.make(team)).get());
+      sampling.steps = candidate.steps.size();
+      sampling.launches.push_back(candidate.launch);
     }
     if (trials.empty()) return {};
     auto samples = sample_trials(trials, sampling);
-    pulse_.name(experiment.title);
-    pulse_.enter(Phase::freeing);
+    heartbeat_.name(experiment.title);
+    heartbeat_.enter(Phase::freeing);
     return samples;
   }
 
-  void record(const Experiment& experiment, const Contender& contender,
+  void record(const Experiment& experiment, const Candidate& candidate,
               std::span<const CaseRecord> plan, std::vector<StepSamples> samples,
               const MemoryRates& rates) {
     const auto planned = [&](std::size_t offset) {
@@ -149,24 +150,24 @@ class Harness {
       record.status = Status::ok;
       record.facts["batch"] = static_cast<double>(experiment.batch);
       record.facts["warmup"] = static_cast<double>(settings_.warmup);
-      record.facts["memory_bytes"] = contender.memory.total() + contender.memory.gpu_bytes;
-      if (rates.read > 0 && contender.memory.gpu_bytes == 0) {
+      record.facts["memory_bytes"] = candidate.memory.total() + candidate.memory.gpu_bytes;
+      if (rates.read > 0 && candidate.memory.gpu_bytes == 0) {
         record.facts["memory_read_GBs"] = rates.read / 1e3;
         record.facts["memory_write_GBs"] = rates.write / 1e3;
         record.facts["memory_copy_GBs"] = rates.copy / 1e3;
       }
       return record;
     };
-    CaseRecord total = contender.total ? planned(samples.size()) : CaseRecord{};
+    CaseRecord total = candidate.total ? planned(samples.size()) : CaseRecord{};
     for (std::size_t step = 0; step < samples.size(); ++step) {
       CaseRecord record = planned(step);
-      const double floor = floor_us(contender.steps[step].demand, rates);
+      const double floor = floor_us(candidate.steps[step].demand, rates);
       if (floor > 0) record.facts["floor_us"] = floor;
       record_step(record, std::move(samples[step]));
       add_to_total(total, record);
       store(std::move(record));
     }
-    if (contender.total) store(std::move(total));
+    if (candidate.total) store(std::move(total));
   }
 
   /// A case that an earlier attempt finished stays, unless wrong data would go unreported.
@@ -180,14 +181,14 @@ class Harness {
   const Settings& settings_;
   Ranks& world_;
   Journal& journal_;
-  Pulse& pulse_;
+  Heartbeat& heartbeat_;
   std::unique_ptr<Queue> host_ = make_inline_queue();
 };
 
 }  // namespace
 
 void run_experiments(std::span<const Experiment> experiments, const Settings& settings,
-                     Ranks& world, Journal& journal, Pulse* pulse, std::size_t first) {
+                     Ranks& world, Journal& journal, Heartbeat* heartbeat, std::size_t first) {
   // It stays 0 for an experiment in which this rank has nothing left to measure.
   std::vector<double> estimates(experiments.size());
   for (const CaseRecord& record : journal.record().cases) {
@@ -203,12 +204,12 @@ void run_experiments(std::span<const Experiment> experiments, const Settings& se
     if (world.rank() == 0) std::fputs(text.c_str(), stderr);
   };
 
-  Pulse unwatched;
-  Harness harness(settings, world, journal, pulse != nullptr ? *pulse : unwatched);
-  const double start = host_seconds();
+  Heartbeat unwatched;
+  Harness harness(settings, world, journal, heartbeat != nullptr ? *heartbeat : unwatched);
+  const double start = now_seconds();
   for (std::size_t i = 0; i < experiments.size(); ++i) {
     if (estimates[i] == 0) continue;
-    show(progress.starting(i, experiments[i].title, host_seconds() - start));
+    show(progress.starting(i, experiments[i].title, now_seconds() - start));
     harness.run(experiments[i], planned_cases(experiments.subspan(i, 1), first + i));
   }
   show(progress.finished());

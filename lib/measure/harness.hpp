@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/pulse.hpp"
+#include "base/heartbeat.hpp"
 #include "measure/experiment.hpp"
 #include "measure/settings.hpp"
 #include "record/journal.hpp"
@@ -13,6 +13,7 @@ namespace moebench {
 /// planned_cases() from `first`; a case that it holds as finished is kept, and an experiment with
 /// no other is left out. Rank 0 reports progress on stderr. Collective over `world`.
 void run_experiments(std::span<const Experiment> experiments, const Settings& settings,
-                     Ranks& world, Journal& journal, Pulse* pulse = nullptr, std::size_t first = 0);
+                     Ranks& world, Journal& journal, Heartbeat* heartbeat = nullptr,
+                     std::size_t first = 0);
 
 }  // namespace moebench

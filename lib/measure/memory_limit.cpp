@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/blocks.hpp"
-#include "core/units.hpp"
+#include "base/blocks.hpp"
+#include "base/units.hpp"
 #include "device/host_memory.hpp"
 #include "device/timer.hpp"
 #include "kernels/cpu/copy.hpp"
 
 namespace moebench {
 
-MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_bytes, Pulse* pulse) {
+MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_bytes,
+                         Heartbeat* heartbeat) {
   // Beyond every cache the rates no longer change.
   auto largest = static_cast<double>(std::min(working_set_bytes, gib));
   ranks.max({&largest, 1});
@@ -27,7 +28,7 @@ MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_byte
   const auto rate_of = [&](const auto& pass) {
     double best = 0;
     for (int attempt = 0; attempt < attempts; ++attempt) {
-      if (pulse != nullptr) pulse->enter(Phase::probing);
+      if (heartbeat != nullptr) heartbeat->enter(Phase::probing);
       ranks.barrier();
       timer.phase("pass", [&] {
         for (std::size_t i = 0; active && i < passes; ++i) pass();

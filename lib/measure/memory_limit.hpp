@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-#include "core/pulse.hpp"
-#include "core/ranks.hpp"
+#include "base/heartbeat.hpp"
+#include "base/ranks.hpp"
 #include "device/queue.hpp"
 
 namespace moebench {
@@ -19,6 +19,6 @@ struct MemoryRates {
 /// Measures host memory at the largest working set that any rank passes. A rank that passes 0
 /// stays idle, and if all do the rates are 0. Collective.
 MemoryRates probe_memory(Ranks& ranks, Queue& host, std::size_t working_set_bytes,
-                         Pulse* pulse = nullptr);
+                         Heartbeat* heartbeat = nullptr);
 
 }  // namespace moebench

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/statistics.hpp"
+#include "base/statistics.hpp"
 #include "record/case.hpp"
 
 namespace moebench {
@@ -53,7 +53,7 @@ class Sampler {
   };
 
   void enter(Phase phase) const {
-    if (sampling_.pulse != nullptr) sampling_.pulse->enter(phase);
+    if (sampling_.heartbeat != nullptr) sampling_.heartbeat->enter(phase);
   }
 
   void soak(std::size_t round, Event& start, Event& now) {
@@ -93,8 +93,8 @@ class Sampler {
     const bool warm = settings_.cache == Cache::warm;
     const Turn turn{step, sampling_.batch, warm ? 0 : round, !warm || round == 0};
 
-    if (sampling_.pulse != nullptr && !sampling_.names.empty())
-      sampling_.pulse->name(sampling_.names[index * sampling_.steps + step]);
+    if (sampling_.heartbeat != nullptr && !sampling_.names.empty())
+      sampling_.heartbeat->name(sampling_.names[index * sampling_.steps + step]);
     enter(Phase::preparing);
     timer.phase(check_series, [&] { trial.prepare(turn); });
     if (settings_.cache == Cache::cold) trial.device().evict_caches();

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/pulse.hpp"
-#include "core/ranks.hpp"
+#include "base/heartbeat.hpp"
+#include "base/ranks.hpp"
 #include "measure/settings.hpp"
 #include "measure/trial.hpp"
 
@@ -45,8 +45,8 @@ struct Sampling {
   /// How long to go on after the samples with rounds that are checked but not stored.
   double soak_seconds = 0;
   /// Told of each phase, outside the timed region, if not null.
-  Pulse* pulse = nullptr;
-  /// The pulse's name for each trial's steps, one trial after another; may be empty.
+  Heartbeat* heartbeat = nullptr;
+  /// The heartbeat's name for each trial's steps, one trial after another; may be empty.
   std::vector<std::string> names;
 };
 

@@ -1,6 +1,6 @@
 #include "measure/settings.hpp"
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 

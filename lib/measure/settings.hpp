@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/names.hpp"
-#include "core/options.hpp"
+#include "base/names.hpp"
+#include "base/options.hpp"
 
 namespace moebench {
 

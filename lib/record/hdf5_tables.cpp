@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/error.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {

@@ -10,9 +10,9 @@
 #include <cstdio>
 #include <optional>
 
-#include "core/files.hpp"
-#include "core/partial.hpp"
-#include "core/units.hpp"
+#include "base/files.hpp"
+#include "base/partial.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {

@@ -4,7 +4,7 @@
 #include <ctime>
 #include <random>
 
-#include "core/error.hpp"
+#include "base/error.hpp"
 #include "record/run_directory.hpp"
 
 namespace moebench {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "core/options.hpp"
+#include "base/options.hpp"
 
 namespace moebench {
 

@@ -2,8 +2,8 @@
 
 #include <climits>
 
-#include "core/files.hpp"
-#include "core/units.hpp"
+#include "base/files.hpp"
+#include "base/units.hpp"
 #include "record/hdf5_tables.hpp"
 
 namespace moebench {

@@ -6,9 +6,9 @@
 
 #include <cerrno>
 
-#include "core/files.hpp"
-#include "core/partial.hpp"
-#include "core/units.hpp"
+#include "base/files.hpp"
+#include "base/partial.hpp"
+#include "base/units.hpp"
 #include "record/rank_file.hpp"
 #include "record/run_directory.hpp"
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <ctime>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "record/rank_file.hpp"
 
 namespace moebench {

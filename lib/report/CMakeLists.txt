@@ -1,2 +1,2 @@
 moebench_layer(report
-  PUBLIC moebench_core moebench_record moebench_results)
+  PUBLIC moebench_text moebench_record moebench_diagnose)

@@ -4,9 +4,9 @@
 #include <cctype>
 #include <cmath>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "core/table.hpp"
+#include "text/table.hpp"
 
 namespace moebench {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "record/run.hpp"
 #include "report/document.hpp"
-#include "results/run.hpp"
 
 namespace moebench {
 

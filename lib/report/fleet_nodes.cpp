@@ -2,7 +2,7 @@
 #include <cctype>
 #include <tuple>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "report/fleet.hpp"
 
 namespace moebench {

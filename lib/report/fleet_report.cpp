@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/json.hpp"
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "report/fleet.hpp"
+#include "text/json.hpp"
 
 namespace moebench {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "report/sections.hpp"
 
 namespace moebench {

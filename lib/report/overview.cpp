@@ -166,10 +166,10 @@ void report_environment(const Run& run, Document& document) {
     machines.add({machine, hosts.size(), *hosts.begin()});
   document.table(machines);
   if (run.places.size() > most_rows) return;
-  Table seats({"rank", "host", "node", "CPUs", "NUMA node", "GPU"});
+  Table bindings({"rank", "host", "node", "CPUs", "NUMA node", "GPU"});
   for (const auto& [rank, place] : run.places)
-    seats.add({rank, place.host, place.node, place.cpus, place.numa, place.gpu});
-  document.table(seats);
+    bindings.add({rank, place.host, place.node, place.cpus, place.numa, place.gpu});
+  document.table(bindings);
 }
 
 }  // namespace moebench

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
 #include "report/p2p_pairs.hpp"
 
 namespace moebench {

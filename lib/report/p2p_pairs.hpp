@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "record/run.hpp"
 #include "report/document.hpp"
-#include "results/run.hpp"
 
 namespace moebench {
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <set>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "report/p2p_pairs.hpp"
 #include "report/sections.hpp"
 #include "report/sweeps.hpp"

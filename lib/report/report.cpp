@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "core/files.hpp"
-#include "core/out_folder.hpp"
+#include "base/files.hpp"
+#include "base/out_folder.hpp"
 #include "report/fleet.hpp"
-#include "report/health_report.hpp"
+#include "report/health.hpp"
 #include "report/sections.hpp"
 #include "report/summary_csv.hpp"
 

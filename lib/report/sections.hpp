@@ -1,7 +1,7 @@
 #pragma once
 
+#include "record/run.hpp"
 #include "report/document.hpp"
-#include "results/run.hpp"
 
 namespace moebench {
 

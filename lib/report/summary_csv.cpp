@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "core/table.hpp"
+#include "text/table.hpp"
 
 namespace moebench {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "results/run.hpp"
+#include "record/run.hpp"
 
 namespace moebench {
 

@@ -4,9 +4,9 @@
 
 #include <new>
 
-#include "core/cast.hpp"
-#include "core/files.hpp"
-#include "core/text.hpp"
+#include "base/cast.hpp"
+#include "base/files.hpp"
+#include "base/strings.hpp"
 
 namespace moebench {
 namespace {

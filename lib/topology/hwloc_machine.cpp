@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "core/cast.hpp"
-#include "core/files.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/cast.hpp"
+#include "base/files.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 #include "topology/hwloc_session.hpp"
 #include "topology/machine.hpp"
 #include "topology/pci.hpp"

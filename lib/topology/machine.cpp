@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 #include "topology/pci.hpp"
 #include "topology/xml.hpp"
 

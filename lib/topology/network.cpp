@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/system_files.hpp"
-#include "core/units.hpp"
+#include "base/system_files.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {

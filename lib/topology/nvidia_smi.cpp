@@ -1,5 +1,5 @@
-#include "core/process.hpp"
-#include "core/text.hpp"
+#include "base/process.hpp"
+#include "base/strings.hpp"
 #include "topology/nvlink_status.hpp"
 
 namespace moebench {

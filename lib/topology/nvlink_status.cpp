@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 #include "topology/machine.hpp"
 
 namespace moebench {

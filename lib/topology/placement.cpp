@@ -6,7 +6,7 @@
 #include <set>
 #include <tuple>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
 
 namespace moebench {
 namespace {
@@ -157,22 +157,22 @@ class CoreMatching {
   CoreMatching(const Machine& machine, std::span<const Cpus> ranks)
       : cores_(machine.cores), ranks_(ranks), owner_(cores_.size()) {}
 
-  bool seats_all() {
+  bool binds_all() {
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
       tried_.assign(cores_.size(), false);
-      if (!seat(rank)) return false;
+      if (!binding(rank)) return false;
     }
     return true;
   }
 
  private:
-  bool seat(std::size_t rank) {
+  bool binding(std::size_t rank) {
     for (const bool displace : {false, true}) {
       for (std::size_t core = 0; core < cores_.size(); ++core) {
         const std::optional<std::size_t> owner = owner_[core];
         if (tried_[core] || (owner && !displace) || !overlap(cores_[core], ranks_[rank])) continue;
         tried_[core] = true;
-        if (owner && !seat(*owner)) continue;
+        if (owner && !binding(*owner)) continue;
         owner_[core] = rank;
         return true;
       }
@@ -200,17 +200,17 @@ Placement plan_placement(const Machine& machine, Bind bind, std::span<const Cpus
   if (!placement.kept_launcher_binding) {
     const std::vector<Domain*> chosen =
         choose_domains(domains, deal_gpus(machine, std::vector(cpus.size(), allowed)));
-    std::map<const Domain*, std::size_t> seated;
+    std::map<const Domain*, std::size_t> bound;
     for (std::size_t rank = 0; rank < cpus.size(); ++rank) {
-      cpus[rank] = share_of(*chosen[rank], seated[chosen[rank]]++, bind);
+      cpus[rank] = share_of(*chosen[rank], bound[chosen[rank]]++, bind);
     }
   }
-  placement.cores_shared = !domains.empty() && !CoreMatching(machine, cpus).seats_all();
+  placement.cores_shared = !domains.empty() && !CoreMatching(machine, cpus).binds_all();
   // Dealt anew, since a rank that found no core by its first GPU may be near another.
   const std::vector<const PciDevice*> gpus = deal_gpus(machine, cpus);
   for (std::size_t rank = 0; rank < cpus.size(); ++rank) {
-    placement.seats.push_back({cpus[rank], sole_numa_node(machine, cpus[rank]),
-                               gpus[rank] != nullptr ? gpus[rank]->index : -1});
+    placement.bindings.push_back({cpus[rank], sole_numa_node(machine, cpus[rank]),
+                                  gpus[rank] != nullptr ? gpus[rank]->index : -1});
   }
   return placement;
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/statistics.hpp"
+#include "base/statistics.hpp"
 #include "topology/nccl_xml.hpp"
 #include "topology/network.hpp"
 

@@ -50,13 +50,13 @@ Json numa_node(const NumaNode& node) {
 
 Json matrix_row(const std::vector<double>& row) { return list(row, link_count); }
 
-Json seats(const Placement& placement) {
+Json bindings(const Placement& placement) {
   Json array = Json::array();
-  for (const Seat& seat : placement.seats) {
+  for (const CpuBinding& binding : placement.bindings) {
     array.push_back({{"rank", array.size()},
-                     {"cpus", seat.cpus},
-                     {"numa", index_or_null(seat.numa)},
-                     {"gpu", index_or_null(seat.gpu)}});
+                     {"cpus", binding.cpus},
+                     {"numa", index_or_null(binding.numa)},
+                     {"gpu", index_or_null(binding.gpu)}});
   }
   return array;
 }
@@ -79,7 +79,7 @@ std::string survey_json(const NodeSurvey& survey, const Placement& placement) {
       {"numa_nodes", list(machine.numa_nodes, numa_node)},
       {"gpu_devices", list(machine.gpus, device)},
       {"nic_devices", list(machine.nics, nic)},
-      {"placement", seats(placement)},
+      {"placement", bindings(placement)},
       {"cores_shared", placement.cores_shared},
       {"notes", survey.notes}};
   // A name may have been cut in the middle of a character.

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <set>
 
-#include "core/statistics.hpp"
-#include "core/table.hpp"
-#include "core/units.hpp"
+#include "base/statistics.hpp"
+#include "base/units.hpp"
+#include "text/table.hpp"
 #include "topology/survey.hpp"
 
 namespace moebench {
@@ -101,11 +101,11 @@ std::string link_states(std::span<const GpuStatus> status) {
   return section(table);
 }
 
-std::string seats(const Placement& placement) {
+std::string binding_table(const Placement& placement) {
   Table table({"rank", "GPU", "NUMA node", "CPUs"});
-  for (std::size_t rank = 0; rank < placement.seats.size(); ++rank) {
-    const Seat& seat = placement.seats[rank];
-    table.add({rank, index_cell(seat.gpu), index_cell(seat.numa), cpus_cell(seat.cpus)});
+  for (std::size_t rank = 0; rank < placement.bindings.size(); ++rank) {
+    const CpuBinding& binding = placement.bindings[rank];
+    table.add({rank, index_cell(binding.gpu), index_cell(binding.numa), cpus_cell(binding.cpus)});
   }
   return section(table);
 }
@@ -121,7 +121,7 @@ std::string notes(const NodeSurvey& survey, const Placement& placement) {
     lines.emplace_back(
         "For NVLink rates, give --nvlink-status the output of 'nvidia-smi nvlink --status'.");
   }
-  if (!placement.seats.empty() && survey.machine.packages.empty()) {
+  if (!placement.bindings.empty() && survey.machine.packages.empty()) {
     lines.emplace_back(survey.machine.cores.empty()
                            ? "The files list no CPUs to place ranks on; add --hwloc-xml."
                            : "Each CPU was taken for a core; --hwloc-xml tells which share one.");
@@ -142,7 +142,7 @@ std::string survey_text(const NodeSurvey& survey, const Placement& placement) {
                         *survey.network_bytes_per_second / 1e9);
   }
   if (!machine.gpus.empty()) text += link_figures(survey.links);
-  return text + link_matrix(survey) + link_states(survey.status) + seats(placement) +
+  return text + link_matrix(survey) + link_states(survey.status) + binding_table(placement) +
          notes(survey, placement);
 }
 

@@ -4,8 +4,8 @@
 #include <pugixml.hpp>
 #include <sstream>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
 
 namespace moebench {
 namespace {

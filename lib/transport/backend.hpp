@@ -67,24 +67,22 @@ class Backend {
   virtual const GpuLimits* gpu_limits() const { return nullptr; }
   virtual Manner manner(Usage /*usage*/) const { return {}; }
 
-  virtual std::unique_ptr<MoeExchange> make_moe(Communicator& comm,
+  virtual std::unique_ptr<MoeExchange> make_moe(MpiRanks& comm,
                                                 const MoeProblem& problem) const = 0;
-  virtual MemoryNeed moe_need(const Communicator& comm, const MoeProblem& problem) const = 0;
+  virtual MemoryNeed moe_need(const MpiRanks& comm, const MoeProblem& problem) const = 0;
 
-  virtual std::unique_ptr<CollectiveRunner> make_collective(Communicator& comm,
-                                                            const Collective& call,
+  virtual std::unique_ptr<CollectiveRunner> make_collective(MpiRanks& comm, const Collective& call,
                                                             std::size_t slots) const = 0;
   virtual MemoryNeed collective_need(const Collective& call, std::size_t slots,
                                      std::size_t node_ranks) const = 0;
   /// What a reader of the result should know of how it was made; usually empty.
   virtual std::string collective_note(const Collective& /*call*/) const { return {}; }
 
-  virtual std::unique_ptr<PeerCopies> make_copies(Communicator& comm,
-                                                  const CopyPlan& plan) const = 0;
+  virtual std::unique_ptr<PeerCopies> make_copies(MpiRanks& comm, const CopyPlan& plan) const = 0;
   virtual MemoryNeed copies_need(const CopyPlan& plan, std::size_t node_ranks) const = 0;
   virtual std::vector<CopyRoute> copy_routes() const { return {CopyRoute::only}; }
   /// Whether two ranks of `comm` can reach each other's memory of this kind.
-  virtual bool peer_access(const Communicator& comm, int one, int other) const {
+  virtual bool peer_access(const MpiRanks& comm, int one, int other) const {
     return comm.node_of()[one] == comm.node_of()[other];
   }
 };

@@ -19,14 +19,13 @@ class MpiBackend final : public Backend {
   std::string name() const override { return name_in(backend_names, BackendKind::mpi); }
   Device& device() const override { return host_; }
 
-  std::unique_ptr<MoeExchange> make_moe(Communicator& comm,
-                                        const MoeProblem& problem) const override {
+  std::unique_ptr<MoeExchange> make_moe(MpiRanks& comm, const MoeProblem& problem) const override {
     return make_mpi_moe(comm, problem);
   }
-  MemoryNeed moe_need(const Communicator& /*comm*/, const MoeProblem& problem) const override {
+  MemoryNeed moe_need(const MpiRanks& /*comm*/, const MoeProblem& problem) const override {
     return mpi_moe_need(problem);
   }
-  std::unique_ptr<CollectiveRunner> make_collective(Communicator& comm, const Collective& call,
+  std::unique_ptr<CollectiveRunner> make_collective(MpiRanks& comm, const Collective& call,
                                                     std::size_t slots) const override {
     return make_mpi_collective(comm, call, slots);
   }
@@ -37,7 +36,7 @@ class MpiBackend final : public Backend {
   std::string collective_note(const Collective& call) const override {
     return reduces(call.op) ? MpiReduction::label(call.dtype, call.redop) : "";
   }
-  std::unique_ptr<PeerCopies> make_copies(Communicator& comm, const CopyPlan& plan) const override {
+  std::unique_ptr<PeerCopies> make_copies(MpiRanks& comm, const CopyPlan& plan) const override {
     return make_mpi_copies(comm, plan);
   }
   MemoryNeed copies_need(const CopyPlan& plan, std::size_t /*node_ranks*/) const override {
@@ -55,14 +54,13 @@ class ShmBackend final : public Backend {
   std::string name() const override { return name_in(backend_names, BackendKind::shm); }
   Device& device() const override { return host_; }
 
-  std::unique_ptr<MoeExchange> make_moe(Communicator& comm,
-                                        const MoeProblem& problem) const override {
+  std::unique_ptr<MoeExchange> make_moe(MpiRanks& comm, const MoeProblem& problem) const override {
     return make_shm_moe(comm, problem, traits_);
   }
-  MemoryNeed moe_need(const Communicator& comm, const MoeProblem& problem) const override {
+  MemoryNeed moe_need(const MpiRanks& comm, const MoeProblem& problem) const override {
     return shm_moe_need(comm, problem);
   }
-  std::unique_ptr<CollectiveRunner> make_collective(Communicator& comm, const Collective& call,
+  std::unique_ptr<CollectiveRunner> make_collective(MpiRanks& comm, const Collective& call,
                                                     std::size_t slots) const override {
     return make_shm_collective(comm, call, slots, traits_);
   }
@@ -70,7 +68,7 @@ class ShmBackend final : public Backend {
                              std::size_t node_ranks) const override {
     return shm_collective_need(call, slots, node_ranks);
   }
-  std::unique_ptr<PeerCopies> make_copies(Communicator& comm, const CopyPlan& plan) const override {
+  std::unique_ptr<PeerCopies> make_copies(MpiRanks& comm, const CopyPlan& plan) const override {
     return make_shm_copies(comm, plan, traits_);
   }
   MemoryNeed copies_need(const CopyPlan& plan, std::size_t node_ranks) const override {

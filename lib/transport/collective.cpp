@@ -11,11 +11,7 @@ std::size_t Collective::fitting_size(std::size_t wanted) const {
   return (share - share % (share >= 16 ? 16 : element)) * ranks;
 }
 
-double Collective::bus_factor() const {
-  const double others = static_cast<double>(ranks - 1) / ranks;
-  if (op == CollOp::allreduce) return 2 * others;
-  return gathers(op) || scatters(op) || transposes(op) ? others : 1;
-}
+double Collective::bus_factor() const { return moebench::bus_factor(op, ranks); }
 
 Extent Collective::block(int rank, int peer) const {
   const std::size_t n = ranks;

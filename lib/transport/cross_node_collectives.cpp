@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/cast.hpp"
-#include "core/units.hpp"
+#include "base/cast.hpp"
+#include "base/units.hpp"
 #include "kernels/cpu/reduce.hpp"
 
 namespace moebench {
@@ -27,7 +27,7 @@ std::size_t CrossNodeCollectives::scratch_bytes(const Collective& call) {
   return uses_lanes(call.op) ? piece_bytes(call) * blocks_of(call) : 0;
 }
 
-CrossNodeCollectives::CrossNodeCollectives(const Communicator& comm, SharedWindow& window,
+CrossNodeCollectives::CrossNodeCollectives(const MpiRanks& comm, SharedWindow& window,
                                            const Collective& call)
     : comm_(comm),
       window_(window),

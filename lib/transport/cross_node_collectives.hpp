@@ -20,7 +20,7 @@ class CrossNodeCollectives {
   static std::size_t scratch_bytes(const Collective& call);
 
   /// Collective.
-  CrossNodeCollectives(const Communicator& comm, SharedWindow& window, const Collective& call);
+  CrossNodeCollectives(const MpiRanks& comm, SharedWindow& window, const Collective& call);
 
   void run(SlotAddress at, cpu::Stores stores);
 
@@ -28,7 +28,7 @@ class CrossNodeCollectives {
   struct Lane {
     Extent slice;
     /// Its ranks are numbered by node.
-    std::unique_ptr<Communicator> comm;
+    std::unique_ptr<MpiRanks> comm;
   };
 
   /// One piece of a lane, within each block.
@@ -48,7 +48,7 @@ class CrossNodeCollectives {
   /// Sets `outputs_` to this node's outputs from `offset` on.
   void aim_at_node(std::size_t offset);
 
-  const Communicator& comm_;
+  const MpiRanks& comm_;
   SharedWindow& window_;
   Collective call_;
   MpiReduction reduction_;

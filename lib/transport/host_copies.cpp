@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/cast.hpp"
+#include "base/cast.hpp"
 
 namespace moebench {
 namespace {
@@ -20,11 +20,11 @@ class HostCopies : public PeerCopies {
   }
 
  protected:
-  HostCopies(Communicator& comm, CopyPlan plan, bool direct)
+  HostCopies(MpiRanks& comm, CopyPlan plan, bool direct)
       : comm_(comm), plan_(std::move(plan)), direct_(direct), messages_(comm.handle()) {}
 
   void use_memory(std::byte* base) { base_ = base; }
-  const Communicator& comm() const { return comm_; }
+  const MpiRanks& comm() const { return comm_; }
   const CopyPlan& plan() const { return plan_; }
   bool is_direct(int peer) const { return direct_ && comm_.node_of()[peer] == comm_.node(); }
   std::size_t offset_of(std::size_t buffer, std::size_t slot) const {
@@ -62,7 +62,7 @@ class HostCopies : public PeerCopies {
   }
 
  private:
-  Communicator& comm_;
+  MpiRanks& comm_;
   CopyPlan plan_;
   bool direct_;
   Messages messages_;
@@ -71,7 +71,7 @@ class HostCopies : public PeerCopies {
 
 class MpiCopies final : public HostCopies {
  public:
-  MpiCopies(Communicator& comm, const CopyPlan& plan)
+  MpiCopies(MpiRanks& comm, const CopyPlan& plan)
       : HostCopies(comm, plan, false), memory_(allocate_host(plan.buffers() * stride_of(plan))) {
     use_memory(memory_.get());
   }
@@ -90,13 +90,13 @@ class MpiCopies final : public HostCopies {
 
 class ShmCopies final : public HostCopies {
  public:
-  ShmCopies(Communicator& comm, const CopyPlan& plan, const HostTraits& host)
+  ShmCopies(MpiRanks& comm, const CopyPlan& plan, const HostTraits& host)
       : HostCopies(comm, plan, true),
         stores_(host.stores_for(plan.buffers() * stride_of(plan))),
         window_(comm, plan.buffers() * stride_of(plan), plan.ping_pong ? plan.bytes : 0,
                 host.wait) {
     use_memory(window_.mine());
-    Communicator& node = window_.node();
+    MpiRanks& node = window_.node();
     const auto fan_out = node.all_gather(plan.targets.size());
     const auto sources = node.exchange(std::vector(node.size(), plan.sources));
     const auto add = [&](int source, int target) {
@@ -170,7 +170,7 @@ class ShmCopies final : public HostCopies {
 
 }  // namespace
 
-std::unique_ptr<PeerCopies> make_mpi_copies(Communicator& comm, const CopyPlan& plan) {
+std::unique_ptr<PeerCopies> make_mpi_copies(MpiRanks& comm, const CopyPlan& plan) {
   return std::make_unique<MpiCopies>(comm, plan);
 }
 
@@ -178,7 +178,7 @@ MemoryNeed mpi_copies_need(const CopyPlan& plan) {
   return {.private_bytes = static_cast<double>(plan.buffers() * stride_of(plan))};
 }
 
-std::unique_ptr<PeerCopies> make_shm_copies(Communicator& comm, const CopyPlan& plan,
+std::unique_ptr<PeerCopies> make_shm_copies(MpiRanks& comm, const CopyPlan& plan,
                                             const HostTraits& host) {
   return std::make_unique<ShmCopies>(comm, plan, host);
 }

@@ -8,7 +8,7 @@
 #include <sstream>
 #include <string>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
 #include "device/host_memory.hpp"
 
 namespace moebench {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "core/blocks.hpp"
-#include "core/error.hpp"
+#include "base/blocks.hpp"
+#include "base/clock.hpp"
+#include "base/error.hpp"
 #include "device/host_queue.hpp"
 
 namespace moebench {
@@ -70,7 +71,7 @@ std::uint64_t Mailboxes::wait(int peer, std::size_t offset, std::uint64_t least)
     if (spins % spins_per_look != 0) continue;
     if (policy_.progress) policy_.progress();
     if (policy_.yield) std::this_thread::yield();
-    const double now = host_seconds();
+    const double now = now_seconds();
     if (deadline == 0) deadline = now + policy_.timeout_seconds;
     if (now > deadline) {
       throw RunError("rank {} did not arrive within {} s; if it is only slow, raise --timeout",

@@ -20,13 +20,13 @@ std::size_t MoeProblem::io_bytes() const {
          received_rows * shape.dispatch_row_bytes();
 }
 
-int gateway_of(const Communicator& comm, int source, int node) {
+int gateway_of(const MpiRanks& comm, int source, int node) {
   // With equal nodes this is the rank on the source's own rail.
   const std::span<const int> members = comm.members(node);
   return members[comm.local_rank(source) % members.size()];
 }
 
-MoeProblem size_problem(Communicator& comm, const MoeShape& shape,
+MoeProblem size_problem(MpiRanks& comm, const MoeShape& shape,
                         std::span<const std::vector<std::int32_t>> draws) {
   MoeProblem problem{.shape = shape, .tokens = draws.front().size() / shape.topk};
   auto most_tokens = static_cast<double>(problem.tokens);

@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "core/dtype.hpp"
+#include "base/dtype.hpp"
+#include "base/mpi/mpi_ranks.hpp"
+#include "base/shape.hpp"
 #include "device/timer.hpp"
-#include "transport/communicator.hpp"
-#include "workload/shape.hpp"
 
 namespace moebench {
 
@@ -33,10 +33,10 @@ struct MoeProblem {
 };
 
 /// The rank of `node` through which `source`'s tokens enter that node.
-int gateway_of(const Communicator& comm, int source, int node);
+int gateway_of(const MpiRanks& comm, int source, int node);
 
 /// Sizes the buffers for any of `draws`, which are this rank's ids. Collective.
-MoeProblem size_problem(Communicator& comm, const MoeShape& shape,
+MoeProblem size_problem(MpiRanks& comm, const MoeShape& shape,
                         std::span<const std::vector<std::int32_t>> draws);
 
 /// Where a dispatched row came from.

@@ -10,7 +10,7 @@ namespace {
 
 class MpiCollective final : public CollectiveRunner {
  public:
-  MpiCollective(Communicator& comm, const Collective& call, std::size_t slots, std::size_t limit,
+  MpiCollective(MpiRanks& comm, const Collective& call, std::size_t slots, std::size_t limit,
                 MpiMemory kind)
       : comm_(comm.handle()),
         rank_(comm.rank()),
@@ -173,8 +173,7 @@ MpiMemory host_mpi_memory() {
       }};
 }
 
-std::unique_ptr<CollectiveRunner> make_mpi_collective(Communicator& comm,
-                                                      const Collective& collective,
+std::unique_ptr<CollectiveRunner> make_mpi_collective(MpiRanks& comm, const Collective& collective,
                                                       std::size_t slots, std::size_t count_limit,
                                                       MpiMemory memory) {
   return std::make_unique<MpiCollective>(comm, collective, slots, count_limit, std::move(memory));

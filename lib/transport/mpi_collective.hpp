@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/mpi/mpi_ranks.hpp"
 #include "device/host_memory.hpp"
 #include "transport/collective.hpp"
-#include "transport/communicator.hpp"
 
 namespace moebench {
 
@@ -18,8 +18,7 @@ MpiMemory host_mpi_memory();
 
 /// The plain MPI call. Where a count would pass `count_limit`, data moves as one large element and
 /// reductions go in pieces.
-std::unique_ptr<CollectiveRunner> make_mpi_collective(Communicator& comm,
-                                                      const Collective& collective,
+std::unique_ptr<CollectiveRunner> make_mpi_collective(MpiRanks& comm, const Collective& collective,
                                                       std::size_t slots,
                                                       std::size_t count_limit = INT_MAX,
                                                       MpiMemory memory = host_mpi_memory());

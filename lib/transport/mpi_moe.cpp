@@ -8,7 +8,7 @@ namespace {
 
 class MpiMoe final : public MoeExchange {
  public:
-  MpiMoe(Communicator& comm, const MoeProblem& problem)
+  MpiMoe(MpiRanks& comm, const MoeProblem& problem)
       : comm_(comm),
         problem_(problem),
         shape_(problem.shape),
@@ -31,8 +31,8 @@ class MpiMoe final : public MoeExchange {
                 .outputs = fp8 ? allocate(problem.received_rows, shape_.value_row_bytes()) : rows,
                 .sums = allocate(problem.tokens, shape_.value_row_bytes())};
     cast_tokens_ = fp8 ? allocate(problem.tokens, shape_.dispatch_row_bytes()) : buffers_.tokens;
-    permuted_ = allocate(problem.selections(), shape_.widest_row_bytes());
-    staged_ = allocate(problem.received_rows, shape_.widest_row_bytes());
+    permuted_ = allocate(problem.selections(), widest_row_bytes(shape_));
+    staged_ = allocate(problem.received_rows, widest_row_bytes(shape_));
   }
 
   const MoeBuffers& buffers() const override { return buffers_; }
@@ -67,7 +67,7 @@ class MpiMoe final : public MoeExchange {
   ReturnedRows returned_rows() const override { return {permuted_, layout_.places()}; }
 
  private:
-  Communicator& comm_;
+  MpiRanks& comm_;
   MoeProblem problem_;
   MoeShape shape_;
   SortedLayout layout_;
@@ -85,7 +85,7 @@ class MpiMoe final : public MoeExchange {
 
 }  // namespace
 
-std::unique_ptr<MoeExchange> make_mpi_moe(Communicator& comm, const MoeProblem& problem) {
+std::unique_ptr<MoeExchange> make_mpi_moe(MpiRanks& comm, const MoeProblem& problem) {
   return std::make_unique<MpiMoe>(comm, problem);
 }
 
@@ -93,7 +93,7 @@ MemoryNeed mpi_moe_need(const MoeProblem& problem) {
   constexpr std::size_t index_bytes = 16;
   const MoeShape& shape = problem.shape;
   const std::size_t staging =
-      (problem.selections() + problem.received_rows) * (shape.widest_row_bytes() + index_bytes);
+      (problem.selections() + problem.received_rows) * (widest_row_bytes(shape) + index_bytes);
   const std::size_t cast =
       shape.dtype == Dtype::fp8 ? problem.tokens * shape.dispatch_row_bytes() : 0;
   return {.private_bytes = static_cast<double>(problem.io_bytes() + staging + cast)};

@@ -6,7 +6,7 @@
 namespace moebench {
 
 /// The library route: permute by destination, one MPI_Alltoallv, sort by expert, and back again.
-std::unique_ptr<MoeExchange> make_mpi_moe(Communicator& comm, const MoeProblem& problem);
+std::unique_ptr<MoeExchange> make_mpi_moe(MpiRanks& comm, const MoeProblem& problem);
 MemoryNeed mpi_moe_need(const MoeProblem& problem);
 
 }  // namespace moebench

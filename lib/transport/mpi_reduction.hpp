@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/dtype.hpp"
-#include "transport/mpi_handles.hpp"
+#include "base/dtype.hpp"
+#include "base/mpi/handles.hpp"
 
 namespace moebench {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
 #include "kernels/cpu/reduce.hpp"
 
 namespace moebench {

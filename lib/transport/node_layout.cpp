@@ -9,7 +9,7 @@ namespace moebench {
 namespace {
 
 /// Lines do not share cache lines, since different ranks write them.
-std::size_t stride_of(const Communicator& comm, const MoeShape& shape) {
+std::size_t stride_of(const MpiRanks& comm, const MoeShape& shape) {
   const Blocks experts(shape.experts, comm.size());
   std::size_t columns = 0;
   for (const int rank : comm.members(comm.node())) columns += experts.size(rank);
@@ -18,11 +18,11 @@ std::size_t stride_of(const Communicator& comm, const MoeShape& shape) {
 
 }  // namespace
 
-std::size_t NodeLayout::table_bytes(const Communicator& comm, const MoeShape& shape) {
+std::size_t NodeLayout::table_bytes(const MpiRanks& comm, const MoeShape& shape) {
   return comm.size() * stride_of(comm, shape) * sizeof(std::uint32_t);
 }
 
-NodeLayout::NodeLayout(const Communicator& comm, const MoeShape& shape, std::byte* table,
+NodeLayout::NodeLayout(const MpiRanks& comm, const MoeShape& shape, std::byte* table,
                        std::span<const std::size_t> capacities)
     : ranks_(comm.size()),
       local_rank_(comm.local_rank(comm.rank())),

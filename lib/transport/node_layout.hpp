@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "core/dtype.hpp"
-#include "transport/communicator.hpp"
-#include "workload/shape.hpp"
+#include "base/dtype.hpp"
+#include "base/mpi/mpi_ranks.hpp"
+#include "base/shape.hpp"
 
 namespace moebench {
 
@@ -21,10 +21,10 @@ struct RowPlace {
 /// a line for each source rank, written by whoever acts for it, and a column for each expert.
 class NodeLayout {
  public:
-  static std::size_t table_bytes(const Communicator& comm, const MoeShape& shape);
+  static std::size_t table_bytes(const MpiRanks& comm, const MoeShape& shape);
 
   /// `capacities` are the rows that each local rank has room for.
-  NodeLayout(const Communicator& comm, const MoeShape& shape, std::byte* table,
+  NodeLayout(const MpiRanks& comm, const MoeShape& shape, std::byte* table,
              std::span<const std::size_t> capacities);
 
   void count(int source, std::span<const std::int32_t> ids);

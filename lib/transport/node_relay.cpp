@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/cast.hpp"
+#include "base/cast.hpp"
 
 namespace moebench {
 namespace {
@@ -11,7 +11,7 @@ constexpr int manifest_tag = 1;
 
 std::size_t entry_bytes(const MoeShape& shape) { return 4 * (1 + 2 * shape.topk); }
 
-std::vector<int> relayed_sources(const Communicator& comm) {
+std::vector<int> relayed_sources(const MpiRanks& comm) {
   std::vector<int> sources;
   for (int source = 0; source < comm.size(); ++source) {
     if (comm.node_of()[source] != comm.node() &&
@@ -24,12 +24,12 @@ std::vector<int> relayed_sources(const Communicator& comm) {
 
 }  // namespace
 
-std::size_t NodeRelay::bytes_for(const Communicator& comm, const MoeProblem& problem) {
+std::size_t NodeRelay::bytes_for(const MpiRanks& comm, const MoeProblem& problem) {
   return (problem.forwarded_rows + relayed_sources(comm).size() * problem.most_tokens) *
          entry_bytes(problem.shape);
 }
 
-NodeRelay::NodeRelay(const Communicator& comm, const MoeProblem& problem)
+NodeRelay::NodeRelay(const MpiRanks& comm, const MoeProblem& problem)
     : comm_(comm), problem_(problem), entry_bytes_(entry_bytes(problem.shape)) {
   // Each node starts with the one after it, so that no node is everyone's first.
   const int nodes = comm.nodes();

@@ -25,8 +25,8 @@ struct Parcel {
 /// it serves any kind of memory.
 class NodeRelay {
  public:
-  NodeRelay(const Communicator& comm, const MoeProblem& problem);
-  static std::size_t bytes_for(const Communicator& comm, const MoeProblem& problem);
+  NodeRelay(const MpiRanks& comm, const MoeProblem& problem);
+  static std::size_t bytes_for(const MpiRanks& comm, const MoeProblem& problem);
 
   /// Collective. Ids and weights are this rank's, in host memory.
   void exchange(std::span<const std::int32_t> ids, std::span<const float> weights);
@@ -47,7 +47,7 @@ class NodeRelay {
   void write_manifests(std::span<const std::int32_t> ids, std::span<const float> weights);
   void view(Parcel& parcel, const std::byte* manifest, std::size_t count) const;
 
-  const Communicator& comm_;
+  const MpiRanks& comm_;
   MoeProblem problem_;
   /// A manifest is its tokens, then their ids, then their weights.
   std::size_t entry_bytes_;

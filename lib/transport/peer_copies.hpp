@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/names.hpp"
+#include "base/names.hpp"
 #include "device/queue.hpp"
 
 namespace moebench {

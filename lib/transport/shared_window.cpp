@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/cast.hpp"
+#include "base/cast.hpp"
 
 namespace moebench {
 namespace {
@@ -27,8 +27,8 @@ MemoryNeed SharedWindow::need(std::size_t bytes, std::size_t payload_capacity,
   return {shared * static_cast<double>(node_ranks) * 8 / page_bytes, shared};
 }
 
-SharedWindow::SharedWindow(const Communicator& comm, std::size_t bytes,
-                           std::size_t payload_capacity, WaitPolicy wait)
+SharedWindow::SharedWindow(const MpiRanks& comm, std::size_t bytes, std::size_t payload_capacity,
+                           WaitPolicy wait)
     : node_(comm.split(comm.node())) {
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
+#include "base/mpi/mpi_ranks.hpp"
 #include "device/host_memory.hpp"
 #include "kernels/cpu/copy.hpp"
-#include "transport/communicator.hpp"
 #include "transport/huge_view.hpp"
 #include "transport/mailboxes.hpp"
 
@@ -45,7 +45,7 @@ class Carver {
 class SharedWindow {
  public:
   /// The node is this rank's in `comm`. Sizes may differ between ranks; capacities may not.
-  SharedWindow(const Communicator& comm, std::size_t bytes, std::size_t payload_capacity,
+  SharedWindow(const MpiRanks& comm, std::size_t bytes, std::size_t payload_capacity,
                WaitPolicy wait);
   ~SharedWindow();
   SharedWindow(const SharedWindow&) = delete;
@@ -53,14 +53,14 @@ class SharedWindow {
 
   static MemoryNeed need(std::size_t bytes, std::size_t payload_capacity, std::size_t node_ranks);
 
-  Communicator& node() { return *node_; }
+  MpiRanks& node() { return *node_; }
   Mailboxes& mailboxes() { return *mailboxes_; }
   /// Indexed by local rank. Zeroed, page-aligned and first touched by their owners.
   const std::vector<std::byte*>& segments() const { return segments_; }
   std::byte* mine() const { return segments_[node_->rank()]; }
 
  private:
-  std::unique_ptr<Communicator> node_;
+  std::unique_ptr<MpiRanks> node_;
   MPI_Win window_ = MPI_WIN_NULL;
   std::deque<HugeView> views_;
   std::vector<std::byte*> segments_;

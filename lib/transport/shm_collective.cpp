@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "transport/cross_node_collectives.hpp"
 #include "transport/node_collectives.hpp"
 
@@ -18,8 +18,7 @@ std::size_t segment_bytes(const Collective& call, std::size_t slots) {
 
 class ShmCollective final : public CollectiveRunner {
  public:
-  ShmCollective(Communicator& comm, const Collective& call, std::size_t slots,
-                const HostTraits& host)
+  ShmCollective(MpiRanks& comm, const Collective& call, std::size_t slots, const HostTraits& host)
       : call_(call),
         rank_(comm.rank()),
         slot_bytes_(call.slot_bytes()),
@@ -64,8 +63,7 @@ class ShmCollective final : public CollectiveRunner {
 
 }  // namespace
 
-std::unique_ptr<CollectiveRunner> make_shm_collective(Communicator& comm,
-                                                      const Collective& collective,
+std::unique_ptr<CollectiveRunner> make_shm_collective(MpiRanks& comm, const Collective& collective,
                                                       std::size_t slots, const HostTraits& host) {
   return std::make_unique<ShmCollective>(comm, collective, slots, host);
 }

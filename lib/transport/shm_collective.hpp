@@ -6,8 +6,7 @@
 namespace moebench {
 
 /// The direct route, on buffers in a shared window.
-std::unique_ptr<CollectiveRunner> make_shm_collective(Communicator& comm,
-                                                      const Collective& collective,
+std::unique_ptr<CollectiveRunner> make_shm_collective(MpiRanks& comm, const Collective& collective,
                                                       std::size_t slots, const HostTraits& host);
 MemoryNeed shm_collective_need(const Collective& collective, std::size_t slots,
                                std::size_t node_ranks);

@@ -30,14 +30,14 @@ struct Segment {
 };
 
 /// The node's table of counts lies in its first rank's segment.
-Segment segment_of(const Communicator& comm, const MoeShape& shape, int local_rank,
+Segment segment_of(const MpiRanks& comm, const MoeShape& shape, int local_rank,
                    std::size_t received_rows) {
   return {shape, received_rows, local_rank == 0 ? NodeLayout::table_bytes(comm, shape) : 0};
 }
 
 class ShmMoe final : public MoeExchange {
  public:
-  ShmMoe(Communicator& comm, const MoeProblem& problem, const HostTraits& host)
+  ShmMoe(MpiRanks& comm, const MoeProblem& problem, const HostTraits& host)
       : comm_(comm),
         problem_(problem),
         shape_(problem.shape),
@@ -57,8 +57,8 @@ class ShmMoe final : public MoeExchange {
         expert_counts_(Blocks(shape_.experts, comm.size()).size(comm.rank())),
         tokens_(allocate_host(problem.tokens * value_bytes_)),
         sums_(allocate_host(problem.tokens * value_bytes_)),
-        forwarded_(allocate_host(problem.forwarded_rows * shape_.widest_row_bytes())),
-        relayed_(allocate_host(problem.relayed_rows * shape_.widest_row_bytes())),
+        forwarded_(allocate_host(problem.forwarded_rows * widest_row_bytes(shape_))),
+        relayed_(allocate_host(problem.relayed_rows * widest_row_bytes(shape_))),
         cast_rows_{allocate_host(row_bytes_), allocate_host(row_bytes_)},
         places_(1 + relay_.incoming().size()) {
     for (int peer = 0; peer < window_.node().size(); ++peer) {
@@ -253,7 +253,7 @@ class ShmMoe final : public MoeExchange {
     cpu::finish_streaming();
   }
 
-  Communicator& comm_;
+  MpiRanks& comm_;
   MoeProblem problem_;
   MoeShape shape_;
   std::size_t row_bytes_;
@@ -289,18 +289,18 @@ class ShmMoe final : public MoeExchange {
 
 }  // namespace
 
-std::unique_ptr<MoeExchange> make_shm_moe(Communicator& comm, const MoeProblem& problem,
+std::unique_ptr<MoeExchange> make_shm_moe(MpiRanks& comm, const MoeProblem& problem,
                                           const HostTraits& host) {
   return std::make_unique<ShmMoe>(comm, problem, host);
 }
 
-MemoryNeed shm_moe_need(const Communicator& comm, const MoeProblem& problem) {
+MemoryNeed shm_moe_need(const MpiRanks& comm, const MoeProblem& problem) {
   const MoeShape& shape = problem.shape;
   const Segment segment =
       segment_of(comm, shape, comm.local_rank(comm.rank()), problem.received_rows);
   const std::size_t rows =
       2 * problem.tokens * shape.value_row_bytes() +
-      (problem.forwarded_rows + problem.relayed_rows) * shape.widest_row_bytes();
+      (problem.forwarded_rows + problem.relayed_rows) * widest_row_bytes(shape);
   const std::size_t indices = problem.selections() * 8 + (problem.tokens + problem.relayed_rows) *
                                                              shape.topk * sizeof(RowPlace);
   return SharedWindow::need(segment.bytes, 0, comm.members(comm.node()).size()) +

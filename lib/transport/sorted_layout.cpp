@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/cast.hpp"
+#include "base/cast.hpp"
 
 namespace moebench {
 
@@ -14,14 +14,14 @@ void RowCounts::add_up(const std::vector<int>& by_expert, std::size_t stride) {
   std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
 }
 
-void all_to_all(const Communicator& comm, const void* from, const RowCounts& out, void* to,
+void all_to_all(const MpiRanks& comm, const void* from, const RowCounts& out, void* to,
                 const RowCounts& in, MPI_Datatype row) {
   check_mpi(MPI_Alltoallv(from, out.counts.data(), out.offsets.data(), row, to, in.counts.data(),
                           in.offsets.data(), row, comm.handle()),
             "MPI_Alltoallv");
 }
 
-SortedLayout::SortedLayout(const Communicator& comm, const MoeProblem& problem)
+SortedLayout::SortedLayout(const MpiRanks& comm, const MoeProblem& problem)
     : comm_(comm),
       stride_(ceil_div(problem.shape.experts, comm.size())),
       origins_(narrow<int>(problem.received_rows)),

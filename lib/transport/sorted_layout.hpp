@@ -19,14 +19,14 @@ struct RowCounts {
 };
 
 /// MPI_Alltoallv of elements of the type `row`.
-void all_to_all(const Communicator& comm, const void* from, const RowCounts& out, void* to,
+void all_to_all(const MpiRanks& comm, const void* from, const RowCounts& out, void* to,
                 const RowCounts& in, MPI_Datatype row);
 
 /// The bookkeeping of the library routes, which send a row for each selection, sorted by expert.
 /// It moves no rows, so it serves any kind of memory. A dispatch makes its three calls in order.
 class SortedLayout {
  public:
-  SortedLayout(const Communicator& comm, const MoeProblem& problem);
+  SortedLayout(const MpiRanks& comm, const MoeProblem& problem);
 
   /// Gives places() and sending().
   void place(std::span<const std::int32_t> ids);
@@ -47,7 +47,7 @@ class SortedLayout {
   RouteRows route_rows() const;
 
  private:
-  const Communicator& comm_;
+  const MpiRanks& comm_;
   /// Counts are exchanged in equal blocks, padded to the most experts on a rank.
   std::size_t stride_;
   std::vector<int> bins_;

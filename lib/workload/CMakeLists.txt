@@ -1,2 +1,2 @@
 moebench_layer(workload
-  PUBLIC moebench_core)
+  PUBLIC moebench_text)

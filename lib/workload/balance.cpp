@@ -5,7 +5,7 @@
 #include <numeric>
 #include <queue>
 
-#include "core/blocks.hpp"
+#include "base/blocks.hpp"
 #include "workload/traffic.hpp"
 
 namespace moebench {

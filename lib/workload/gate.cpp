@@ -6,8 +6,8 @@
 #include <numbers>
 #include <numeric>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
 #include "workload/router.hpp"
 
 namespace moebench {

@@ -5,16 +5,16 @@
 #include <initializer_list>
 #include <optional>
 
-#include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
+#include "text/json.hpp"
 
 namespace moebench {
 namespace {
 
 namespace fs = std::filesystem;
-using Keys = std::initializer_list<std::string_view>;
+using KeyNames = std::initializer_list<std::string_view>;
 
 constexpr std::size_t largest_model_file = 16 * mib;
 constexpr std::string_view by_hand = "give --hidden, --experts and --topk in place of --model";
@@ -25,7 +25,7 @@ class Config {
   Config(const Json& root, std::string file) : file_(std::move(file)) { add_scopes(root); }
 
   /// The first of `keys` that is set.
-  std::optional<std::size_t> count(Keys keys, std::size_t least, std::size_t most) const {
+  std::optional<std::size_t> count(KeyNames keys, std::size_t least, std::size_t most) const {
     const auto [key, json] = find(keys);
     if (json == nullptr) return std::nullopt;
     const std::int64_t value = json->integer().value_or(-1);
@@ -36,13 +36,13 @@ class Config {
     return static_cast<std::size_t>(value);
   }
 
-  std::size_t required(Keys keys, std::size_t most, std::string_view meaning) const {
+  std::size_t required(KeyNames keys, std::size_t most, std::string_view meaning) const {
     if (const auto value = count(keys, 1, most)) return *value;
     throw InputError("{} does not give {} ({}); use a model's config.json, or {}", file_, meaning,
                      join(std::vector<std::string>(keys.begin(), keys.end()), ", "), by_hand);
   }
 
-  std::string text(Keys keys, std::string_view fallback) const {
+  std::string text(KeyNames keys, std::string_view fallback) const {
     const Json* json = find(keys).second;
     return json != nullptr ? lower(trim(json->text())) : std::string(fallback);
   }
@@ -64,7 +64,7 @@ class Config {
     scopes_.push_back(&scope);
   }
 
-  std::pair<std::string_view, const Json*> find(Keys keys) const {
+  std::pair<std::string_view, const Json*> find(KeyNames keys) const {
     for (const Json* scope : scopes_) {
       for (const std::string_view key : keys) {
         if (const Json* json = scope->find(key)) return {key, json};
@@ -96,7 +96,8 @@ Gate read_gate(const Config& config) {
 Model read_model(const fs::path& path) {
   const Json root = read_json(path, largest_model_file);
   const Config config(root, path.string());
-  const Keys expert_keys{"n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"};
+  const KeyNames expert_keys{"n_routed_experts", "num_local_experts", "num_experts",
+                             "moe_num_experts"};
   Model model;
   model.name = path.filename() == "config.json"
                    ? fs::absolute(path).lexically_normal().parent_path().filename()

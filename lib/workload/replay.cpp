@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/blocks.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/blocks.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
 #include "workload/traffic.hpp"
 
 namespace moebench {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/random.hpp"
+#include "base/random.hpp"
 #include "workload/model.hpp"
 
 namespace moebench {

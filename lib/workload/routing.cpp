@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/table_reader.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
+#include "text/table_reader.hpp"
 #include "workload/replay.hpp"
 #include "workload/traffic.hpp"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/options.hpp"
+#include "base/options.hpp"
 #include "workload/router.hpp"
 #include "workload/routing_file.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/table_reader.hpp"
-#include "core/text.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "text/table_reader.hpp"
 #include "workload/model.hpp"
 
 namespace moebench {

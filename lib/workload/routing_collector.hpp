@@ -4,7 +4,7 @@
 #include <set>
 #include <span>
 
-#include "core/line_reader.hpp"
+#include "text/line_reader.hpp"
 #include "workload/routing_file.hpp"
 
 namespace moebench {

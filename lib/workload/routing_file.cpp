@@ -1,7 +1,7 @@
 #include "workload/routing_file.hpp"
 
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 #include "workload/routing_collector.hpp"
 
 namespace moebench {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/text.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "text/json.hpp"
 #include "workload/routing_collector.hpp"
 
 namespace moebench {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/table_reader.hpp"
-#include "core/text.hpp"
+#include "base/strings.hpp"
+#include "text/table_reader.hpp"
 #include "workload/routing_collector.hpp"
 
 namespace moebench {

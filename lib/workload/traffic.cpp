@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/statistics.hpp"
+#include "base/statistics.hpp"
 
 namespace moebench {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.hpp"
-#include "workload/shape.hpp"
+#include "base/dtype.hpp"
+#include "base/shape.hpp"
 
 namespace moebench {
 

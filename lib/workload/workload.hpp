@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.hpp"
-#include "core/options.hpp"
-#include "workload/shape.hpp"
+#include "base/dtype.hpp"
+#include "base/options.hpp"
+#include "base/shape.hpp"
 
 namespace moebench {
 

@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include "launched.hpp"
+#include "support/launched.hpp"
 
 namespace moebench::test {
 namespace {

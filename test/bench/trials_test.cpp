@@ -1,7 +1,7 @@
 #include <cstring>
 
-#include "bench/coll_data.hpp"
-#include "bench/moe_trial.hpp"
+#include "bench/coll/data.hpp"
+#include "bench/moe/trial.hpp"
 #include "device/host_device.hpp"
 #include "support/fixtures.hpp"
 
@@ -11,7 +11,7 @@ namespace moebench::test {
 namespace {
 
 struct Shm : testing::Test {
-  std::unique_ptr<Communicator> world = Communicator::world();
+  std::unique_ptr<MpiRanks> world = MpiRanks::world();
   std::unique_ptr<Device> device = make_host_device({});
   Backends backends = make_backends({"shm"}, *device, {{.yield = true}});
   const Backend& backend = *backends.present[0];

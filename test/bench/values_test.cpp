@@ -1,7 +1,7 @@
 #include <set>
 
-#include "bench/p2p_schedule.hpp"
-#include "bench/reduction_values.hpp"
+#include "bench/coll/reduction_values.hpp"
+#include "bench/p2p/schedule.hpp"
 #include "support/fixtures.hpp"
 
 namespace moebench::test {

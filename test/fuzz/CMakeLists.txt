@@ -1,13 +1,13 @@
 # The sources from elsewhere are compiled again: their layers would bring MPI and the kernels.
 add_library(moebench_fuzz_targets STATIC targets.cpp
-  "${PROJECT_SOURCE_DIR}/lib/nccl_tests/flags.cpp"
-  "${PROJECT_SOURCE_DIR}/lib/primitives/table_header.cpp"
-  "${PROJECT_SOURCE_DIR}/lib/primitives/user_table.cpp")
+  "${PROJECT_SOURCE_DIR}/lib/tools/nccl_tests/flags.cpp"
+  "${PROJECT_SOURCE_DIR}/lib/series/primitives/table_header.cpp"
+  "${PROJECT_SOURCE_DIR}/lib/series/primitives/user_table.cpp")
 target_include_directories(moebench_fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/lib")
-target_compile_options(moebench_fuzz_targets PRIVATE -O0)
+moebench_test_code(moebench_fuzz_targets)
 target_link_libraries(moebench_fuzz_targets
-  PUBLIC moebench_core
-  PRIVATE moebench_ab moebench_import moebench_report moebench_topology moebench_workload)
+  PUBLIC moebench_text
+  PRIVATE moebench_tools_ab moebench_tools_import moebench_report moebench_topology moebench_workload)
 
 moebench_test(fuzz SOURCES mutation_test.cpp LIBRARIES moebench_fuzz_targets)
 

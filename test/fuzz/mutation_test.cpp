@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/files.hpp"
-#include "core/random.hpp"
-#include "core/units.hpp"
+#include "base/files.hpp"
+#include "base/random.hpp"
+#include "base/units.hpp"
 #include "support/fixtures.hpp"
 #include "targets.hpp"
 

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "launch/gpu_choice.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "run/launch/gpu_choice.hpp"
 
 namespace moebench::test {
 namespace {
@@ -24,7 +24,7 @@ Machine two_sockets() {
 }
 
 /// For each rank, "ordinal:GPU@NUMA node". Without `launched` no rank was bound.
-std::string seats(const Sets& visible, Sets launched = {}) {
+std::string bindings(const Sets& visible, Sets launched = {}) {
   const Machine machine = two_sockets();
   if (launched.empty()) launched.assign(visible.size(), machine.allowed_cpus);
   std::vector<std::vector<VisibleGpu>> seen;
@@ -36,42 +36,43 @@ std::string seats(const Sets& visible, Sets launched = {}) {
       bus_id(number).copy(gpu.bus_id.data(), gpu.bus_id.size());
     }
   }
-  const GpuSeats chosen = seat_by_gpus(machine, Bind::automatic, launched, seen);
+  const GpuPlacement chosen = place_by_gpus(machine, Bind::automatic, launched, seen);
   std::vector<std::string> words;
   words.reserve(visible.size());
-  for (const Seat& seat : chosen.placement.seats)
-    words.push_back(fmt::format("{}:{}@{}", chosen.ordinals[words.size()], seat.gpu, seat.numa));
+  for (const CpuBinding& binding : chosen.placement.bindings)
+    words.push_back(
+        fmt::format("{}:{}@{}", chosen.ordinals[words.size()], binding.gpu, binding.numa));
   return join(words, " ");
 }
 
 TEST(GpuChoice, UnboundRanksSitBesideTheVisibleGpus) {
-  EXPECT_EQ(seats(Sets(4, {0, 1, 2, 3})), "0:0@0 1:1@0 2:2@1 3:3@1");
-  EXPECT_EQ(seats(Sets(2, {2, 3})), "0:2@1 1:3@1");
-  EXPECT_EQ(seats(Sets(2, {3, 0})), "0:3@1 1:0@0");
+  EXPECT_EQ(bindings(Sets(4, {0, 1, 2, 3})), "0:0@0 1:1@0 2:2@1 3:3@1");
+  EXPECT_EQ(bindings(Sets(2, {2, 3})), "0:2@1 1:3@1");
+  EXPECT_EQ(bindings(Sets(2, {3, 0})), "0:3@1 1:0@0");
 }
 
 TEST(GpuChoice, BoundRanksTakeAGpuNearThem) {
-  EXPECT_EQ(seats(Sets(4, {0, 1, 2, 3}), {{0}, {4}, {1}, {5}}), "0:0@0 2:2@1 1:1@0 3:3@1");
+  EXPECT_EQ(bindings(Sets(4, {0, 1, 2, 3}), {{0}, {4}, {1}, {5}}), "0:0@0 2:2@1 1:1@0 3:3@1");
 }
 
 TEST(GpuChoice, AFarGpuBeatsSharingANearOne) {
-  EXPECT_EQ(seats(Sets(4, {0, 1, 2, 3}), {{0}, {1}, {2}, {4}}), "0:0@0 1:1@0 3:3@0 2:2@1");
+  EXPECT_EQ(bindings(Sets(4, {0, 1, 2, 3}), {{0}, {1}, {2}, {4}}), "0:0@0 1:1@0 3:3@0 2:2@1");
 }
 
 TEST(GpuChoice, ARankWithOneGpuKeepsIt) {
-  EXPECT_EQ(seats({{2}, {0}}), "0:2@1 0:0@0");
-  EXPECT_EQ(seats({{0, 2}, {0}}), "1:2@1 0:0@0");
+  EXPECT_EQ(bindings({{2}, {0}}), "0:2@1 0:0@0");
+  EXPECT_EQ(bindings({{0, 2}, {0}}), "1:2@1 0:0@0");
 }
 
 TEST(GpuChoice, TooFewGpusAreSharedEvenly) {
-  EXPECT_EQ(seats(Sets(4, {0, 2})), "0:0@0 1:2@1 0:0@0 1:2@1");
+  EXPECT_EQ(bindings(Sets(4, {0, 2})), "0:0@0 1:2@1 0:0@0 1:2@1");
 }
 
 TEST(GpuChoice, AGpuThatTheTopologyLacksIsStillTaken) {
-  EXPECT_EQ(seats(Sets(2, {8, 9})), "0:0@0 1:1@1");
+  EXPECT_EQ(bindings(Sets(2, {8, 9})), "0:0@0 1:1@1");
 }
 
-TEST(GpuChoice, WithoutGpusThePlanIsTheHosts) { EXPECT_EQ(seats(Sets(2)), "-1:0@0 -1:1@0"); }
+TEST(GpuChoice, WithoutGpusThePlanIsTheHosts) { EXPECT_EQ(bindings(Sets(2)), "-1:0@0 -1:1@0"); }
 
 }  // namespace
 }  // namespace moebench::test

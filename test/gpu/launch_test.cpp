@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "bench/site.hpp"
+#include "bench/context.hpp"
 #include "device/host_device.hpp"
 #include "measure/sampler.hpp"
 

@@ -1,9 +1,9 @@
 #include "gpu_run.hpp"
 
-#include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/text.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 
 namespace moebench::test {
 

@@ -1,6 +1,6 @@
 #include "measure/harness.hpp"
 
-#include "core/statistics.hpp"
+#include "base/statistics.hpp"
 #include "fakes.hpp"
 #include "measure/progress.hpp"
 #include "measure/sampler.hpp"
@@ -96,13 +96,13 @@ TEST_F(Sampler, TheHarnessJournalsStepsTotalsFloorsAndSkips) {
     trial->wrong_call = 3;
     return trial;
   };
-  const Contender skipped{.steps = {step("never", {})}, .skip_reason = "absent"};
-  const Contender both{.steps = {step("out", {4096, 8192}), step("back", {1, 1, 1e6})},
+  const Candidate skipped{.steps = {step("never", {})}, .skip_reason = "absent"};
+  const Candidate both{.steps = {step("out", {4096, 8192}), step("back", {1, 1, 1e6})},
                        .total = CaseRecord{},
                        .make = make};
-  const Contender unknown_link{.steps = {step("far", {4096, 4096, no_value})}, .make = make};
+  const Candidate unknown_link{.steps = {step("far", {4096, 4096, no_value})}, .make = make};
   const std::vector<Experiment> experiments{
-      {.contenders = {skipped, both}}, {.colour = -1}, {.contenders = {unknown_link}, .colour = 0}};
+      {.candidates = {skipped, both}}, {.colour = -1}, {.candidates = {unknown_link}, .colour = 0}};
   const Scratch scratch;
   Journal journal(scratch.path("j"), {.cases = planned_cases(experiments)});
   run_experiments(experiments, {.samples = 2, .warmup = 0}, together, journal);

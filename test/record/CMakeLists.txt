@@ -1,1 +1,1 @@
-moebench_test(record SOURCES record_test.cpp LIBRARIES moebench_record)
+moebench_test(record SOURCES format_test.cpp record_test.cpp LIBRARIES moebench_report)

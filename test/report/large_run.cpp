@@ -3,9 +3,9 @@
 //   large_run coll RANKS DIR      200 collectives of 50 samples on every rank
 //   large_run health NODES DIR    one test of every pair of nodes, of which one is slow
 
-#include "core/failure.hpp"
-#include "core/random.hpp"
-#include "core/units.hpp"
+#include "base/failure.hpp"
+#include "base/random.hpp"
+#include "base/units.hpp"
 #include "record/rank_file.hpp"
 
 namespace moebench {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "runs.hpp"
+#include "support/runs.hpp"
 
 namespace moebench::test {
 namespace {

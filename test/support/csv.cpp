@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/units.hpp"
+#include "text/text_file.hpp"
 
 namespace moebench::test {
 

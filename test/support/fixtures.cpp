@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
-#include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/units.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/units.hpp"
 
 namespace moebench::test {
 

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/error.hpp"
+#include "base/error.hpp"
 #include "support/fixtures.hpp"
 
 namespace moebench::test {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <vector>
 
-#include "core/dtype.hpp"
-#include "core/minifloat.hpp"
-#include "core/random.hpp"
-#include "workload/shape.hpp"
+#include "base/dtype.hpp"
+#include "base/minifloat.hpp"
+#include "base/random.hpp"
+#include "base/shape.hpp"
 
 // Arbitrary values, and plain serial definitions to hold the kernels against.
 namespace moebench::test {

@@ -3,8 +3,8 @@
 #include <future>
 #include <thread>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/error.hpp"
+#include "base/strings.hpp"
 #include "samples.hpp"
 #include "topology/binding.hpp"
 

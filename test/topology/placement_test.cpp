@@ -33,23 +33,23 @@ Placement unbound(const Machine& machine, std::size_t ranks, Bind bind = Bind::a
   return plan_placement(machine, bind, Sets(ranks, machine.allowed_cpus));
 }
 
-/// Each seat as CPUs@NUMA, and /GPU if it has one.
-std::string seats(const Placement& placement) {
+/// Each binding as CPUs@NUMA, and /GPU if it has one.
+std::string bindings(const Placement& placement) {
   std::vector<std::string> words;
-  words.reserve(placement.seats.size());
-  for (const Seat& seat : placement.seats) {
-    words.push_back(fmt::format("{}@{}{}", format_ranges(seat.cpus), seat.numa,
-                                seat.gpu < 0 ? "" : fmt::format("/{}", seat.gpu)));
+  words.reserve(placement.bindings.size());
+  for (const CpuBinding& binding : placement.bindings) {
+    words.push_back(fmt::format("{}@{}{}", format_ranges(binding.cpus), binding.numa,
+                                binding.gpu < 0 ? "" : fmt::format("/{}", binding.gpu)));
   }
   return join(words, " ");
 }
 
 TEST(Placement, EachModeSpreadsRanksOverNumaNodes) {
   const Machine machine = synthetic(2, 4);
-  EXPECT_EQ(seats(unbound(machine, 3)), "0-1,8-9@0 2-3,10-11@0 4-7,12-15@1");
-  EXPECT_EQ(seats(unbound(machine, 3, Bind::core)), "0,8@0 2,10@0 4,12@1");
-  EXPECT_EQ(seats(unbound(machine, 3, Bind::numa)), "0-3,8-11@0 0-3,8-11@0 4-7,12-15@1");
-  EXPECT_EQ(seats(unbound(machine, 2, Bind::none)), "0-15@-1 0-15@-1");
+  EXPECT_EQ(bindings(unbound(machine, 3)), "0-1,8-9@0 2-3,10-11@0 4-7,12-15@1");
+  EXPECT_EQ(bindings(unbound(machine, 3, Bind::core)), "0,8@0 2,10@0 4,12@1");
+  EXPECT_EQ(bindings(unbound(machine, 3, Bind::numa)), "0-3,8-11@0 0-3,8-11@0 4-7,12-15@1");
+  EXPECT_EQ(bindings(unbound(machine, 2, Bind::none)), "0-15@-1 0-15@-1");
   EXPECT_EQ(parse_name(bind_names, "Auto", "--bind"), Bind::automatic);
 }
 
@@ -59,14 +59,14 @@ TEST(Placement, AutoKeepsOnlyASensibleBinding) {
     return plan_placement(machine, Bind::automatic, sets);
   };
   EXPECT_TRUE(plan({{1, 9}, {0, 8}}).kept_launcher_binding);
-  EXPECT_EQ(seats(plan({{1, 9}, {0, 8}})), "1,9@0 0,8@0");
+  EXPECT_EQ(bindings(plan({{1, 9}, {0, 8}})), "1,9@0 0,8@0");
   EXPECT_TRUE(plan({{5}}).kept_launcher_binding);
   EXPECT_FALSE(unbound(machine, 1).kept_launcher_binding);
-  EXPECT_EQ(seats(unbound(machine, 1)), "0-3,8-11@0");
+  EXPECT_EQ(bindings(unbound(machine, 1)), "0-3,8-11@0");
   // Two ranks on the threads of one core while the third has two cores.
-  EXPECT_EQ(seats(plan({{0}, {8}, {1, 2}})), "0,8@0 1@0 2@0");
+  EXPECT_EQ(bindings(plan({{0}, {8}, {1, 2}})), "0,8@0 1@0 2@0");
   // Open MPI binds three or more ranks to whole sockets.
-  EXPECT_EQ(seats(plan({{0, 1}, {4, 5}, {0, 1}})), "0@0 1@0 4-5@1");
+  EXPECT_EQ(bindings(plan({{0, 1}, {4, 5}, {0, 1}})), "0@0 1@0 4-5@1");
 }
 
 TEST(Placement, KnowsWhenCoresAreShared) {
@@ -80,30 +80,30 @@ TEST(Placement, KnowsWhenCoresAreShared) {
 
 TEST(Placement, SurplusRanksTakeHardwareThreadsAndThenShare) {
   const Machine machine = synthetic(1, 2);
-  EXPECT_EQ(seats(unbound(machine, 3)), "0@0 2@0 1,3@0");
-  EXPECT_EQ(seats(unbound(machine, 5)), "0,2@0 0,2@0 0,2@0 1@0 3@0");
+  EXPECT_EQ(bindings(unbound(machine, 3)), "0@0 2@0 1,3@0");
+  EXPECT_EQ(bindings(unbound(machine, 5)), "0,2@0 0,2@0 0,2@0 1@0 3@0");
 }
 
 TEST(Placement, CopesWithIrregularNodes) {
   Machine machine = synthetic(2, 4);
-  EXPECT_EQ(seats(plan_placement(machine, Bind::core, Sets(4, {0, 4, 5, 6, 7, 99}))),
+  EXPECT_EQ(bindings(plan_placement(machine, Bind::core, Sets(4, {0, 4, 5, 6, 7, 99}))),
             "0@0 4@1 6@1 7@1");
   machine.numa_nodes[0].memory_bytes = 0;
   machine.numa_nodes.push_back({2, {}, gib});
-  EXPECT_EQ(seats(unbound(machine, 2, Bind::core)), "4,12@1 6,14@1");
-  EXPECT_EQ(seats(plan_placement(Machine{}, Bind::core, Sets{{3}})), "3@-1");
-  EXPECT_TRUE(unbound(machine, 0).seats.empty());
+  EXPECT_EQ(bindings(unbound(machine, 2, Bind::core)), "4,12@1 6,14@1");
+  EXPECT_EQ(bindings(plan_placement(Machine{}, Bind::core, Sets{{3}})), "3@-1");
+  EXPECT_TRUE(unbound(machine, 0).bindings.empty());
 }
 
 TEST(Placement, RanksSitByTheirGpus) {
   const Machine machine = synthetic(2, 2, {1, 1, 0, 0});
-  EXPECT_EQ(seats(unbound(machine, 4)), "2,6@1/0 3,7@1/1 0,4@0/2 1,5@0/3");
-  EXPECT_EQ(seats(unbound(machine, 2)), "2,6@1/0 3,7@1/1");
+  EXPECT_EQ(bindings(unbound(machine, 4)), "2,6@1/0 3,7@1/1 0,4@0/2 1,5@0/3");
+  EXPECT_EQ(bindings(unbound(machine, 2)), "2,6@1/0 3,7@1/1");
   // Where the CPUs are given, the GPUs follow them.
-  EXPECT_EQ(seats(plan_placement(machine, Bind::automatic, Sets{{0}, {2}})), "0@0/2 2@1/0");
-  EXPECT_EQ(seats(plan_placement(machine, Bind::core, Sets(2, {0, 1}))), "0@0/2 1@0/3");
+  EXPECT_EQ(bindings(plan_placement(machine, Bind::automatic, Sets{{0}, {2}})), "0@0/2 2@1/0");
+  EXPECT_EQ(bindings(plan_placement(machine, Bind::core, Sets(2, {0, 1}))), "0@0/2 1@0/3");
   // A core of its own matters more than a near GPU.
-  EXPECT_EQ(seats(unbound(synthetic(2, 1, {0, 0}), 2)), "0,2@0/0 1,3@1/1");
+  EXPECT_EQ(bindings(unbound(synthetic(2, 1, {0, 0}), 2)), "0,2@0/0 1,3@1/1");
 }
 
 /// What must hold for any rank count and any allowed set.
@@ -117,22 +117,22 @@ void expect_sound_plans(const Machine& machine) {
     const std::size_t ranks = 1 + random() % (2 * cores);
     for (const Bind bind : {Bind::automatic, Bind::core, Bind::numa}) {
       const Placement placement = plan_placement(machine, bind, Sets(ranks, allowed));
-      SCOPED_TRACE(format_ranges(allowed) + ": " + seats(placement));
-      ASSERT_EQ(placement.seats.size(), ranks);
+      SCOPED_TRACE(format_ranges(allowed) + ": " + bindings(placement));
+      ASSERT_EQ(placement.bindings.size(), ranks);
       EXPECT_EQ(placement.cores_shared, ranks > cores);
       std::vector<int> used;
       std::size_t claimed = 0;
       std::map<int, std::size_t> ranks_on_gpu;
-      for (const Seat& seat : placement.seats) {
-        EXPECT_FALSE(seat.cpus.empty());
-        EXPECT_TRUE(
-            std::includes(allowed.begin(), allowed.end(), seat.cpus.begin(), seat.cpus.end()));
-        EXPECT_EQ(seat.gpu >= 0, !machine.gpus.empty());
-        EXPECT_TRUE(seat.gpu < 0 || ranks_on_gpu[seat.gpu]++ * machine.gpus.size() < ranks);
+      for (const CpuBinding& binding : placement.bindings) {
+        EXPECT_FALSE(binding.cpus.empty());
+        EXPECT_TRUE(std::includes(allowed.begin(), allowed.end(), binding.cpus.begin(),
+                                  binding.cpus.end()));
+        EXPECT_EQ(binding.gpu >= 0, !machine.gpus.empty());
+        EXPECT_TRUE(binding.gpu < 0 || ranks_on_gpu[binding.gpu]++ * machine.gpus.size() < ranks);
         EXPECT_TRUE(placement.kept_launcher_binding ||
-                    numa_nodes_of(machine, seat.cpus).size() <= 1);
-        used.insert(used.end(), seat.cpus.begin(), seat.cpus.end());
-        claimed += cores_in(machine, seat.cpus);
+                    numa_nodes_of(machine, binding.cpus).size() <= 1);
+        used.insert(used.end(), binding.cpus.begin(), binding.cpus.end());
+        claimed += cores_in(machine, binding.cpus);
       }
       EXPECT_TRUE(bind != Bind::core || claimed == ranks);
       EXPECT_TRUE(bind == Bind::numa || ranks > cores || claimed == cores_in(machine, used));
@@ -155,19 +155,19 @@ TEST(Placement, IsSoundOnRealMachines) {
   }
 }
 
-TEST(Placement, RealMachinesGetTheExpectedSeats) {
+TEST(Placement, RealMachinesGetTheExpectedBindings) {
   SKIP_WITHOUT_DATA();
-  EXPECT_EQ(seats(unbound(real_machine("16amd64-8n2c-cpusets"), 5)), "2@1 3@1 5@2 6@3 0-1@-1");
-  EXPECT_EQ(seats(unbound(real_machine("16em64t-4s2c2t-offlines"), 3)), "0,4,12@0 1,6@0 3,15@0");
-  EXPECT_EQ(seats(unbound(real_machine("24em64t-2n6c2t-pci"), 3, Bind::core)),
+  EXPECT_EQ(bindings(unbound(real_machine("16amd64-8n2c-cpusets"), 5)), "2@1 3@1 5@2 6@3 0-1@-1");
+  EXPECT_EQ(bindings(unbound(real_machine("16em64t-4s2c2t-offlines"), 3)), "0,4,12@0 1,6@0 3,15@0");
+  EXPECT_EQ(bindings(unbound(real_machine("24em64t-2n6c2t-pci"), 3, Bind::core)),
             "0,12@0/0 1,13@1/1 7,19@1/2");
-  EXPECT_EQ(seats(unbound(real_machine("nvidiaDGX2"), 4)), "0@0/0 1@0/1 24@1/8 25@1/9");
-  EXPECT_EQ(seats(unbound(real_machine("power8gpudistances"), 4)),
+  EXPECT_EQ(bindings(unbound(real_machine("nvidiaDGX2"), 4)), "0@0/0 1@0/1 24@1/8 25@1/9");
+  EXPECT_EQ(bindings(unbound(real_machine("power8gpudistances"), 4)),
             "0-1,8-9@0/0 16-17,24-25@0/1 80-81,88-89@1/2 96-97,104-105@1/3");
   const Placement full = unbound(real_machine("nvidiaDGX2"), 16);
   for (int rank = 0; rank < 16; ++rank) {
-    EXPECT_EQ(full.seats[rank].gpu, rank);
-    EXPECT_EQ(full.seats[rank].numa, rank / 8);
+    EXPECT_EQ(full.bindings[rank].gpu, rank);
+    EXPECT_EQ(full.bindings[rank].numa, rank / 8);
   }
 }
 

@@ -2,9 +2,10 @@
 
 #include <string>
 
-#include "core/files.hpp"
-#include "core/units.hpp"
+#include "base/files.hpp"
+#include "base/units.hpp"
 #include "support/fixtures.hpp"
+#include "text/text_file.hpp"
 #include "topology/machine.hpp"
 
 namespace moebench::test {

@@ -5,6 +5,7 @@
 
 #include "samples.hpp"
 #include "support/process.hpp"
+#include "text/text_file.hpp"
 #include "topology/binding.hpp"
 
 namespace moebench::test {
@@ -51,7 +52,7 @@ TEST(Topo, JsonHasThePromisedKeys) {
                                 "pair_capacity_GBs", "placement"));
 }
 
-TEST(Topo, TextShowsDevicesLinksAndSeats) {
+TEST(Topo, TextShowsDevicesLinksAndBindings) {
   const Outcome outcome = run_moebench(Words{"topo"} + all_samples());
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out,
@@ -70,7 +71,7 @@ TEST(Topo, SavedFilesAreNotMixedWithThisNode) {
   EXPECT_TRUE(status.at("numa_nodes").empty());
 }
 
-TEST(Topo, LiveSeatsStayOnTheCpusItWasGiven) {
+TEST(Topo, LiveBindingsStayOnTheCpusItWasGiven) {
   const Binder binder;
   const std::vector<int> before = binder.current_cpus();
   binder.bind(std::vector{before.back()});

@@ -14,7 +14,7 @@ Bytes run(CollectiveRunner& runner, const Bytes& input) {
 using Make = std::function<std::unique_ptr<CollectiveRunner>(const Collective&)>;
 
 /// Every operation, in and out of place, small and large, with the rest drawn at random.
-void expect_definitions(Communicator& comm, const Make& make, Random& random) {
+void expect_definitions(MpiRanks& comm, const Make& make, Random& random) {
   for (const CollOp op : values_in(coll_op_names)) {
     for (const int variant : {0, 1, 2, 3}) {
       Collective call = random_call(random, comm.size(), 400);
@@ -32,7 +32,7 @@ void expect_definitions(Communicator& comm, const Make& make, Random& random) {
 
 TEST(Collectives, MatchTheirDefinitionsOnEveryLayout) {
   Random random(3);
-  for_each_layout([&](Communicator& comm) {
+  for_each_layout([&](MpiRanks& comm) {
     for (const auto& backend : HostBackends::backends.present) {
       SCOPED_TRACE(backend->name());
       expect_definitions(
@@ -44,14 +44,14 @@ TEST(Collectives, MatchTheirDefinitionsOnEveryLayout) {
 
 TEST(Collectives, MpiWorksPastItsCountLimit) {
   Random random(4);
-  const auto world = Communicator::world();
+  const auto world = MpiRanks::world();
   expect_definitions(
       *world, [&](const Collective& call) { return make_mpi_collective(*world, call, 2, 301); },
       random);
 }
 
 TEST(Collectives, LanesLongerThanOnePiece) {
-  const auto world = Communicator::world(1);
+  const auto world = MpiRanks::world(1);
   if (world->size() != 2) GTEST_SKIP() << "large buffers are tried at 2 ranks only";
   for (const CollOp op : {CollOp::allreduce, CollOp::allgather, CollOp::reduce_scatter}) {
     const Collective call{.op = op, .dtype = Dtype::fp64, .ranks = 2, .size_bytes = 5'000'000};
@@ -62,7 +62,7 @@ TEST(Collectives, LanesLongerThanOnePiece) {
 }
 
 TEST(Collectives, AllRanksGetTheSameBitsFromSumsThatRound) {
-  for_each_layout([](Communicator& comm) {
+  for_each_layout([](MpiRanks& comm) {
     for (const Dtype dtype : {Dtype::fp32, Dtype::bf16}) {
       for (const std::size_t count : {9, 200, 9000}) {
         const Collective call{
@@ -77,7 +77,7 @@ TEST(Collectives, AllRanksGetTheSameBitsFromSumsThatRound) {
 }
 
 TEST(Collectives, Stress) {
-  const auto world = Communicator::world();
+  const auto world = MpiRanks::world();
   SharedWindow window(*world, stress_segment_bytes,
                       NodeCollectives::payload_capacity(world->size()), {.yield = true});
   EXPECT_EQ(stress(window.mailboxes(), window.segments(), 1000), "");
@@ -99,7 +99,7 @@ TEST(Collectives, SizesAndBusFactorsAreThoseOfNcclTests) {
 }
 
 TEST(SharedWindow, LargeSegmentsOfAnySizeAreSeenByEveryRank) {
-  const auto world = Communicator::world();
+  const auto world = MpiRanks::world();
   const auto bytes_of = [](int rank) {
     return (std::size_t{5} << 20U) + std::size_t{70001} * rank;
   };

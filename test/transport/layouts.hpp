@@ -26,16 +26,16 @@ inline const auto* const host_backends = testing::AddGlobalTestEnvironment(new H
 
 /// One node; nodes of 1, 2 and 3 ranks, the last one uneven; and nodes whose ranks are not
 /// adjacent.
-inline void for_each_layout(const std::function<void(Communicator&)>& test) {
-  const auto world = Communicator::world();
+inline void for_each_layout(const std::function<void(MpiRanks&)>& test) {
+  const auto world = MpiRanks::world();
   for (int ranks_per_node = 0; ranks_per_node < std::min(world->size(), 4); ++ranks_per_node) {
     SCOPED_TRACE(fmt::format("{} ranks a node", ranks_per_node));
-    test(*Communicator::world(ranks_per_node));
+    test(*MpiRanks::world(ranks_per_node));
   }
   if (world->size() < 3) return;
   SCOPED_TRACE("interleaved nodes");
   const int half = (world->size() + 1) / 2;
-  test(*Communicator::world(half)->split(0, world->rank() % half));
+  test(*MpiRanks::world(half)->split(0, world->rank() % half));
 }
 
 }  // namespace moebench::test

@@ -34,7 +34,7 @@ Bytes expert_output(const MoeShape& shape, RowOrigin origin) {
 }
 
 /// Holds the dispatch against its definition, and writes the experts' outputs.
-void expect_rows(const Communicator& comm, const MoeShape& shape, const std::vector<Inputs>& all,
+void expect_rows(const MpiRanks& comm, const MoeShape& shape, const std::vector<Inputs>& all,
                  const MoeBuffers& buffers) {
   const Blocks experts(shape.experts, comm.size());
   std::size_t row = 0;
@@ -60,7 +60,7 @@ void expect_rows(const Communicator& comm, const MoeShape& shape, const std::vec
 
 /// The tolerance is one rounding of the result, one of each node's partial sum, and FP32's own
 /// error.
-void expect_sums(const Communicator& comm, const MoeShape& shape, const Inputs& mine,
+void expect_sums(const MpiRanks& comm, const MoeShape& shape, const Inputs& mine,
                  const std::byte* sums) {
   const Dtype dtype = shape.value_dtype();
   for (std::size_t token = 0; token < mine.ids.size() / shape.topk; ++token) {
@@ -82,7 +82,7 @@ void expect_sums(const Communicator& comm, const MoeShape& shape, const Inputs& 
 }
 
 /// Two routings back to back on every back end.
-void expect_contract(Communicator& comm, const MoeShape& shape, Random& random) {
+void expect_contract(MpiRanks& comm, const MoeShape& shape, Random& random) {
   SCOPED_TRACE(fmt::format("{} x {}, top-{} of {}", name_of(shape.dtype), shape.hidden, shape.topk,
                            shape.experts));
   std::array<std::vector<Inputs>, 2> draws;
@@ -114,7 +114,7 @@ void expect_contract(Communicator& comm, const MoeShape& shape, Random& random) 
 TEST(Moe, RandomShapesMatchTheSerialReference) {
   constexpr std::array dtypes{Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8};
   Random random(5);
-  for_each_layout([&](Communicator& comm) {
+  for_each_layout([&](MpiRanks& comm) {
     for (std::size_t i = 0; i < 15; ++i) {
       const std::size_t experts = 1 + random.below(i < 5 ? 5 : 70);
       expect_contract(comm,
@@ -127,7 +127,7 @@ TEST(Moe, RandomShapesMatchTheSerialReference) {
 }
 
 TEST(Moe, MoreRowsThanPlannedAreRefusedNotWritten) {
-  const auto alone = Communicator::world()->split(Communicator::world()->rank());
+  const auto alone = MpiRanks::world()->split(MpiRanks::world()->rank());
   for (const auto& backend : HostBackends::backends.present) {
     const auto exchange = backend->make_moe(*alone, {{8, 2, 1}, 4, 4, 3});
     Timer timer(backend->device().main_queue());

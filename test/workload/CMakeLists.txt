@@ -1,3 +1,2 @@
 moebench_test(workload SOURCES model_test.cpp replay_test.cpp routing_test.cpp
               LIBRARIES moebench_workload)
-moebench_test(plan SOURCES plan_test.cpp LIBRARIES moebench_workload LAUNCHES)

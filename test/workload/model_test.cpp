@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "helpers.hpp"
 
 namespace moebench::test {

@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "core/json.hpp"
-#include "core/units.hpp"
+#include "base/units.hpp"
 #include "helpers.hpp"
+#include "text/json.hpp"
 #include "workload/balance.hpp"
 
 namespace moebench::test {

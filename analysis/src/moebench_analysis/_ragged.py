@@ -1,4 +1,4 @@
-"""Lists of values of differing lengths, and their statistics as lib/core defines them."""
+"""Lists of values of differing lengths, and their statistics as lib/base defines them."""
 
 import math
 from collections.abc import Iterator

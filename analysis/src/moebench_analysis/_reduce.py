@@ -1,4 +1,4 @@
-"""Brings the ranks' records of each case together, by the rules of lib/results/run.cpp.
+"""Brings the ranks' records of each case together, by the rules of lib/record/run.cpp.
 
 A *row* is one rank's record of one case. A large run has millions, so nothing here loops over them.
 """

@@ -2,4 +2,3 @@ moebench_layer(sim/cuda
   SOURCES allocations.cpp devices.cpp driver.cpp machine.cpp memory.cpp scheduler.cpp
           shared_pages.cpp streams.cpp
   PUBLIC moebench_cuda_headers Threads::Threads)
-target_compile_options(moebench_sim_cuda PRIVATE -O1)

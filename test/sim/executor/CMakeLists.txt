@@ -1,4 +1,4 @@
-moebench_layer(sim/executor SOURCES executor.cpp fiber.cpp PRIVATE moebench_core)
+moebench_layer(sim/executor TUNED SOURCES executor.cpp fiber.cpp PRIVATE moebench_text)
 if(MOEBENCH_SANITIZE MATCHES address)
   target_compile_definitions(moebench_sim_executor PRIVATE MOEBENCH_ASAN)
 endif()

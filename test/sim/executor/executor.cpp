@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/random.hpp"
+#include "base/random.hpp"
 #include "sim/executor/fiber.hpp"
 
 namespace moebench::sim {

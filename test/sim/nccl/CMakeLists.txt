@@ -1,4 +1,3 @@
 moebench_layer(sim/nccl
   SOURCES board.cpp communicator.cpp operations.cpp reduction.cpp topology_dump.cpp
-  PUBLIC moebench_sim_cuda PRIVATE moebench_core)
-target_compile_options(moebench_sim_nccl PRIVATE -O1)
+  PUBLIC moebench_sim_cuda PRIVATE moebench_text)

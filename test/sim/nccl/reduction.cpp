@@ -4,7 +4,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "core/minifloat.hpp"
+#include "base/minifloat.hpp"
 
 namespace moebench::sim {
 namespace {

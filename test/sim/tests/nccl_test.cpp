@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/minifloat.hpp"
+#include "base/minifloat.hpp"
 #include "simulated.hpp"
 
 namespace moebench::test {

@@ -2,7 +2,8 @@
 add_library(moebench_cuda_dialect INTERFACE)
 # This folder comes first, so that its platform.cuh is the one found.
 target_include_directories(moebench_cuda_dialect INTERFACE
-                           "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/lib")
+                           "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/lib"
+                           "${PROJECT_SOURCE_DIR}/lib/comm/api")
 target_link_libraries(moebench_cuda_dialect INTERFACE
                       moebench_kernels_cuda_api moebench_sim_executor moebench_sim_cuda)
 # A GPU faults on a misaligned access, and so does this.

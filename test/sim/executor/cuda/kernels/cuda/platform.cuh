@@ -7,7 +7,7 @@
 #include <chrono>
 #include <cstring>
 
-#include "core/minifloat.hpp"
+#include "base/minifloat.hpp"
 #include "sim/cuda/runtime.hpp"
 #include "sim/executor/executor.hpp"
 

@@ -1,1 +1,0 @@
-moebench_layer(ab PUBLIC moebench_core)

@@ -1,0 +1,293 @@
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "base/units.hpp"
+#include "bench/benchmarks.hpp"
+#include "bench/coll/data.hpp"
+#include "bench/coll/format.hpp"
+
+namespace moebench {
+namespace {
+
+class CollTrial final : public Trial {
+ public:
+  CollTrial(MpiRanks& comm, const Backend& backend, const Collective& call, std::size_t batch,
+            std::uint64_t seed)
+      : device_(backend.device()),
+        runner_(backend.make_collective(comm, call, batch)),
+        data_(comm, device_, call, seed) {}
+
+  Device& device() override { return device_; }
+  void prepare(const Turn& turn) override { data_.prepare(*runner_, turn); }
+  void run(const Turn& turn, Timer& /*timer*/) override {
+    Queue& queue = device_.main_queue();
+    for (std::size_t slot = 0; slot < turn.batch; ++slot) runner_->run(slot, queue);
+  }
+  Fault check(const Turn& turn) override { return data_.check(*runner_, turn); }
+  std::vector<std::span<const std::byte>> outputs(const Turn& /*turn*/) override {
+    return {runner_->output(0)};
+  }
+
+ private:
+  Device& device_;
+  std::unique_ptr<CollectiveRunner> runner_;
+  CollectiveData data_;
+};
+
+/// This rank's group: everyone, unless --split is given.
+struct Group {
+  std::optional<int> number;
+  std::vector<int> members;
+  /// Over all groups.
+  int fewest_ranks = 0;
+  int most_ranks = 0;
+};
+
+Group choose_group(const Arguments& arguments, const MpiRanks& world) {
+  const std::string how = lower(trim(arguments.text("--split")));
+  const bool split = arguments.given("--split");
+  if (split && how != "node" && how != "rail" && to_integer(how).value_or(0) < 1) {
+    throw InputError("--split: '{}' is not known; choose node, rail or a number of ranks a group",
+                     excerpt(how));
+  }
+  const auto group_of = [&](int rank) {
+    if (!split) return 0;
+    if (how == "node") return world.node_of()[rank];
+    return how == "rail" ? world.local_rank(rank)
+                         : static_cast<int>(rank / to_integer(how).value_or(1));
+  };
+  std::map<int, std::vector<int>> groups;
+  for (int rank = 0; rank < world.size(); ++rank) groups[group_of(rank)].push_back(rank);
+  Group group{.members = groups[group_of(world.rank())], .fewest_ranks = world.size()};
+  if (split) group.number = group_of(world.rank());
+  for (const auto& [number, members] : groups) {
+    group.fewest_ranks = std::min(group.fewest_ranks, static_cast<int>(members.size()));
+    group.most_ranks = std::max(group.most_ranks, static_cast<int>(members.size()));
+  }
+  return group;
+}
+
+bool says_all(const Arguments& arguments, const char* option) {
+  const std::vector<std::string> items = arguments.list(option);
+  return std::any_of(items.begin(), items.end(),
+                     [](const auto& item) { return lower(item) == "all"; });
+}
+
+template <class Enum, std::size_t N>
+std::vector<Enum> choose(const Arguments& arguments, const char* option,
+                         const std::array<Name<Enum>, N>& names) {
+  return says_all(arguments, option) ? values_in(names)
+                                     : parse_names(names, arguments.list(option), option);
+}
+
+/// FP8 is for MoE rows only.
+constexpr auto coll_dtype_names = [] {
+  std::array<Name<Dtype>, dtype_names.size() - 2> names{};
+  std::copy_if(dtype_names.begin(), dtype_names.end(), names.begin(),
+               [](const Name<Dtype>& name) { return name.value != Dtype::fp8; });
+  return names;
+}();
+
+std::vector<std::uint64_t> choose_roots(const Arguments& arguments, const Group& group) {
+  if (!says_all(arguments, "--root")) {
+    return parse_counts(join(arguments.list("--root"), ","),
+                        group.number ? "--root, counted within its group" : "--root", 0,
+                        group.fewest_ranks - 1);
+  }
+  std::vector<std::uint64_t> roots(group.fewest_ranks);
+  std::iota(roots.begin(), roots.end(), 0);
+  return roots;
+}
+
+std::vector<CollOp> choose_ops(const Arguments& arguments) {
+  std::vector<CollOp> ops = choose(arguments, "--op", coll_op_names);
+  if (wants_nccl_tests(arguments) && std::erase(ops, CollOp::barrier) > 0 &&
+      !says_all(arguments, "--op")) {
+    throw InputError(
+        "nccl-tests has no layout for barrier; leave it out of --op, or drop --format");
+  }
+  return ops;
+}
+
+/// Every call that the options ask for, without its size, placement and rank count.
+std::vector<Collective> choose_calls(const Arguments& arguments, const Group& group) {
+  const auto dtypes = choose(arguments, "--dtype", coll_dtype_names);
+  const auto redops = choose(arguments, "--redop", redop_names);
+  const auto roots = choose_roots(arguments, group);
+  const bool any = says_all(arguments, "--dtype") || says_all(arguments, "--redop");
+  std::vector<Collective> calls;
+  for (const CollOp op : choose_ops(arguments)) {
+    if (op == CollOp::barrier) {
+      calls.push_back({.op = op});
+      continue;
+    }
+    for (const Dtype dtype : dtypes) {
+      for (const Redop redop : reduces(op) ? redops : std::vector{Redop::sum}) {
+        if (redop == Redop::avg && is_integer(dtype)) {
+          if (any) continue;
+          throw InputError(
+              "--redop avg cannot go with --dtype {}: an average of integers is not "
+              "exact; choose a floating-point type or another reduction",
+              name_of(dtype));
+        }
+        for (std::size_t i = 0; i < (from_root(op) || to_root(op) ? roots.size() : 1); ++i) {
+          calls.push_back({op, dtype, redop, static_cast<int>(roots[i])});
+        }
+      }
+    }
+  }
+  return calls;
+}
+
+/// The bytes that must enter or leave a host that has `here` of the call's ranks.
+double network_bytes(const Collective& call, std::size_t here, bool root_here) {
+  const double away = 1 - static_cast<double>(here) / call.ranks;
+  const auto size = static_cast<double>(call.size_bytes);
+  if (away == 0) return 0;
+  if (transposes(call.op)) return static_cast<double>(here) * size * away;
+  if (call.op == CollOp::gather || call.op == CollOp::scatter)
+    return size * (root_here ? away : 1 - away);
+  return gathers(call.op) || scatters(call.op) ? size * away : size;
+}
+
+/// Of the mean rank, since a direct route lets every rank share a root's work.
+Demand mean_memory_demand(const Collective& call) {
+  Demand demand;
+  for (int rank = 0; rank < call.ranks; ++rank) {
+    // In place, a rank's own data need not move.
+    std::size_t kept = std::min(call.input(rank).bytes, call.output(rank).bytes);
+    if (transposes(call.op)) kept = call.block(rank, rank).bytes;
+    if (!call.in_place || reduces(call.op) || call.op == CollOp::sendrecv) kept = 0;
+    demand.read_bytes += static_cast<double>(call.input(rank).bytes - kept) / call.ranks;
+    demand.written_bytes += static_cast<double>(call.output(rank).bytes - kept) / call.ranks;
+  }
+  return demand;
+}
+
+Experiment plan_call(const Context& context, std::span<const Backend* const> backends,
+                     const Group& group, const Collective& call, std::size_t wanted) {
+  const int rank =
+      static_cast<int>(std::find(group.members.begin(), group.members.end(), context.world.rank()) -
+                       group.members.begin());
+  std::set<int> nodes;
+  std::size_t on_node = 0;
+  std::size_t on_host = 0;
+  for (const int member : group.members) {
+    nodes.insert(context.world.node_of()[member]);
+    on_node += context.world.node_of()[member] == context.world.node() ? 1 : 0;
+    on_host += context.hosts.node_of()[member] == context.hosts.node() ? 1 : 0;
+  }
+  const bool barrier = call.op == CollOp::barrier;
+  const std::string op = name_in(coll_op_names, call.op);
+  CaseRecord record{.key = {"coll", op, "", call.ranks, static_cast<int>(nodes.size()),
+                            barrier ? "" : name_of(call.dtype), call.size_bytes},
+                    .participants = call.ranks,
+                    .facts = {{"bus_factor", call.bus_factor()}}};
+  Texts& axes = record.key.axes;
+  if (!barrier) axes["in_place"] = call.in_place ? "1" : "0";
+  if (reduces(call.op)) axes["redop"] = name_in(redop_names, call.redop);
+  if (from_root(call.op) || to_root(call.op)) axes["root"] = std::to_string(call.root);
+  if (group.number) axes["group"] = std::to_string(*group.number);
+
+  const bool root_here = context.hosts.node_of()[group.members[call.root]] == context.hosts.node();
+  Demand demand = mean_memory_demand(call);
+  // The groups on a host run at once, and share its network.
+  demand.link_us = context.network_us(network_bytes(call, on_host, root_here)) *
+                   context.pinning.host().size() / static_cast<double>(on_host);
+  demand.peer_bytes =
+      on_host == group.members.size() ? network_bytes(call, 1, rank == call.root) : 0;
+
+  Experiment experiment{
+      .title = barrier ? "coll barrier"
+                       : fmt::format("coll {} {} {}{}", op, record.key.dtype, format_bytes(wanted),
+                                     call.in_place ? " in place" : ""),
+      .batch = batch_for(wanted),
+      .colour = group.number,
+      .lockstep = true,
+      .size_options = "--sizes"};
+  for (const Backend* backend : backends) {
+    record.note = backend->collective_note(call);
+    const auto make = [backend, call, batch = experiment.batch, seed = context.seed](Ranks& team) {
+      return std::make_unique<CollTrial>(MpiRanks::of(team), *backend, call, batch, seed);
+    };
+    context.add_candidate(experiment, *backend,
+                          {.steps = {{record, demand}},
+                           .memory = backend->collective_need(call, experiment.batch, on_node),
+                           .make = make},
+                          {Work::collective, nodes.size() == 1});
+  }
+  return experiment;
+}
+
+std::vector<Experiment> plan_coll(const Arguments& arguments, const Context& context) {
+  const Group group = choose_group(arguments, context.world);
+  const auto sizes = arguments.counts("--sizes", 1, std::uint64_t{1} << 40U);
+  const std::vector<const Backend*> backends = coll_backends(arguments, context);
+  const std::vector<bool> placements = wants_nccl_tests(arguments)
+                                           ? std::vector{false, true}
+                                           : std::vector{arguments.given("--in-place")};
+  std::vector<Experiment> experiments;
+  for (Collective call : choose_calls(arguments, group)) {
+    call.ranks = static_cast<int>(group.members.size());
+    Collective largest = call;
+    largest.ranks = group.most_ranks;
+    std::set<std::size_t> planned;
+    for (const std::size_t wanted :
+         call.op == CollOp::barrier ? std::vector<std::uint64_t>{0} : sizes) {
+      const bool too_small = wanted > 0 && largest.fitting_size(wanted) == 0;
+      call.size_bytes = too_small ? wanted : call.fitting_size(wanted);
+      // Two sizes can round to one, and groups must keep in step.
+      const bool repeated = !planned.insert(call.size_bytes).second;
+      if (group.number ? !context.world.agree(!repeated) : repeated) continue;
+      if (too_small && !arguments.given("--sizes")) continue;
+      for (const bool in_place : placements) {
+        call.in_place = in_place && call.op != CollOp::barrier;
+        experiments.push_back(plan_call(context, backends, group, call, wanted));
+        if (too_small)
+          skip(experiments.back(), "the size leaves a rank less than one element; raise --sizes");
+      }
+    }
+  }
+  if (experiments.empty()) {
+    throw InputError(
+        "--redop avg needs a floating-point --dtype; choose one, or another reduction");
+  }
+  return experiments;
+}
+
+}  // namespace
+
+Benchmark coll_benchmark() {
+  return {
+      .name = "coll",
+      .summary = "Collective operations over a range of sizes",
+      .examples =
+          {"mpirun -np 8 moebench coll --op allreduce --sizes 8:64M",
+           "mpirun -np 8 moebench coll --op reduce_scatter --dtype bf16 --redop avg --in-place",
+           "srun -N4 --ntasks-per-node=8 moebench coll --op alltoall --split rail",
+           "mpirun -np 8 moebench coll --op allreduce --format nccl-tests"},
+      .options =
+          {{"--op", "LIST",
+            "allreduce, allgather, reduce_scatter, alltoall, alltoallv, broadcast, "
+            "reduce, gather, scatter, sendrecv, barrier, or all",
+            "all"},
+           {"--sizes", "LIST", "Bytes, as nccl-tests counts them; A:B doubles from A to B",
+            "8:64M"},
+           {"--dtype", "LIST", "int8, uint8, int32, int64, fp16, bf16, fp32, fp64, or all", "fp32"},
+           {"--redop", "LIST", "sum, prod, min, max, avg, or all", "sum"},
+           {"--root", "LIST", "The root, counted within its group, or all", "0"},
+           {"--in-place", "", "Use one buffer for input and output"},
+           {"--split", "node|rail|N",
+            "Run groups at once: each node, the ranks at each place in a node, or every N ranks"},
+           {"--format", "NAME",
+            "summary, or nccl-tests to measure out of place and in place and print that layout",
+            "summary"}},
+      .plan = plan_coll,
+      .quick = {{"--sizes", "64,4K,256K,4M"}},
+      .full = {},
+      .wants_nccl_tests = wants_nccl_tests};
+}
+
+}  // namespace moebench

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/mpi/mpi_ranks.hpp"
+#include "measure/trial.hpp"
+#include "transport/collective.hpp"
+
+namespace moebench {
+
+/// Writes a collective's inputs and checks its outputs, on one rank.
+class CollectiveData {
+ public:
+  /// Collective.
+  CollectiveData(MpiRanks& comm, Device& device, const Collective& call, std::uint64_t seed);
+
+  /// Both cover the slots of the turn's batch.
+  void prepare(const CollectiveRunner& runner, const Turn& turn) const;
+  Fault check(const CollectiveRunner& runner, const Turn& turn) const;
+
+ private:
+  void fill(std::span<std::byte> input, std::uint64_t variant) const;
+  Fault check_output(std::span<const std::byte> output, std::uint64_t variant) const;
+  /// Of the data that `source` sends to `target`, or with -1 to everyone.
+  std::uint32_t key_of(int source, int target, std::uint64_t variant) const;
+  /// A period of `table`, as it lies from element `first` of the variant's buffer on.
+  std::span<const std::byte> period(const Buffer& table, std::uint64_t variant,
+                                    std::size_t first) const;
+
+  const MpiRanks& comm_;
+  Device& device_;
+  Collective call_;
+  int rank_;
+  std::uint64_t seed_;
+  /// For a reduction, two periods of this rank's input and of the result.
+  Buffer inputs_;
+  Buffer results_;
+};
+
+}  // namespace moebench

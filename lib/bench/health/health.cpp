@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <climits>
+
+#include "base/units.hpp"
+#include "bench/benchmarks.hpp"
+#include "bench/health/links.hpp"
+#include "bench/health/schedule.hpp"
+
+namespace moebench {
+namespace {
+
+/// Between nodes a direct route is its library's, so that testing both would add nothing.
+bool repeats_another(const Backend& backend, const Backends& backends) {
+  const std::string name = backend.name();
+  const std::string library = name == "shm" ? "mpi" : name == "ipc" ? "nccl" : "";
+  return std::any_of(backends.present.begin(), backends.present.end(),
+                     [&](const auto& other) { return other->name() == library; });
+}
+
+HealthSchedule schedule_for(const Arguments& arguments, const Context& context) {
+  std::vector<std::vector<int>> nodes;
+  nodes.reserve(context.world.nodes());
+  for (int node = 0; node < context.world.nodes(); ++node)
+    nodes.emplace_back(context.world.members(node).begin(), context.world.members(node).end());
+  const std::size_t peers =
+      arguments.given("--peers") ? arguments.count("--peers", 1, INT_MAX) : INT_MAX;
+  return {std::move(nodes), peers, context.seed};
+}
+
+std::vector<Experiment> plan_health(const Arguments& arguments, const Context& context) {
+  const auto sizes = arguments.counts("--sizes", 1, std::uint64_t{1} << 40U);
+  const std::uint64_t largest = *std::max_element(sizes.begin(), sizes.end());
+  const double duration =
+      arguments.given("--duration") ? parse_seconds(arguments.text("--duration"), "--duration") : 0;
+  const HealthSchedule schedule = schedule_for(arguments, context);
+  if (context.world.size() < 2) {
+    Experiment lonely{.title = "health"};
+    context.add_candidates(lonely, [&](const Backend& /*backend*/) {
+      return Candidate{
+          .steps = {{context.world_case("health", "copy")}},
+          .skip_reason = "a link needs at least 2 ranks; start more with mpirun or srun"};
+    });
+    return {lonely};
+  }
+
+  const LinkPlanner planner(context);
+  const int local = context.world.local_rank(context.world.rank());
+  std::vector<Experiment> experiments;
+  for (int round = 0; round < schedule.rounds(); ++round) {
+    const int peer = schedule.partner(context.world.node(), local, round);
+    for (const std::uint64_t size : sizes) {
+      // Small copies show a slow rank or node, for which a few of its links are enough.
+      if (size < largest && !schedule.is_early(round)) continue;
+      Experiment& experiment = experiments.emplace_back(
+          planner.experiment(fmt::format("health round {} {}", round, format_bytes(size)), size));
+      for (const auto& backend : context.backends.present) {
+        if (peer >= 0 &&
+            !(schedule.crosses_nodes(round) && repeats_another(*backend, context.backends)))
+          planner.add(experiment, *backend, peer, size);
+      }
+    }
+  }
+  for (Experiment& experiment : experiments)
+    experiment.soak_seconds = duration / static_cast<double>(experiments.size());
+  if (arguments.given("--expect")) expect(arguments.text("--expect"), experiments, context);
+  return experiments;
+}
+
+}  // namespace
+
+Benchmark health_benchmark() {
+  return {
+      .name = "health",
+      .summary = "Find slow or corrupting links, nodes and ranks; exit 1 if there are any",
+      .examples = {"srun -N64 moebench health --expect 200Gb/s",
+                   "mpirun -np 8 moebench health --expect last-month --duration 10m"},
+      .options = {{"--duration", "TIME", "Also soak the links with checked copies for this long"},
+                  {"--expect", "RATE|RUN",
+                   "What a link should reach each way, as 20GB/s, or an earlier run to match"},
+                  {"--sizes", "LIST", "Bytes in a copy; every pair gets the largest", "64K,16M"},
+                  {"--peers", "K", "Test each node, or rank, against up to K others [all]"}},
+      .plan = plan_health,
+      .quick = {{"--sizes", "64K,2M"}, {"--peers", "7"}},
+      .full = {{"--peers", "32"}},
+      .follow_up = plan_retests,
+      .exits_on_findings = true};
+}
+
+}  // namespace moebench

@@ -1,0 +1,196 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "bench/benchmarks.hpp"
+#include "bench/moe/trial.hpp"
+#include "run/launch/mpi_session.hpp"
+#include "workload/traffic.hpp"
+
+namespace moebench {
+namespace {
+
+constexpr const char* size_options = "--tokens, --hidden or --topk";
+/// A matrix by rank grows with the square of the job, so larger jobs store it by node.
+constexpr int most_matrix_ranks = 256;
+
+/// Means over the routing draws.
+struct Loads {
+  /// From this rank, to each rank or node.
+  std::vector<double> rows_to;
+  /// At each of this rank's experts.
+  std::vector<double> expert_rows;
+  /// Of the mean rank of this host. A direct route lets every rank share a busy one's work.
+  double tokens = 0;
+  double received_rows = 0;
+  /// The (token, host) pairs that leave or enter this host, whichever are more.
+  double network_rows = 0;
+  /// The (token, other rank) pairs that leave or enter this rank, whichever are more.
+  double peer_rows = 0;
+};
+
+Loads measure_loads(const Context& context, const MoeShape& shape,
+                    std::span<const std::vector<std::int32_t>> draws) {
+  const MpiRanks& world = context.world;
+  const bool by_node = world.size() > most_matrix_ranks;
+  const auto mean = [&](std::size_t count) {
+    return static_cast<double>(count) / static_cast<double>(draws.size());
+  };
+  Loads loads{.rows_to = std::vector<double>(by_node ? world.nodes() : world.size())};
+  std::vector<double> experts(shape.experts);
+  std::vector<double> entering(context.hosts.nodes());
+  double leaving = 0;
+  std::vector<double> tokens_to(world.size());
+  for (const auto& ids : draws) {
+    const SourceTraffic traffic = count_traffic(ids, shape, context.hosts.node_of());
+    for (int rank = 0; rank < world.size(); ++rank) {
+      loads.rows_to[by_node ? world.node_of()[rank] : rank] +=
+          mean(traffic.selections_to_rank[rank]);
+      if (rank != world.rank()) tokens_to[rank] += mean(traffic.tokens_to_rank[rank]);
+    }
+    for (std::size_t expert = 0; expert < experts.size(); ++expert) {
+      experts[expert] += mean(traffic.selections_to_expert[expert]);
+    }
+    for (int host = 0; host < context.hosts.nodes(); ++host) {
+      if (host == context.hosts.node()) continue;
+      entering[host] += mean(traffic.tokens_to_node[host]);
+      leaving += mean(traffic.tokens_to_node[host]);
+    }
+  }
+  const double tokens_out = std::accumulate(tokens_to.begin(), tokens_to.end(), 0.0);
+  context.world.sum(tokens_to);
+  loads.peer_rows = std::max(tokens_out, tokens_to[world.rank()]);
+  context.world.sum(experts);
+  context.world.sum(entering);
+  context.pinning.host().sum({&leaving, 1});
+  const Blocks blocks(shape.experts, world.size());
+  for (std::size_t i = 0; i < blocks.size(world.rank()); ++i) {
+    loads.expert_rows.push_back(experts[blocks.first(world.rank()) + i]);
+    loads.received_rows += loads.expert_rows.back();
+  }
+  const std::size_t tokens = draws.front().size() / shape.topk;
+  std::array on_host{static_cast<double>(tokens), loads.received_rows};
+  context.pinning.host().sum(on_host);
+  loads.tokens = on_host[0] / context.pinning.host().size();
+  loads.received_rows = on_host[1] / context.pinning.host().size();
+  loads.network_rows = std::max(leaving, entering[context.hosts.node()]);
+  return loads;
+}
+
+CaseRecord make_case(const Context& context, const Workload& workload, const char* op,
+                     std::size_t row_bytes) {
+  const MoeShape& shape = workload.shape;
+  CaseRecord record = context.world_case("moe", op);
+  record.key.dtype = name_of(shape.dtype);
+  record.key.size_bytes = workload.tokens * shape.topk * row_bytes;
+  record.key.axes = {{"tokens", std::to_string(workload.tokens)},
+                     {"hidden", std::to_string(shape.hidden)},
+                     {"experts", std::to_string(workload.model_experts)},
+                     {"topk", std::to_string(shape.topk)},
+                     {"routing", workload.routing},
+                     {"redundant_experts", std::to_string(workload.redundant_experts)}};
+  record.facts = {
+      {"experts_per_rank", static_cast<double>(ceil_div(shape.experts, context.world.size()))},
+      {"workers", 1},
+      {"tile_kib", 0}};
+  if (context.hosts.nodes() > 1 && !std::isnan(context.network.host)) {
+    record.facts["network_GBs"] = context.network.host / context.pinning.host().size() / 1e9;
+  }
+  return record;
+}
+
+/// The dispatch and combine cases, which are alike for all back ends.
+std::vector<PlannedCase> make_steps(const Context& context, const Workload& workload,
+                                    const MoeProblem& problem, const Loads& loads) {
+  const MoeShape& shape = workload.shape;
+  const double token_bytes = loads.tokens * static_cast<double>(shape.value_row_bytes());
+  const auto step = [&](const char* op, std::size_t row_bytes, Dtype element) {
+    PlannedCase planned{make_case(context, workload, op, row_bytes)};
+    planned.record.facts["element_bytes"] = static_cast<double>(size_of(element));
+    planned.record.facts["io_bytes"] = static_cast<double>(problem.io_bytes());
+    planned.demand = {
+        .read_bytes = token_bytes,
+        .written_bytes = loads.received_rows * static_cast<double>(row_bytes),
+        .link_us = context.network_us(loads.network_rows * static_cast<double>(row_bytes)),
+        .peer_bytes =
+            context.hosts.nodes() == 1 ? loads.peer_rows * static_cast<double>(row_bytes) : 0};
+    return planned;
+  };
+  PlannedCase dispatch = step("dispatch", shape.dispatch_row_bytes(), shape.dtype);
+  PlannedCase combine = step("combine", shape.value_row_bytes(), shape.value_dtype());
+  std::swap(combine.demand.read_bytes, combine.demand.written_bytes);
+  dispatch.record.series = {
+      {context.world.size() > most_matrix_ranks ? "rows_to_node" : "rows_to_rank",
+       {Fold::each, loads.rows_to}},
+      {"expert_rows", {Fold::each, loads.expert_rows}}};
+  return {dispatch, combine};
+}
+
+Experiment plan_workload(const Context& context, const Workload& workload) {
+  const MoeShape& shape = workload.shape;
+  Experiment experiment{.title = fmt::format("moe {} {} {}", workload.model, name_of(shape.dtype),
+                                             counted(workload.tokens, "token")),
+                        // Each slot is an exchange with a shared window of its own.
+                        .batch = std::min<std::size_t>(
+                            batch_for(workload.tokens * shape.topk * shape.value_row_bytes()), 16),
+                        .size_options = size_options};
+
+  // The routing sizes the buffers, but a hopeless shape may not even leave room for the routing.
+  const std::size_t tokens = workload.tokens_of(context.world.rank());
+  const MemoryNeed routing = moe_trial_need({shape, tokens, tokens, tokens * shape.topk});
+  const bool hopeless = !context.memory.shortages({&routing, 1})[0].empty();
+  const auto draws = hopeless ? std::vector<std::vector<std::int32_t>>(1)
+                              : draw_routings(workload, context.world.rank());
+  const MoeProblem problem = hopeless ? MoeProblem{shape, tokens, tokens, tokens * shape.topk}
+                                      : size_problem(context.world, shape, draws);
+  const auto steps = make_steps(context, workload, problem, measure_loads(context, shape, draws));
+
+  context.add_candidates(
+      experiment,
+      [&](const Backend& backend) {
+        return Candidate{.steps = steps,
+                         .total = make_case(context, workload, "roundtrip",
+                                            shape.dispatch_row_bytes() + shape.value_row_bytes()),
+                         .memory = backend.moe_need(context.world, problem) * experiment.batch +
+                                   moe_trial_need(problem),
+                         .make = [&context, &backend, workload, problem,
+                                  batch = experiment.batch](Ranks& /*team*/) {
+                           std::vector<std::unique_ptr<MoeExchange>> exchanges(batch);
+                           for (auto& exchange : exchanges)
+                             exchange = backend.make_moe(context.world, problem);
+                           return make_moe_trial(context.world, backend.device(), workload,
+                                                 context.seed, std::move(exchanges));
+                         }};
+      },
+      {Work::moe, context.world.nodes() == 1});
+  return experiment;
+}
+
+std::vector<Experiment> plan_moe(const Arguments& arguments, const Context& context) {
+  std::vector<Workload> workloads;
+  agree_on_input(context.world, [&] {
+    workloads = make_workloads(arguments, context.world.node_of(), context.seed);
+  });
+  std::vector<Experiment> experiments;
+  experiments.reserve(workloads.size());
+  for (const Workload& workload : workloads)
+    experiments.push_back(plan_workload(context, workload));
+  return experiments;
+}
+
+}  // namespace
+
+Benchmark moe_benchmark() {
+  return {.name = "moe",
+          .summary = "Mixture-of-Experts dispatch and combine",
+          .examples =
+              {"mpirun -np 2 moebench moe --model deepseek-v3 --tokens 128,4096 --out run",
+               "mpirun -np 8 moebench moe --model path/to/config.json --dtype bf16,fp8",
+               "mpirun -np 8 moebench moe --model olmoe --routing skew:1.5 --redundant-experts 8"},
+          .options = workload_options(),
+          .plan = plan_moe,
+          .quick = {{"--tokens", "128"}, {"--dtype", "bf16,fp8"}},
+          .full = {{"--tokens", "1,16,128,1024,4096"}, {"--dtype", "bf16,fp8"}}};
+}
+
+}  // namespace moebench

@@ -1,0 +1,1 @@
+moebench_layer(diagnose PUBLIC moebench_record)

@@ -1,0 +1,192 @@
+#include "diagnose/blame.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+namespace moebench {
+namespace {
+
+using Scope = Culprit::Scope;
+
+struct Tally {
+  std::size_t bad = 0;
+  std::size_t all = 0;
+
+  void add(bool is_bad) {
+    bad += is_bad ? 1 : 0;
+    ++all;
+  }
+  bool mostly_bad() const { return 2 * bad > all; }
+  bool worse_than(const Tally& other) const { return bad * other.all > other.bad * all; }
+};
+
+/// The ends that have several bad edges, and mostly so. A healthy end among many slow ones has
+/// too, so its bad edges to ends that are worse off are not held against it.
+std::set<int> mostly_bad_ends(const std::vector<Edge>& edges, std::size_t ends) {
+  std::vector<Tally> tallies(ends);
+  for (const Edge& edge : edges) {
+    tallies[edge.one].add(edge.bad);
+    tallies[edge.other].add(edge.bad);
+  }
+  std::vector<Tally> own(ends);
+  for (const Edge& edge : edges) {
+    if (!edge.bad || !tallies[edge.other].worse_than(tallies[edge.one]))
+      own[edge.one].add(edge.bad);
+    if (!edge.bad || !tallies[edge.one].worse_than(tallies[edge.other]))
+      own[edge.other].add(edge.bad);
+  }
+  std::set<int> blamed;
+  for (std::size_t end = 0; end < ends; ++end) {
+    if (own[end].bad > 1 && own[end].mostly_bad()) blamed.insert(static_cast<int>(end));
+  }
+  return blamed;
+}
+
+class Inquiry {
+ public:
+  Inquiry(std::span<const Edge> edges, std::span<const int> node_of)
+      : edges_(edges), node_of_(node_of), explained_(edges.size()) {
+    for (const int node : node_of) {
+      if (node >= 0) ++ranks_of_node_[node];
+    }
+    for (const Edge& edge : edges) {
+      if (crosses(edge)) node_pairs_[pair_of(edge)].add(edge.bad);
+    }
+  }
+
+  std::vector<Culprit> run() {
+    blame(slow_nodes(), Scope::node);
+    blame_node_pairs();
+    std::set<int> ranks = slow_ranks();
+    // Where most of a node's ranks are slow it is the node, unless there is no other to compare.
+    const std::set<int> nodes = ranks_of_node_.size() > 1 ? mostly_in(ranks) : std::set<int>();
+    std::erase_if(ranks, [&](int rank) { return nodes.contains(node_of_[rank]); });
+    blame(nodes, Scope::node);
+    blame(ranks, Scope::rank);
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      if (!is_open(i)) continue;
+      const Edge& edge = edges_[i];
+      const bool whole = crosses(edge) && node_pairs_[pair_of(edge)].all == 1;
+      culprits_.push_back(
+          whole ? Culprit{Scope::node_pair, node_of_[edge.one], node_of_[edge.other], {i}, 1}
+                : Culprit{Scope::rank_pair, edge.one, edge.other, {i}, 1});
+    }
+    return std::move(culprits_);
+  }
+
+ private:
+  bool crosses(const Edge& edge) const { return node_of_[edge.one] != node_of_[edge.other]; }
+  bool is_open(std::size_t i) const { return edges_[i].bad && !explained_[i]; }
+  std::uint64_t pair_of(const Edge& edge) const {
+    const auto [low, high] = std::minmax(node_of_[edge.one], node_of_[edge.other]);
+    return low * node_of_.size() + high;
+  }
+  Edge nodes_in(std::uint64_t pair) const {
+    return {static_cast<int>(pair / node_of_.size()), static_cast<int>(pair % node_of_.size())};
+  }
+
+  /// The nodes that have most of their ranks in `ranks`.
+  std::set<int> mostly_in(const std::set<int>& ranks) const {
+    std::map<int, int> counts;
+    std::set<int> nodes;
+    for (const int rank : ranks) {
+      const int node = node_of_[rank];
+      if (2 * ++counts[node] > ranks_of_node_.at(node)) nodes.insert(node);
+    }
+    return nodes;
+  }
+
+  /// Nodes that are slow towards most others, and not through one of their ranks alone.
+  std::set<int> slow_nodes() const {
+    std::vector<Edge> between;
+    between.reserve(node_pairs_.size());
+    for (const auto& [pair, tally] : node_pairs_)
+      between.emplace_back(nodes_in(pair)).bad = tally.mostly_bad();
+    std::vector<Tally> tallies(node_of_.size());
+    for (const Edge& edge : edges_) {
+      if (!crosses(edge)) continue;
+      tallies[edge.one].add(edge.bad);
+      tallies[edge.other].add(edge.bad);
+    }
+    std::set<int> ranks;
+    for (std::size_t rank = 0; rank < tallies.size(); ++rank) {
+      if (tallies[rank].mostly_bad()) ranks.insert(static_cast<int>(rank));
+    }
+    const std::set<int> throughout = mostly_in(ranks);
+    std::set<int> nodes = mostly_bad_ends(between, node_of_.size());
+    std::erase_if(nodes, [&](int node) { return !throughout.contains(node); });
+    return nodes;
+  }
+
+  /// Two nodes between which nearly all rank pairs are bad, with no one rank in all of those.
+  void blame_node_pairs() {
+    std::map<std::uint64_t, std::vector<std::size_t>> open;
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      if (is_open(i) && crosses(edges_[i])) open[pair_of(edges_[i])].push_back(i);
+    }
+    for (const auto& [pair, bad] : open) {
+      std::map<int, std::size_t> uses;
+      std::size_t most = 0;
+      for (const std::size_t i : bad)
+        most = std::max({most, ++uses[edges_[i].one], ++uses[edges_[i].other]});
+      const std::size_t all = node_pairs_[pair].all;
+      if (4 * bad.size() <= 3 * all || most == bad.size()) continue;
+      culprits_.push_back({Scope::node_pair, nodes_in(pair).one, nodes_in(pair).other, bad, all});
+      for (const std::size_t i : bad) explained_[i] = true;
+    }
+  }
+
+  /// A rank's network card and its links within the node can each fail alone.
+  std::set<int> slow_ranks() const {
+    std::vector<Edge> all, within, between;
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      if (explained_[i]) continue;
+      all.push_back(edges_[i]);
+      (crosses(edges_[i]) ? between : within).push_back(edges_[i]);
+    }
+    std::set<int> ranks;
+    for (const auto* edges : {&all, &within, &between})
+      ranks.merge(mostly_bad_ends(*edges, node_of_.size()));
+    return ranks;
+  }
+
+  void blame(const std::set<int>& subjects, Scope scope) {
+    std::map<int, Culprit> found;
+    for (const int subject : subjects) found[subject] = {scope, subject};
+    for (std::size_t i = 0; i < edges_.size() && !found.empty(); ++i) {
+      const auto count = [&](int subject) {
+        const auto culprit = found.find(subject);
+        if (culprit == found.end()) return;
+        ++culprit->second.edges;
+        if (!edges_[i].bad) return;
+        culprit->second.bad.push_back(i);
+        explained_[i] = true;
+      };
+      const Edge& edge = edges_[i];
+      count(scope == Scope::node ? node_of_[edge.one] : edge.one);
+      if (scope == Scope::rank) count(edge.other);
+      if (scope == Scope::node && crosses(edge)) count(node_of_[edge.other]);
+    }
+    for (auto& entry : found) culprits_.push_back(std::move(entry.second));
+  }
+
+  std::span<const Edge> edges_;
+  std::span<const int> node_of_;
+  std::vector<bool> explained_;
+  std::map<int, int> ranks_of_node_;
+  std::unordered_map<std::uint64_t, Tally> node_pairs_;
+  std::vector<Culprit> culprits_;
+};
+
+}  // namespace
+
+std::vector<Culprit> find_culprits(std::span<const Edge> edges, std::span<const int> node_of) {
+  if (std::none_of(edges.begin(), edges.end(), [](const Edge& edge) { return edge.bad; }))
+    return {};
+  return Inquiry(edges, node_of).run();
+}
+
+}  // namespace moebench

@@ -1,0 +1,220 @@
+#include "diagnose/judge.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <unordered_map>
+
+namespace moebench {
+namespace {
+
+using Grade = LinkVerdict::Grade;
+using Basis = LinkVerdict::Basis;
+
+// Shares of the expected rate. They put a loss of 25% several deviations from either error when a
+// test has 5% noise.
+constexpr double cleared_from = 0.92;
+constexpr double stated_met_from = 0.9;
+constexpr double suspect_below = 0.87;
+constexpr double low_below = 0.85;
+constexpr double slow_below = 0.83;
+constexpr double beyond_drift_below = 0.4;
+
+constexpr std::size_t control_links = 4;
+/// This keeps the retests linear in the number of ends, however many links are slow.
+constexpr int suspects_per_end = 8;
+
+bool is_measured(const Link& link) { return link.state == Link::State::measured; }
+
+/// The share of a rate that is left after a relative `drop`: linear at first, and never 0.
+double after(double drop) {
+  constexpr double knee = 0.35;
+  return drop < knee ? 1 - drop : (1 - knee) * std::exp((knee - drop) / (1 - knee));
+}
+
+/// The deviations below the mean that the worst of `count` normal values passes once in 300 runs.
+double worst_of(std::size_t count) {
+  double deviations = 2;
+  while (static_cast<double>(count) * std::erfc(deviations / std::numbers::sqrt2) / 2 > 1.0 / 300)
+    deviations += 0.02;
+  return deviations;
+}
+
+/// Of the first tests. In a small cluster one slow end has so many of the links that it would drag
+/// the median down, so the links of ends that are slow even at their best are left out.
+GroupVerdict baseline_of(const LinkGroup& group) {
+  std::unordered_map<int, std::vector<double>> by_end;
+  for (const Link& link : group.links) {
+    if (!is_measured(link)) continue;
+    by_end[link.one].push_back(link.rate);
+    by_end[link.other].push_back(link.rate);
+  }
+  std::unordered_map<int, double> best;
+  std::vector<double> bests;
+  bests.reserve(by_end.size());
+  for (const auto& [end, rates] : by_end)
+    bests.push_back(best[end] = Distribution(rates).percentile(75));
+  const double least = low_below * Distribution(bests).median();
+  std::vector<double> rates;
+  for (const Link& link : group.links) {
+    if (is_measured(link) && best[link.one] >= least && best[link.other] >= least)
+      rates.push_back(link.rate);
+  }
+  return {Distribution(rates).median(), rates.size(), relative_spread(rates)};
+}
+
+bool is_suspect(const Link& link, double median) {
+  return is_measured(link) && link.rate < suspect_below * median;
+}
+
+/// What the ordinary links gave when they were tested alone.
+struct Alone {
+  Alone(const LinkGroup& group, double first_median) {
+    std::vector<double> rates;
+    for (const Link& link : group.links) {
+      if (!is_suspect(link, first_median))
+        rates.insert(rates.end(), link.retests.begin(), link.retests.end());
+    }
+    tests = static_cast<double>(rates.size());
+    median = Distribution(rates).median();
+    lowest = Distribution(rates).min();
+    // Where even ordinary links stall now and then, so may a suspect. The bound keeps one long
+    // stall from hiding everything.
+    double squares = 0;
+    for (const double rate : rates) squares += std::min(std::pow(std::log(rate / median), 2), 0.5);
+    spread = std::max(relative_spread(rates), std::sqrt(squares / std::max(tests, 1.0)));
+  }
+
+  /// Interference only ever slows a link, so one good test clears it, or one very good sample.
+  bool clears(const Link& link) const {
+    const auto good = [&](double rate) { return rate >= cleared_from * median; };
+    return link.peak >= median || std::any_of(link.retests.begin(), link.retests.end(), good);
+  }
+
+  LinkVerdict judge(const Link& link) const {
+    const auto count = static_cast<double>(link.retests.size());
+    const double centre = geometric_mean(link.retests);
+    double squares = 0;
+    for (const double rate : link.retests) squares += std::pow(std::log(rate / centre), 2);
+    const double own_spread = std::sqrt(squares / std::max(count - 1, 1.0));
+    const double error = std::max(spread, own_spread) * std::sqrt(1 / count + 1 / tests);
+    const double mean = Distribution(link.retests).mean();
+    // However wild the noise, it does not keep every sample far below every ordinary test.
+    const bool apart = count >= most_retests && link.peak < lowest / 2;
+    const bool slow =
+        !clears(link) && (apart || mean < median * std::min(slow_below, after(4 * error)));
+    return {slow ? Grade::slow : Grade::fine, Basis::alone, mean, median};
+  }
+
+  double tests = 0;
+  double median = no_value;
+  double lowest = no_value;
+  double spread = 0;
+};
+
+/// An end with more suspects than were retested is cleared by its worst ones.
+void extend_retests(const LinkGroup& group, GroupVerdict& verdict) {
+  struct Count {
+    int retested = 0;
+    int slow = 0;
+  };
+  std::unordered_map<int, Count> ends;
+  for (std::size_t i = 0; i < group.links.size(); ++i) {
+    if (verdict.links[i].basis != Basis::alone) continue;
+    for (const int end : {group.links[i].one, group.links[i].other}) {
+      ++ends[end].retested;
+      ends[end].slow += verdict.links[i].bad() ? 1 : 0;
+    }
+  }
+  for (std::size_t i = 0; i < group.links.size(); ++i) {
+    LinkVerdict& link = verdict.links[i];
+    if (link.basis == Basis::alone || !link.bad() || link.grade == Grade::failed) continue;
+    bool cleared = false;
+    bool confirmed = false;
+    for (const int end : {group.links[i].one, group.links[i].other}) {
+      if (ends[end].retested < suspects_per_end) continue;
+      (2 * ends[end].slow > ends[end].retested ? confirmed : cleared) = true;
+    }
+    if (cleared && !confirmed) link.grade = Grade::fine;
+  }
+}
+
+/// Where the median itself misses what --expect gave, that takes the median's place.
+void apply_expectation(const LinkGroup& group, GroupVerdict& verdict) {
+  const bool stated = !std::isnan(group.stated_gbs);
+  const double expected = stated ? group.stated_gbs : group.earlier_gbs;
+  if (std::isnan(expected)) return;
+  const double share = group.drifts ? beyond_drift_below : slow_below;
+  const double noise = std::max(relative_spread(group.rates()), group.sample_spread);
+  const double limit = expected * (stated ? stated_met_from : std::min(share, after(3 * noise)));
+  if (!(verdict.median < limit)) return;
+  for (std::size_t i = 0; i < group.links.size(); ++i) {
+    const Link& link = group.links[i];
+    if (!is_measured(link) || link.rate >= limit) continue;
+    verdict.links[i] = {Grade::slow, stated ? Basis::stated : Basis::earlier, link.rate, expected};
+  }
+}
+
+}  // namespace
+
+GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_short) {
+  GroupVerdict verdict = baseline_of(group);
+  const double median = verdict.median;
+  const double limit = median * std::min(slow_below, after(worst_of(population) * verdict.spread));
+  const double low = median * std::min(low_below, after(2 * verdict.spread));
+  const Alone alone(group, median);
+  verdict.spread_alone = alone.spread;
+  for (const Link& link : group.links) {
+    LinkVerdict own{.measured = link.rate * link.scale, .expected = median * link.scale};
+    if (link.state == Link::State::failed) {
+      own.grade = Grade::failed;
+    } else if (is_suspect(link, median) && cut_short && link.retests.size() < most_retests) {
+      if (!alone.clears(link)) own.grade = Grade::unconfirmed;
+    } else if (is_suspect(link, median) && !link.retests.empty() && alone.tests > 0) {
+      own = alone.judge(link);
+    } else if (link.rate < low) {
+      own.grade = link.rate < limit ? Grade::slow : Grade::low;
+    }
+    verdict.links.push_back(own);
+  }
+  extend_retests(group, verdict);
+  apply_expectation(group, verdict);
+  return verdict;
+}
+
+std::vector<std::size_t> next_retests(const LinkGroup& group) {
+  const std::vector<Link>& links = group.links;
+  const double median = baseline_of(group).median;
+  std::vector<std::size_t> suspects;
+  std::vector<std::size_t> ordinary;
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    if (is_measured(links[i])) (is_suspect(links[i], median) ? suspects : ordinary).push_back(i);
+  }
+  std::stable_sort(suspects.begin(), suspects.end(),
+                   [&](std::size_t a, std::size_t b) { return links[a].rate < links[b].rate; });
+  const Alone alone(group, median);
+  std::unordered_map<int, int> taken;
+  std::vector<std::size_t> chosen;
+  for (const std::size_t i : suspects) {
+    if (std::max(taken[links[i].one], taken[links[i].other]) >= suspects_per_end) continue;
+    ++taken[links[i].one];
+    ++taken[links[i].other];
+    if (!alone.clears(links[i]) && links[i].retests.size() < most_retests) chosen.push_back(i);
+  }
+  if (chosen.empty()) return {};
+
+  const auto distance = [&](std::size_t i) {
+    return std::pair(std::abs(links[i].rate - median), i);
+  };
+  const std::size_t controls = std::min(control_links, ordinary.size());
+  std::partial_sort(ordinary.begin(), ordinary.begin() + static_cast<std::ptrdiff_t>(controls),
+                    ordinary.end(),
+                    [&](std::size_t a, std::size_t b) { return distance(a) < distance(b); });
+  // Spread among the suspects, so that both meet the same background.
+  const std::size_t count = chosen.size();
+  for (std::size_t i = controls; i-- > 0;)
+    chosen.insert(chosen.begin() + static_cast<std::ptrdiff_t>(i * count / controls), ordinary[i]);
+  return chosen;
+}
+
+}  // namespace moebench

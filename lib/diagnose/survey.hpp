@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "record/run.hpp"
+
+namespace moebench {
+
+/// What makes links differ by design. Only links that agree in all of it are compared.
+struct LinkTraits {
+  bool network = false;
+  /// Both ranks are bound to the same CPU numbers: on one host they share cores, and between hosts
+  /// they are on the same rail.
+  bool same_cpus = false;
+  bool other_numa = false;
+  /// Of the GPUs' own link; 0 if unknown.
+  double gpu_link_gbs = 0;
+
+  static LinkTraits from(const Facts& facts);
+  void store(Facts& facts) const;
+  auto fields() const { return std::tuple(network, same_cpus, other_numa, gpu_link_gbs); }
+};
+
+/// Links that should be equally fast. Size 0 stands for the mean over a log's sizes.
+struct LinkKind {
+  std::string backend;
+  std::uint64_t size_bytes = 0;
+  LinkTraits traits;
+
+  bool operator<(const LinkKind& other) const {
+    return std::tuple(std::tie(backend, size_bytes), traits.fields()) <
+           std::tuple(std::tie(other.backend, other.size_bytes), other.traits.fields());
+  }
+  /// As "16 MiB on mpi between nodes".
+  std::string describe() const;
+};
+
+/// A pair of ends under one back end and size. Rates are bus bandwidths in GB/s.
+struct Link {
+  enum class State { measured, failed, unreached };
+
+  int one = 0;
+  int other = 0;
+  State state = State::measured;
+  bool peer_access = true;
+  /// Of its first test, with other pairs at work.
+  double rate = no_value;
+  /// Of each later test, with nothing else at work.
+  std::vector<double> retests;
+  /// Of the fastest single sample in any test.
+  double peak = no_value;
+  /// Its rates were divided by this to be comparable, if it ran other tests than the rest.
+  double scale = 1;
+};
+
+struct LinkGroup {
+  std::vector<Link> links;
+  /// What --expect gave for these links, as a rate or from an earlier run; NaN if nothing.
+  double stated_gbs = no_value;
+  double earlier_gbs = no_value;
+  /// How much the samples of a test usually differ, as a share of their median.
+  double sample_spread = 0;
+  /// Whether sound links differ much from run to run, as with small copies or shared cores.
+  bool drifts = false;
+
+  /// Of the first tests; NaN for one that did not finish.
+  std::vector<double> rates() const;
+};
+
+/// All that a diagnosis looks at.
+struct Survey {
+  struct Corruption {
+    int receiver = 0;
+    int sender = 0;
+    std::string detail;
+  };
+
+  std::map<LinkKind, LinkGroup> groups;
+  std::vector<Corruption> corruptions;
+  /// By end. The ends are ranks, or for imported logs the nodes themselves.
+  std::vector<int> node_of;
+  std::vector<std::string> node_names;
+  bool ends_are_ranks = true;
+  /// Whether the run ended before its suspects had been retested.
+  bool cut_short = false;
+  bool ended_by_signal = false;
+};
+
+inline constexpr const char* retest_axis = "retest";
+inline constexpr const char* stated_fact = "expected_GBs";
+inline constexpr const char* earlier_fact = "earlier_run_GBs";
+inline constexpr const char* no_access_fact = "no_peer_access";
+
+/// Fills a survey's groups from tests that come in any order.
+class LinkCollector {
+ public:
+  /// `test` has the rate of this one test.
+  void add(const LinkKind& kind, Link test, bool retest);
+  void finish(Survey& survey);
+
+ private:
+  using Key = std::tuple<std::string, std::uint64_t, int, int>;
+  std::map<LinkKind, std::vector<Link>> firsts_;
+  std::map<Key, std::vector<Link>> retests_;
+};
+
+/// Of the run's `health` cases, or else of its imported two-node logs. Without groups if it has
+/// neither.
+Survey survey_of(const Run& run);
+Survey survey_of_logs(const Run& run);
+
+/// A standard deviation as a share of the median, which outliers do not move. 0 without values.
+double relative_spread(std::vector<double> values);
+
+}  // namespace moebench

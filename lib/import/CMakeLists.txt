@@ -1,1 +1,0 @@
-moebench_layer(import PUBLIC moebench_core moebench_record PRIVATE moebench_topology)

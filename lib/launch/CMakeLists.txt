@@ -1,2 +1,0 @@
-moebench_layer(launch
-  PUBLIC moebench_record moebench_topology moebench_transport)

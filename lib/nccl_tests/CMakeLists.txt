@@ -1,3 +1,0 @@
-moebench_layer(nccl_tests
-  PUBLIC moebench_cli moebench_report
-  PRIVATE moebench_job)

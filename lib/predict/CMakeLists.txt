@@ -1,0 +1,1 @@
+moebench_layer(predict PUBLIC moebench_workload)

@@ -1,0 +1,160 @@
+#include "predict/plan.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.hpp"
+
+namespace moebench {
+namespace {
+
+using Counts = std::vector<std::size_t>;
+
+constexpr std::size_t most_selections_per_rank = std::size_t{1} << 26U;
+constexpr std::size_t most_selections = std::size_t{1} << 33U;
+
+std::size_t total(const Counts& counts) {
+  return std::accumulate(counts.begin(), counts.end(), std::size_t{0});
+}
+
+/// The rows that each rank sends and receives on one kind of link.
+class Link {
+ public:
+  explicit Link(std::size_t ranks) : sent_(ranks), received_(ranks) {}
+
+  void carry(std::size_t from, std::size_t to, std::size_t rows) {
+    sent_[from] += rows;
+    received_[to] += rows;
+  }
+  double mean() const {
+    return static_cast<double>(total(sent_)) / static_cast<double>(sent_.size());
+  }
+  double peak() const {
+    return static_cast<double>(std::max(*std::max_element(sent_.begin(), sent_.end()),
+                                        *std::max_element(received_.begin(), received_.end())));
+  }
+
+ private:
+  Counts sent_;
+  Counts received_;
+};
+
+struct Route {
+  explicit Route(std::size_t ranks) : local(ranks), intra_node(ranks), inter_node(ranks) {}
+
+  void add_to(PlannedRows& rows, double weight) const {
+    rows.local += weight * local.mean();
+    rows.intra_node += weight * intra_node.mean();
+    rows.inter_node += weight * inter_node.mean();
+    rows.peak_intra_node += weight * intra_node.peak();
+    rows.peak_inter_node += weight * inter_node.peak();
+  }
+
+  Link local;
+  Link intra_node;
+  Link inter_node;
+};
+
+/// One draw's rows on both routes, gathered source by source.
+struct Draw {
+  explicit Draw(std::size_t ranks) : deduplicated(ranks), direct(ranks), received(ranks) {}
+
+  /// `place` is the source's index among the ranks of its node.
+  void add(const SourceTraffic& traffic, std::size_t source, std::size_t place,
+           const std::vector<Counts>& nodes, std::size_t home) {
+    deduplicated.local.carry(source, source, traffic.tokens_to_rank[source]);
+    for (std::size_t node = 0; node < nodes.size(); ++node) {
+      if (traffic.tokens_to_node[node] == 0) continue;
+      const std::size_t gateway = nodes[node][place % nodes[node].size()];
+      if (node != home)
+        deduplicated.inter_node.carry(source, gateway, traffic.tokens_to_node[node]);
+      for (const std::size_t rank : nodes[node]) {
+        if (rank != gateway)
+          deduplicated.intra_node.carry(gateway, rank, traffic.tokens_to_rank[rank]);
+        Link& link = rank == source ? direct.local
+                     : node == home ? direct.intra_node
+                                    : direct.inter_node;
+        link.carry(source, rank, traffic.selections_to_rank[rank]);
+        received[rank] += traffic.selections_to_rank[rank];
+      }
+    }
+  }
+
+  Route deduplicated;
+  Route direct;
+  Counts received;
+};
+
+void add_scaled(std::vector<ConventionBytes>& sums, const std::vector<ConventionBytes>& terms,
+                double weight) {
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (i == sums.size()) sums.push_back({terms[i].key});
+    sums[i].bytes += weight * terms[i].bytes;
+  }
+}
+
+std::size_t memory_bytes(const MoeShape& shape, std::size_t tokens, std::size_t received_rows) {
+  const std::size_t ids_and_weights = shape.topk * (sizeof(std::int32_t) + sizeof(float));
+  return tokens * (2 * shape.value_row_bytes() + ids_and_weights) +
+         received_rows * (shape.dispatch_row_bytes() + shape.value_row_bytes());
+}
+
+}  // namespace
+
+void check_plan_size(const Workload& workload, std::size_t ranks) {
+  const std::size_t selections = workload.tokens * workload.shape.topk;
+  if (selections <= most_selections_per_rank && selections <= most_selections / ranks) return;
+  throw InputError(
+      "{} ranks x {} tokens x top-{} is too much to count: a plan takes up to {} "
+      "selections a rank and {} in all; lower --tokens, and scale the result",
+      ranks, workload.tokens, workload.shape.topk, most_selections_per_rank, most_selections);
+}
+
+Plan make_plan(const Workload& workload, std::span<const int> node_of) {
+  const MoeShape& shape = workload.shape;
+  const std::size_t ranks = node_of.size();
+  check_plan_size(workload, ranks);
+  const std::vector<Counts> nodes = ranks_by_node(node_of);
+  // Small cases need several draws to settle; in a large one the ranks are samples enough.
+  constexpr std::size_t work_budget = std::size_t{1} << 24U;
+  const std::size_t work = ranks * (workload.tokens * shape.topk + ranks + shape.experts);
+  const std::size_t draws = std::clamp<std::size_t>(work_budget / work, 1, 8);
+  const double per_draw = 1 / static_cast<double>(draws);
+
+  Plan plan;
+  std::vector<double> slot_loads(shape.experts);
+  for (std::size_t index = 0; index < draws; ++index) {
+    Draw draw(ranks);
+    for (std::size_t node = 0; node < nodes.size(); ++node) {
+      for (std::size_t place = 0; place < nodes[node].size(); ++place) {
+        const std::size_t source = nodes[node][place];
+        const SourceTraffic traffic = count_traffic(workload.route(source, index), shape, node_of);
+        draw.add(traffic, source, place, nodes, node);
+        for (std::size_t slot = 0; slot < shape.experts; ++slot) {
+          slot_loads[slot] += static_cast<double>(traffic.selections_to_expert[slot]);
+        }
+        // Over all ranks, the tokens received are the tokens sent.
+        const std::size_t sent = total(traffic.tokens_to_rank);
+        const auto add_bytes = [&](std::vector<ConventionBytes>& sums, std::size_t row_bytes) {
+          add_scaled(sums, convention_bytes(traffic, sent, shape, row_bytes, source, node_of),
+                     per_draw / static_cast<double>(ranks));
+        };
+        add_bytes(plan.dispatch_conventions, shape.dispatch_row_bytes());
+        add_bytes(plan.combine_conventions, shape.value_row_bytes());
+      }
+    }
+    draw.deduplicated.add_to(plan.deduplicated, per_draw);
+    draw.direct.add_to(plan.direct, per_draw);
+    for (std::size_t rank = 0; rank < ranks; ++rank) {
+      plan.memory_bytes = std::max(
+          plan.memory_bytes, memory_bytes(shape, workload.tokens_of(rank), draw.received[rank]));
+    }
+  }
+  const std::vector<double> loads = rank_loads(slot_loads, ranks);
+  plan.expert_skew = skew(slot_loads);
+  plan.rank_skew = skew(loads);
+  plan.busiest_rank = std::max_element(loads.begin(), loads.end()) - loads.begin();
+  return plan;
+}
+
+}  // namespace moebench

@@ -1,3 +1,0 @@
-moebench_layer(primitives
-  PUBLIC moebench_kernels_series moebench_measure
-  PRIVATE moebench_kernels_cpu)

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/statistics.hpp"
+#include "record/case.hpp"
+
+namespace moebench {
+
+/// A series over all ranks of a case.
+struct ReducedSeries {
+  /// Fold::slowest: each sample's largest value. Fold::each: all values, rank after rank.
+  std::vector<double> values;
+  /// Fold::each: the ranks, and how many values each has.
+  std::vector<std::pair<int, std::size_t>> ranks;
+  /// Over the ranks, of a rank's mean.
+  double largest_mean = no_value;
+  double sum_of_means = 0;
+};
+
+/// A case over all its ranks.
+struct Case {
+  CaseKey key;
+  std::int64_t order = 0;
+  Status status = Status::ok;
+  std::string note;
+  Facts facts;
+  std::map<std::string, ReducedSeries> series;
+  /// The rank with the highest median time, or -1.
+  int slowest_rank = -1;
+
+  /// NaN, or empty, where the case has none of that name.
+  double fact(const std::string& name) const;
+  const ReducedSeries& find(const std::string& name) const;
+  Distribution values(const std::string& name = time_series) const {
+    return Distribution(find(name).values);
+  }
+  /// The mean over samples and over the case's ranks.
+  double mean_per_rank(const std::string& name) const;
+  /// An axis that holds a whole number; -1 where it does not apply.
+  std::int64_t number(const std::string& axis) const;
+
+  double median_us() const { return values().median(); }
+  /// `bytes` over the median time.
+  double rate_gbs(double bytes) const { return bytes / median_us() / 1e3; }
+  double algbw_gbs() const {
+    return key.size_bytes > 0 ? rate_gbs(static_cast<double>(key.size_bytes)) : no_value;
+  }
+  double busbw_gbs() const { return algbw_gbs() * fact("bus_factor"); }
+  double limit_percent() const { return 100 * fact("floor_us") / median_us(); }
+};
+
+/// Where a rank ran.
+struct RankPlace {
+  std::string host;
+  int node = 0;
+  std::string cpus;
+  std::string numa;
+  std::string machine;
+  bool cores_shared = false;
+  /// The name and bus id of the GPU that it used, if any.
+  std::string gpu;
+};
+
+/// A run, reduced over its ranks.
+struct Run {
+  std::filesystem::path path;
+  int ranks = 0;
+  /// Of the first rank that could be read.
+  Texts environment;
+  std::map<int, RankPlace> places;
+  /// In the order of the plan.
+  std::vector<Case> cases;
+  /// Rank files that are missing or unreadable.
+  std::vector<std::string> problems;
+  /// The order of the first case that a rank planned and did not finish: what the run was doing
+  /// when it ended.
+  std::optional<std::int64_t> first_unfinished;
+
+  bool imported() const { return environment.contains("imported"); }
+  bool simulated() const { return environment.contains("simulated"); }
+};
+
+/// Throws InputError if no rank of it can be read.
+Run load_run(const std::filesystem::path& path);
+
+using Cases = std::vector<const Case*>;
+
+/// Splits cases by a label, keeping the order in which labels first appear.
+std::vector<std::pair<std::string, Cases>> group_by(
+    const Cases& cases, const std::function<std::string(const Case&)>& label);
+std::vector<std::pair<std::string, Cases>> by_backend(const Cases& cases);
+Cases with_op(const Cases& cases, std::string_view op);
+
+}  // namespace moebench

@@ -1,0 +1,182 @@
+#include "report/nccl_tests_layout.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/dtype.hpp"
+#include "record/run_directory.hpp"
+
+namespace moebench {
+namespace {
+
+// Scripts match these lines to the space.
+constexpr const char* column_names =
+    "#\n"
+    "#                                                              out-of-place                   "
+    "    in-place          \n"
+    "#       size         count      type   redop    root     time   algbw   busbw  #wrong     time"
+    "   algbw   busbw  #wrong \n"
+    "#        (B)    (elements)                               (us)  (GB/s)  (GB/s)             (us)"
+    "  (GB/s)  (GB/s)         \n";
+
+std::string renamed(const std::string& name, const Texts& names) {
+  return names.contains(name) ? names.at(name) : name;
+}
+
+std::string program_of(const std::string& op) {
+  return renamed(op, {{"allreduce", "all_reduce"}, {"allgather", "all_gather"}}) + "_perf";
+}
+
+/// Never with an exponent, which parsers refuse; a number too wide even without decimals widens
+/// its column.
+std::string in_column(double value, std::size_t width, int decimals) {
+  std::string text = fmt::format("{:{}.{}f}", value, width, decimals);
+  return text.size() <= width || decimals == 0 ? text : in_column(value, width, decimals - 1);
+}
+
+std::string six_digits(double value) {
+  const int whole = value > 0 ? static_cast<int>(std::floor(std::log10(value))) + 1 : 6;
+  return fmt::format("{:.{}f}", value, std::max(6 - whole, 0));
+}
+
+std::string row_start(const CaseKey& key) {
+  const std::set<std::string> whole_buffer{"allreduce", "broadcast", "reduce", "sendrecv"};
+  const std::size_t elements = key.size_bytes / size_of(parse_name(dtype_names, key.dtype, "type"));
+  const Texts types{{"fp16", "half"}, {"bf16", "bfloat16"}, {"fp32", "float"}, {"fp64", "double"}};
+  return fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:>6}", key.size_bytes,
+                     whole_buffer.contains(key.op) ? elements : elements / key.ranks,
+                     renamed(key.dtype, types),
+                     renamed(key.axis("redop"), {{"", key.op == "sendrecv" ? "sum" : "none"}}),
+                     renamed(key.axis("root"), {{"", "-1"}}));
+}
+
+/// The rest of the cases' keys, so that an import can restore them.
+std::string key_line(const CaseKey& key) {
+  std::string line = "# moebench backend=" + key.backend;
+  for (const auto& [name, value] : key.axes) {
+    if (name != "in_place" && name != "redop" && name != "root")
+      line += fmt::format(" {}={}", name, value);
+  }
+  return line + '\n';
+}
+
+std::string sweep_line(const NcclTestsSweep& sweep, const Cases& cases) {
+  std::uint64_t fewest = 0;
+  for (const Case* one : cases) {
+    const std::uint64_t samples = one->find(time_series).values.size();
+    if (samples > 0 && (fewest == 0 || samples < fewest)) fewest = samples;
+  }
+  const bool grows = sweep.step_factor > 1;
+  return fmt::format(
+      "# nThread 1 nGpus 1 minBytes {} maxBytes {} step: {}({}) warmup iters: {} iters: {} agg "
+      "iters: 1 validation: {} graph: {}\n",
+      sweep.first_bytes, sweep.last_bytes, grows ? sweep.step_factor : sweep.step_bytes,
+      grows ? "factor" : "bytes", sweep.warmup, sweep.samples > 0 ? sweep.samples : fewest,
+      sweep.validation, sweep.graph_launches);
+}
+
+std::string device_lines(std::span<const LoggedRank> ranks, const CaseKey& key) {
+  const bool on_host = key.backend == "mpi" || key.backend == "shm";
+  std::map<std::string, int> seen_on;
+  std::string lines = "#\n# Using devices\n";
+  for (const LoggedRank& one : ranks) {
+    Texts about = one.environment;
+    const int position = seen_on[about["host"]]++;
+    if (one.group != key.axis("group")) continue;
+    lines += fmt::format("#  Rank {:2} Group {:>2} Pid {:>6} on {:>10} device {:>2} [{}] {}\n",
+                         one.rank, renamed(one.group, {{"", "0"}}), about["pid"], about["host"],
+                         on_host || about["gpu"].empty() ? std::to_string(position) : about["gpu"],
+                         on_host ? "cpu" : split(about["gpu_bus_id"], '.')[0],
+                         one_line(on_host ? split(about["machine"], ',')[0] : about["gpu_name"]));
+  }
+  return lines;
+}
+
+class Test {
+ public:
+  explicit Test(const NcclTestsSweep& sweep) : sweep_(sweep) {}
+
+  void add_row(Cases placements) {
+    std::erase_if(placements, [&](const Case* one) {
+      if (one->status == Status::wrong) ++wrong_;
+      const bool timed = one->status != Status::incomplete && time_us(*one) > 0;
+      finished_ = finished_ && timed;
+      return !timed;
+    });
+    if (placements.size() != 2) return;
+    if (placements[0]->key.axis("in_place") == "1") std::swap(placements[0], placements[1]);
+    rows_ += row_start(placements[0]->key);
+    for (const Case* one : placements) add_columns(*one);
+    rows_ += '\n';
+  }
+
+  std::string text(const std::string& program) const {
+    if (!finished_ || columns_ == 0) return rows_;
+    return rows_ + fmt::format(
+                       "# Out of bounds values : {} {}\n# Avg bus bandwidth    : {} \n#\n"
+                       "# Collective test concluded: {}\n#\n\n",
+                       wrong_, wrong_ > 0 ? "FAILED" : "OK", six_digits(bus_sum_ / columns_),
+                       program);
+  }
+
+ private:
+  double time_us(const Case& one) const {
+    return sweep_.mean_time ? one.mean_per_rank(time_series) : one.median_us();
+  }
+
+  void add_columns(const Case& one) {
+    const double time = time_us(one);
+    const double rate = static_cast<double>(one.key.size_bytes) / time / 1e3;
+    const double bus_rate = rate * one.fact("bus_factor");
+    // Shared memory takes well under a microsecond, of which two decimals would say too little.
+    const int decimals = 2 + (time < 10 ? 1 : 0) + (time < 1 ? 1 : 0);
+    const char* passed = sweep_.validation > 0 ? "0" : "N/A";
+    rows_ += fmt::format("  {}  {}  {}  {:>6}", in_column(time, 7, decimals), in_column(rate, 6, 2),
+                         in_column(bus_rate, 6, 2), one.status == Status::wrong ? "1" : passed);
+    bus_sum_ += bus_rate;
+    ++columns_;
+  }
+
+  const NcclTestsSweep& sweep_;
+  std::string rows_;
+  double bus_sum_ = 0;
+  int columns_ = 0;
+  int wrong_ = 0;
+  bool finished_ = true;
+};
+
+}  // namespace
+
+std::vector<LoggedRank> logged_ranks(const std::filesystem::path& run) {
+  std::vector<LoggedRank> ranks;
+  for_each_rank(run, [&](RankRecord&& record) {
+    ranks.push_back({record.rank, std::move(record.environment),
+                     record.cases.empty() ? "" : record.cases[0].key.axis("group")});
+  });
+  std::sort(ranks.begin(), ranks.end(),
+            [](const LoggedRank& a, const LoggedRank& b) { return a.rank < b.rank; });
+  return ranks;
+}
+
+std::string nccl_tests_log(const Run& run, std::span<const LoggedRank> ranks,
+                           const NcclTestsSweep& sweep) {
+  Cases all;
+  for (const Case& one : run.cases) {
+    if (one.key.benchmark == "coll" && one.status != Status::skipped) all.push_back(&one);
+  }
+  std::string log;
+  for (const auto& [label, cases] :
+       group_by(all, [](const Case& one) { return key_line(one.key) + one.key.op; })) {
+    const CaseKey& key = cases.front()->key;
+    Test test(sweep);
+    for (const auto& row : group_by(cases, [](const Case& one) { return row_start(one.key); }))
+      test.add_row(row.second);
+    log += key_line(key) + fmt::format("# Collective test starting: {}\n", program_of(key.op)) +
+           sweep_line(sweep, cases) + device_lines(ranks, key) + column_names +
+           test.text(program_of(key.op));
+  }
+  return log;
+}
+
+}  // namespace moebench

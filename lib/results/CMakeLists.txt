@@ -1,2 +1,0 @@
-moebench_layer(results
-  PUBLIC moebench_core moebench_record)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "bench/benchmarks.hpp"
+#include "cli/command.hpp"
+
+namespace moebench {
+
+/// How a run meets its user, where that is not the usual way. Either member may be empty.
+struct Presentation {
+  /// The run's folder if --out is not given. Collective.
+  std::function<std::string(MpiRanks& world)> folder;
+  /// Prints the results, once the run's tables are written.
+  std::function<void(const Arguments& arguments, const std::filesystem::path& run)> print;
+};
+
+/// The command for one run: start MPI, pin, plan, validate, measure, store and, on rank 0, report.
+/// It has the benchmark's own options, and then those that every benchmark takes.
+Command benchmark_command(const Benchmark& benchmark, const Presentation& presentation = {});
+
+}  // namespace moebench

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "bench/benchmarks.hpp"
+#include "report/nccl_tests_layout.hpp"
+
+namespace moebench {
+
+/// Prints what the options ask for: `summary`, or the run in nccl-tests' layout.
+void print_results(const Benchmark& benchmark, const Arguments& arguments,
+                   const std::filesystem::path& run, const std::string& summary);
+
+/// Prints the run in nccl-tests' layout, and its findings on stderr.
+void print_nccl_tests_log(const Arguments& arguments, const std::filesystem::path& path,
+                          const NcclTestsSweep& sweep);
+
+}  // namespace moebench

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/heartbeat.hpp"
+#include "bench/context.hpp"
+#include "gpu/gpus.hpp"
+#include "measure/settings.hpp"
+#include "run/launch/mpi_session.hpp"
+
+namespace moebench {
+
+/// The options that a JobSetup reads.
+std::vector<Option> context_options();
+
+/// Owns what a Context refers to: communicators, pinning, devices and back ends. Making and
+/// destroying it is collective.
+class JobSetup {
+ public:
+  JobSetup(const Arguments& arguments, const MpiSession& session, Cache cache,
+           Heartbeat& heartbeat);
+
+  const Context& context() const { return *context_; }
+  /// This rank's environment, without cases.
+  const RankRecord& record() const { return record_; }
+  /// The axes that the machine adds to every case's key.
+  const Texts& axes() const { return axes_; }
+
+ private:
+  std::unique_ptr<MpiRanks> hosts_;
+  std::unique_ptr<MpiRanks> world_;
+  std::unique_ptr<Gpus> gpus_;
+  std::optional<Pinning> pinning_;
+  RankRecord record_;
+  Texts axes_;
+  std::unique_ptr<Device> host_;
+  Backends backends_;
+  std::optional<MemoryBudget> memory_;
+  std::unique_ptr<Context> context_;
+};
+
+}  // namespace moebench

@@ -1,0 +1,64 @@
+#include "run/job/start.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "run/launch/launcher.hpp"
+#include "run/launch/mpi_session.hpp"
+#include "run/launch/preflight.hpp"
+
+namespace moebench {
+namespace {
+
+bool can_meet_others(const Launcher& launcher) {
+  return launcher.wiring != Wiring::none && start_obstacle(launcher).empty();
+}
+
+/// Runs what needs no MPI. Started as several tasks, it runs on the first. Called from a task's
+/// script it just runs, since the other tasks may never call it and a step can start MPI only once.
+ExitStatus run_serial(const Request& request, const std::string& command_line) {
+  const auto serve = [&] {
+    std::fputs(request.text.c_str(), stdout);
+    return request.command != nullptr ? request.command->run(request.arguments, command_line)
+                                      : ExitStatus::success;
+  };
+  const Launcher launcher = current_launcher();
+  if (!launcher.direct || launcher.tasks == 1) return serve();
+  if (!can_meet_others(launcher)) return launcher.task == 0 ? serve() : ExitStatus::success;
+  const MpiSession session(false);
+  return session.run([&] {
+    const Command command = request.command != nullptr ? *request.command : Command{"--help"};
+    require_one_job(command.name, command.options, request.arguments);
+    return session.rank() == 0 ? guarded(serve) : ExitStatus::success;
+  });
+}
+
+}  // namespace
+
+ExitStatus run_request(const Request& request, const std::string& command_line) {
+  if (request.command == nullptr || !request.command->parallel)
+    return run_serial(request, command_line);
+  if (const std::string obstacle = start_obstacle(current_launcher()); !obstacle.empty())
+    refuse_alone(obstacle);
+  return request.command->run(request.arguments, command_line);
+}
+
+ExitStatus refuse_usage(const Program& program, std::span<const std::string> words,
+                        const InputError& error) {
+  const Launcher launcher = current_launcher();
+  const bool serial =
+      words.size() > 1 &&
+      std::any_of(program.commands.begin(), program.commands.end(),
+                  [&](const Command& one) { return one.name == words[1] && !one.parallel; });
+  const bool typed_in_shell = isatty(STDIN_FILENO) != 0;
+  if (launcher.tasks == 1 || (!launcher.direct && (serial || typed_in_shell)))
+    return print_failure(error);
+  if (!can_meet_others(launcher)) refuse_alone(error.what());
+  // The other ranks may have a good command line, and would wait in MPI_Init for this one.
+  const MpiSession session(false);
+  return session.run([&]() -> ExitStatus { refuse_job(error.what()); });
+}
+
+}  // namespace moebench

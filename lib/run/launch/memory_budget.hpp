@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/mpi/mpi_ranks.hpp"
+#include "device/free_memory.hpp"
+#include "device/host_memory.hpp"
+
+namespace moebench {
+
+/// Tells, before anything is allocated, whether the ranks of each host fit in it.
+class MemoryBudget {
+ public:
+  /// `host` holds the ranks of `world` on this host. `gpu_bytes` are free on this rank's GPU.
+  /// Collective.
+  MemoryBudget(MpiRanks& world, MpiRanks& host, double gpu_bytes = INFINITY);
+
+  /// Sets aside what every rank of the host will hold throughout the run.
+  void reserve(double bytes) { free_.total = std::max(free_.total - bytes * host_.size(), 0.0); }
+
+  /// For each of this rank's needs, why some host cannot meet it, or "" if all can. Collective.
+  std::vector<std::string> shortages(std::span<const MemoryNeed> needs) const;
+
+ private:
+  MpiRanks& world_;
+  MpiRanks& host_;
+  FreeMemory free_;
+  double gpu_bytes_;
+};
+
+}  // namespace moebench

@@ -1,0 +1,52 @@
+#include "run/launch/mpi_session.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace moebench {
+
+MpiSession::MpiSession(bool threads) {
+  check_mpi(MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_SERIALIZED : MPI_THREAD_SINGLE,
+                            &level_),
+            "MPI_Init_thread");
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+}
+
+MpiSession::~MpiSession() { MPI_Finalize(); }
+
+std::string MpiSession::thread_level() const {
+  if (level_ == MPI_THREAD_SINGLE) return "single";
+  if (level_ == MPI_THREAD_FUNNELED) return "funneled";
+  return level_ == MPI_THREAD_SERIALIZED ? "serialized" : "multiple";
+}
+
+ExitStatus MpiSession::run(const std::function<ExitStatus()>& job) const {
+  auto status = static_cast<int>(ExitStatus::bad_input);
+  try {
+    status = static_cast<int>(job());
+  } catch (const InputError& error) {
+    if (rank_ == 0) print_failure(error);
+  } catch (const std::exception& failure) {
+    print_failure(failure, fmt::format("rank {}: ", rank_));
+    MPI_Abort(MPI_COMM_WORLD, static_cast<int>(ExitStatus::unfinished));
+  }
+  std::fflush(nullptr);
+  MPI_Bcast(&status, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  return static_cast<ExitStatus>(status);
+}
+
+void agree_on_input(MpiRanks& comm, const std::function<void()>& action) {
+  std::string message;
+  try {
+    action();
+  } catch (const Error& error) {
+    message = error.what();
+  }
+  const std::vector<char> failed = comm.all_gather(static_cast<char>(!message.empty()));
+  const auto first = static_cast<int>(std::find(failed.begin(), failed.end(), 1) - failed.begin());
+  if (first == comm.size()) return;
+  const std::string where = first > 0 ? fmt::format("rank {}: ", comm.world_ranks()[first]) : "";
+  throw InputError("{}{}", where, comm.broadcast(message, first));
+}
+
+}  // namespace moebench

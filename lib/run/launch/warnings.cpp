@@ -1,0 +1,183 @@
+#include "run/launch/warnings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace moebench {
+namespace {
+
+bool overlap(std::span<const int> some, std::span<const int> others) {
+  return std::find_first_of(some.begin(), some.end(), others.begin(), others.end()) != some.end();
+}
+
+bool has_any(std::string_view name, std::initializer_list<std::string_view> parts) {
+  return std::any_of(parts.begin(), parts.end(),
+                     [&](auto part) { return name.find(part) != std::string_view::npos; });
+}
+
+bool steers_communication(std::string_view name) {
+  constexpr auto families =
+      std::to_array<std::string_view>({"NCCL_", "UCX_", "UCC_", "FI_", "I_MPI_", "MPICH_",
+                                       "MPIR_CVAR_", "MV2_", "OMPI_MCA_", "MOEBENCH_SIMD"});
+  // What launchers set for each rank or node, and the names of logs.
+  const bool own = has_any(
+      name, {"_COMM_WORLD_", "I_MPI_INFO_", "I_MPI_PIN_", "I_MPI_HYDRA_", "_HOSTNAME", "_HOSTID",
+             "_mpi_oversubscribe", "_yield_when_idle", "_DEBUG_FILE", "_DUMP_FILE", "_LOG_FILE"});
+  return !own && std::any_of(families.begin(), families.end(),
+                             [&](auto family) { return name.starts_with(family); });
+}
+
+/// Wrapper scripts give each rank of a node the NIC next to it.
+bool chooses_device(std::string_view name) {
+  return has_any(name, {"_DEVICE", "_HCA", "_IFACE", "_IFNAME", "_NIC", "_if_include"});
+}
+
+/// Whether ranks at the same position on their nodes disagree.
+bool differs_between_nodes(const Disagreement& disagreement, std::span<const int> local_ranks) {
+  std::map<int, const Disagreement::Side*> side_at;
+  for (const Disagreement::Side& side : disagreement.sides) {
+    for (const int rank : side.ranks) {
+      if (side_at.emplace(local_ranks[rank], &side).first->second != &side) return true;
+    }
+  }
+  return false;
+}
+
+std::string flaw_warning(const std::string& topic, const std::string& who,
+                         const std::string& example) {
+  if (topic == "cores") {
+    return fmt::format(
+        "Ranks share cores, so times include waiting for one: {}; {}. Use fewer ranks, or give "
+        "each a core (srun --cpus-per-task, --hint=nomultithread)",
+        who, example);
+  }
+  if (topic == "memory") {
+    return fmt::format(
+        "Ranks are far from their memory: {}; {}. Drop numactl --membind or srun --mem-bind, or "
+        "give the job CPUs beside its memory",
+        who, example);
+  }
+  if (topic == "drift") {
+    return fmt::format(
+        "Ranks can move far from their memory: {}; {}. Use --bind numa or --bind core", who,
+        example);
+  }
+  return fmt::format(
+      "Ranks are far from their GPUs: {}; {}. Give the job whole nodes, and use --bind numa", who,
+      example);
+}
+
+std::vector<std::string> host_names(const MpiRanks& world, const std::string& mine) {
+  std::vector<std::string> names(world.rank() == 0 ? world.size() : 0);
+  for (const Variant& variant : gather_variants(world.handle(), {{"host", mine}})) {
+    for (const int rank : variant.ranks) names[rank] = variant.settings.at("host");
+  }
+  return names;
+}
+
+}  // namespace
+
+Texts binding_flaws(const Machine& machine, const Placement& placement, std::size_t local_rank,
+                    std::span<const int> memory, const std::string& gpu_bus_id) {
+  const std::vector<int>& cpus = placement.bindings[local_rank].cpus;
+  const std::string binding = "runs on CPUs " + format_ranges(cpus);
+  Texts flaws;
+  if (placement.cores_shared) {
+    std::vector<int> all;
+    for (const CpuBinding& one : placement.bindings)
+      all.insert(all.end(), one.cpus.begin(), one.cpus.end());
+    std::sort(all.begin(), all.end());
+    all.erase(std::unique(all.begin(), all.end()), all.end());
+    flaws["cores"] = fmt::format("is one of {} on {}", counted(placement.bindings.size(), "rank"),
+                                 counted(cores_in(machine, all), "core"));
+  }
+  std::vector<int> usable;
+  bool near = false;
+  for (const NumaNode& node : machine.numa_nodes) {
+    if (node.memory_bytes == 0 || !overlap({&node.id, 1}, memory)) continue;
+    usable.push_back(node.id);
+    near = near || overlap(node.cpus, cpus);
+  }
+  const auto packages = std::count_if(machine.packages.begin(), machine.packages.end(),
+                                      [&](const Package& one) { return overlap(one.cpus, cpus); });
+  if (!usable.empty() && !near) {
+    flaws["memory"] =
+        fmt::format("{}, with memory on NUMA node {}", binding, format_ranges(usable));
+  } else if (packages > 1 && numa_nodes_of(machine, cpus).size() > 1) {
+    flaws["drift"] = fmt::format("{}, which span {} packages", binding, packages);
+  }
+  for (const PciDevice& gpu : machine.gpus) {
+    if (gpu_bus_id.empty() || gpu.bus_id != gpu_bus_id) continue;
+    if (gpu.cpus.empty() || overlap(gpu.cpus, cpus)) continue;
+    flaws["gpu"] = fmt::format("{}, but its GPU at {} is beside CPUs {}", binding, gpu.bus_id,
+                               format_ranges(gpu.cpus));
+  }
+  return flaws;
+}
+
+Texts comparable_settings(const Texts& environment) {
+  Texts settings;
+  for (const auto& [name, value] : environment) {
+    if (name == "nccl" || name == "cuda_driver") settings[name] = value;
+    if (name.starts_with("env.") && steers_communication(name.substr(4)))
+      settings[name.substr(4)] = value;
+  }
+  return settings;
+}
+
+Texts launch_warnings(std::span<const Variant> flaws, std::span<const Variant> settings,
+                      std::span<const std::string> hosts, std::span<const int> local_ranks) {
+  std::map<std::string, std::vector<int>> sufferers;
+  Texts examples;
+  for (const Variant& variant : flaws) {
+    for (const auto& [topic, flaw] : variant.settings) {
+      sufferers[topic].insert(sufferers[topic].end(), variant.ranks.begin(), variant.ranks.end());
+      examples.emplace(topic, fmt::format("rank {} {}", variant.ranks[0], flaw));
+    }
+  }
+  Texts warnings;
+  for (auto& [topic, ranks] : sufferers) {
+    std::sort(ranks.begin(), ranks.end());
+    const std::string who = fmt::format("{} on {}", name_ranks(ranks), name_hosts(ranks, hosts));
+    warnings[topic] = flaw_warning(topic, who, examples[topic]);
+  }
+  for (const Disagreement& one : disagreements(settings)) {
+    if (chooses_device(one.name) && !differs_between_nodes(one, local_ranks)) continue;
+    const bool version = lower(one.name) == one.name;
+    warnings[one.name] = fmt::format(
+        "{}{}. {}", version ? "The version of " : "", describe(one, hosts),
+        version ? "Install the same on all nodes"
+                : "Export it before srun, or pass it with mpirun -x, so that all have the same");
+  }
+  return warnings;
+}
+
+void warn_about_launch(const MpiRanks& world, const Pinning& pinning, RankRecord& record) {
+  Texts& environment = record.environment;
+  const std::string gpu = environment.contains("gpu_bus_id") ? environment["gpu_bus_id"] : "";
+  const auto flaws = gather_variants(
+      world.handle(), binding_flaws(pinning.machine(), pinning.placement(), pinning.host().rank(),
+                                    pinning.memory_nodes(), gpu));
+  const auto settings = gather_variants(world.handle(), comparable_settings(environment));
+  const std::vector<std::string> hosts = host_names(world, environment["host"]);
+  std::vector<int> local_ranks(hosts.size());
+  for (std::size_t rank = 0; rank < hosts.size(); ++rank)
+    local_ranks[rank] = world.local_rank(static_cast<int>(rank));
+
+  std::string lines;
+  const auto print = [](const std::string& text) {
+    std::fprintf(stderr, "moebench: warning: %s.\n", text.c_str());
+  };
+  for (const auto& [topic, text] : launch_warnings(flaws, settings, hosts, local_ranks)) {
+    print(text);
+    lines += one_line(topic) + '\n' + one_line(text) + '\n';
+  }
+  if (world.rank() == 0 && environment.contains("gpu_finding")) print(environment["gpu_finding"]);
+  // Any rank's file may be the first that a report can read.
+  const std::vector<std::string> pieces = split(world.broadcast(lines, 0), '\n');
+  for (std::size_t i = 0; i + 1 < pieces.size(); i += 2)
+    environment["warning." + pieces[i]] = pieces[i + 1];
+}
+
+}  // namespace moebench

@@ -1,0 +1,3 @@
+moebench_layer(run/watchdog
+  PUBLIC moebench_text
+  PRIVATE moebench_record Threads::Threads)

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "base/heartbeat.hpp"
+#include "base/names.hpp"
+
+namespace moebench::watch {
+
+enum class Condition {
+  busy,
+  asleep,     ///< It uses no CPU, unlike a rank that waits in MPI.
+  done,       ///< It has left MPI in good order.
+  unlinked,   ///< Its watchdog never reached rank 0's, so nothing is known.
+  stopped,    ///< By SIGSTOP or a debugger.
+  unstarted,  ///< The launcher made its process, but moebench is not running in it.
+  silent,     ///< Its watchdog does not answer.
+  dead,
+};
+
+/// What is known of a rank. It travels as bytes.
+struct Sighting {
+  int rank = 0;
+  Condition condition = Condition::unlinked;
+  double idle_seconds = 0;
+  /// Whether `position` is known.
+  bool placed = false;
+  Position position;
+  std::array<char, 65> host{};
+};
+
+enum class Reason { hang, signal, failure, death };
+
+inline constexpr auto reason_names = std::to_array<Name<Reason>>({{Reason::hang, "hang"},
+                                                                  {Reason::signal, "signal"},
+                                                                  {Reason::failure, "failure"},
+                                                                  {Reason::death, "death"}});
+
+/// Why a run ends early.
+struct Cause {
+  Reason reason = Reason::hang;
+  /// The rank that noticed.
+  int rank = 0;
+  /// The signal's name, or the error.
+  std::string detail;
+};
+
+/// Whether a rank in this phase only waits for others, which may rightly take long.
+bool only_waits(Phase phase);
+
+/// How much longer the run may stand still; at or below 0 it has hung.
+double seconds_left(std::span<const Sighting> sightings, double timeout_seconds);
+
+/// The one message of a run that ends early: the cause, the case, the phase and the ranks to look
+/// at. `sightings` are in the order of their ranks.
+std::string explain(const Cause& cause, std::span<const Sighting> sightings,
+                    double timeout_seconds);
+
+}  // namespace moebench::watch

@@ -1,0 +1,1 @@
+moebench_layer(tools/ab PUBLIC moebench_text)

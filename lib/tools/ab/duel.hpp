@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "base/statistics.hpp"
+#include "tools/ab/setup.hpp"
+
+namespace moebench {
+
+/// The best time of each side.
+struct Pairing {
+  std::array<double, 2> ms{no_value, no_value};
+
+  /// The candidate's over the base's; NaN unless both are positive.
+  double ratio() const { return ms[0] > 0 && ms[1] > 0 ? ms[1] / ms[0] : no_value; }
+};
+
+/// One kernel on both programs.
+struct Duel {
+  enum class Outcome { agreed, mismatch, error, interrupted };
+
+  std::string kernel;
+  Outcome outcome = Outcome::agreed;
+  Pairing cold;
+  Pairing steady;
+  /// For each side and capture, from the side's best cold run.
+  std::array<std::vector<std::string>, 2> captured;
+  /// What went wrong or is in doubt.
+  std::string note;
+  /// Whether a program said on stderr that its device is simulated.
+  bool simulated = false;
+};
+
+/// Runs the kernel's processes, and stops at the first that fails.
+Duel run_duel(const AbSetup& setup, const std::string& kernel);
+
+/// The base's answer to --list; nothing if that was interrupted. Throws InputError if it has none.
+std::vector<std::string> list_kernels(const AbSetup& setup);
+
+}  // namespace moebench

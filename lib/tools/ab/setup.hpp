@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <regex>
+#include <string>
+#include <vector>
+
+#include "base/options.hpp"
+#include "base/process.hpp"
+
+namespace moebench {
+
+inline constexpr std::array<const char*, 2> side_names{"base", "candidate"};
+
+/// A figure that the programs print on stderr.
+struct CaptureRule {
+  std::string name;
+  std::regex pattern;
+
+  /// The first group of the first match, or without a group all of it; empty if no line matches.
+  std::string find_in(std::string_view text) const;
+};
+
+/// What `moebench ab` was asked to do.
+struct AbSetup {
+  /// The base and the candidate, without the kernel's name.
+  std::array<Process, 2> sides;
+  std::vector<std::string> kernels;
+  std::size_t rounds = 0;
+  /// 0 leaves out the steady runs.
+  std::size_t steady_ms = 0;
+  int nice = 0;
+  std::vector<CaptureRule> captures;
+  /// Both are empty unless the candidate has profiles.
+  std::filesystem::path profile_folder;
+  std::string profile_variable;
+};
+
+std::vector<Option> ab_options();
+/// Throws InputError. It starts nothing.
+AbSetup read_ab_setup(const Arguments& arguments);
+
+}  // namespace moebench

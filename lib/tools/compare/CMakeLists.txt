@@ -1,0 +1,1 @@
+moebench_layer(tools/compare PUBLIC moebench_report)

@@ -1,0 +1,207 @@
+#include "tools/compare/comparison.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+namespace moebench {
+namespace {
+
+void require_one_kind(const RunSides& sides) {
+  const Run& first = sides[0].front();
+  for (const auto& runs : sides) {
+    for (const Run& run : runs) {
+      if (run.simulated() == first.simulated()) continue;
+      throw InputError(
+          "{} ran on a simulated device and {} did not, so their times cannot be compared; name "
+          "runs of one kind",
+          (run.simulated() ? run : first).path.string(),
+          (run.simulated() ? first : run).path.string());
+    }
+  }
+}
+
+/// A case of one side, over that side's runs.
+struct Gathered {
+  CaseKey key;
+  std::string thread_level;
+  SideCase state;
+  std::vector<Timing> timings;
+  bool imported = false;
+  Gathered* partner = nullptr;
+};
+
+std::vector<Gathered> gather(std::span<const Run> runs) {
+  std::vector<Gathered> all;
+  std::unordered_map<std::string, std::size_t> indices;
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    const bool imported = runs[run].imported();
+    for (const Case& one : runs[run].cases) {
+      CaseKey key = one.key;
+      // Only `suite` has this axis. Every run's level shows in its environment.
+      key.axes.erase("thread_level");
+      const auto [entry, added] = indices.emplace(key.describe(), all.size());
+      if (added) all.push_back({std::move(key), one.key.axis("thread_level"), {}, {}, imported});
+      Gathered& gathered = all[entry->second];
+      SideCase& state = gathered.state;
+      if (added || state.status == Status::skipped ||
+          (one.status != Status::skipped && one.status > state.status)) {
+        state.status = one.status;
+        state.note = one.note;
+      }
+      if (one.status != Status::ok) continue;
+      const Timing timing = summarise_times(one.find(time_series).values, run);
+      if (timing.samples > 0) gathered.timings.push_back(timing);
+    }
+  }
+  for (Gathered& gathered : all) {
+    gathered.state.runs = gathered.timings.size();
+    for (const Timing& timing : gathered.timings) gathered.state.samples += timing.samples;
+    gathered.state.median_us = median_of_runs(gathered.timings);
+  }
+  return all;
+}
+
+/// What other tools' logs may not say. A count that is not known is 0.
+constexpr std::array unstated_axes{"cache", "graph", "hosts"};
+
+/// An imported fleet's cases name their node. A side that has only one is like that node's own run.
+bool is_one_node(const std::vector<Gathered>& side) {
+  return std::all_of(side.begin(), side.end(), [&](const Gathered& one) {
+    return one.key.axis("node") == side[0].key.axis("node");
+  });
+}
+
+CaseKey loosened(CaseKey key, bool any_node) {
+  if (any_node) key.axes.erase("node");
+  for (const char* axis : unstated_axes) key.axes.erase(axis);
+  key.nodes = 0;
+  return key;
+}
+
+/// The parts in which two loosely equal keys differ; nothing unless an import left each unsaid.
+std::optional<std::vector<std::string>> gaps_between(const Gathered& one, const Gathered& other) {
+  std::vector<std::string> gaps;
+  bool explained = true;
+  const auto look = [&](const char* name, const auto& mine, const auto& theirs) {
+    const std::decay_t<decltype(mine)> unsaid{};
+    if (mine == theirs) return;
+    gaps.emplace_back(name);
+    explained =
+        explained && ((one.imported && mine == unsaid) || (other.imported && theirs == unsaid));
+  };
+  look("nodes", one.key.nodes, other.key.nodes);
+  for (const char* axis : unstated_axes) look(axis, one.key.axis(axis), other.key.axis(axis));
+  return explained ? std::optional(gaps) : std::nullopt;
+}
+
+/// Pairs equal keys, then the loosely equal ones that leave no choice. Returns what it overlooked.
+std::set<std::string> pair_up(std::array<std::vector<Gathered>, 2>& sides) {
+  std::set<std::string> ignored;
+  const bool any_node = is_one_node(sides[0]) && is_one_node(sides[1]);
+  for (const bool loosely : {false, true}) {
+    std::unordered_map<std::string, std::array<std::vector<Gathered*>, 2>> groups;
+    for (const std::size_t side : {0, 1}) {
+      for (Gathered& one : sides[side]) {
+        if (one.partner != nullptr) continue;
+        groups[loosely ? loosened(one.key, any_node).describe() : one.key.describe()][side]
+            .push_back(&one);
+      }
+    }
+    for (const auto& [name, group] : groups) {
+      if (group[0].size() != 1 || group[1].size() != 1) continue;
+      const auto gaps = gaps_between(*group[0][0], *group[1][0]);
+      if (!gaps) continue;
+      ignored.insert(gaps->begin(), gaps->end());
+      if (group[0][0]->thread_level != group[1][0]->thread_level) ignored.insert("thread_level");
+      group[0][0]->partner = group[1][0];
+      group[1][0]->partner = group[0][0];
+    }
+  }
+  return ignored;
+}
+
+bool ran(const SideCase& side) { return side.status && side.status != Status::skipped; }
+
+}  // namespace
+
+std::string CaseComparison::verdict() const {
+  if (judgement) return name_in(change_names, judgement->change);
+  for (const Status status : {Status::wrong, Status::incomplete}) {
+    if (sides[1].status == status) return name_in(status_names, status);
+  }
+  if (!ran(sides[0]) || !ran(sides[1])) return ran(sides[0]) ? "only in base" : "only in new";
+  if (sides[0].status == Status::ok) return "no time";
+  return sides[0].status == Status::wrong ? "base wrong" : "base incomplete";
+}
+
+std::string CaseComparison::note() const {
+  std::vector<std::string> notes;
+  for (const std::size_t side : {0, 1}) {
+    const SideCase& state = sides[side];
+    const Status status = state.status.value_or(Status::ok);
+    if (status == Status::ok) continue;
+    notes.push_back(fmt::format("{} in {}{}{}{}", name_in(status_names, status),
+                                state.runs > 0 ? "a run of " : "", compared_sides[side],
+                                state.note.empty() ? "" : ": ", state.note));
+  }
+  return join(notes, "; ");
+}
+
+std::size_t Comparison::count(Change change) const {
+  return std::count_if(cases.begin(), cases.end(), [&](const CaseComparison& one) {
+    return one.judgement && one.judgement->change == change;
+  });
+}
+
+std::vector<double> Comparison::ratios() const {
+  std::vector<double> all;
+  for (const CaseComparison& one : cases) {
+    if (one.judgement) all.push_back(one.judgement->ratio);
+  }
+  return all;
+}
+
+ExitStatus Comparison::status() const {
+  const auto any_new = [&](Status status) {
+    return std::any_of(cases.begin(), cases.end(),
+                       [&](const CaseComparison& one) { return one.sides[1].status == status; });
+  };
+  if (count(Change::slower) > 0 || any_new(Status::wrong)) return ExitStatus::verdict_failed;
+  if (lacks_ranks || any_new(Status::incomplete)) return ExitStatus::unfinished;
+  return ratios().empty() ? ExitStatus::bad_input : ExitStatus::success;
+}
+
+Comparison compare_runs(const RunSides& sides, double tolerance_percent) {
+  require_one_kind(sides);
+  std::array gathered{gather(sides[0]), gather(sides[1])};
+  const std::set<std::string> ignored = pair_up(gathered);
+  Comparison comparison{.tolerance_percent = tolerance_percent,
+                        .ignored_axes = {ignored.begin(), ignored.end()}};
+  for (const Run& run : sides[1]) comparison.lacks_ranks |= !run.problems.empty();
+
+  std::vector<TimingPair> timings;
+  std::vector<std::size_t> judged;
+  Gathered absent;
+  const auto add = [&](const CaseKey& key, Gathered& base, Gathered& fresh) {
+    if (!ran(base.state) && !ran(fresh.state)) return;
+    if (base.state.runs > 0 && fresh.state.runs > 0 && fresh.state.status != Status::wrong) {
+      judged.push_back(comparison.cases.size());
+      timings.push_back({std::move(base.timings), std::move(fresh.timings)});
+    }
+    comparison.cases.push_back({key, {base.state, fresh.state}});
+  };
+  for (Gathered& base : gathered[0]) {
+    Gathered& fresh = base.partner != nullptr ? *base.partner : absent;
+    add(base.imported && base.partner != nullptr ? fresh.key : base.key, base, fresh);
+  }
+  for (Gathered& fresh : gathered[1]) {
+    if (fresh.partner == nullptr) add(fresh.key, absent, fresh);
+  }
+  const std::vector<Judgement> judgements = judge_timings(timings, tolerance_percent);
+  for (std::size_t i = 0; i < judged.size(); ++i)
+    comparison.cases[judged[i]].judgement = judgements[i];
+  return comparison;
+}
+
+}  // namespace moebench

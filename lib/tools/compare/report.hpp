@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "report/document.hpp"
+#include "tools/compare/comparison.hpp"
+
+namespace moebench {
+
+/// The verdict and advice, the environment's differences, and the cases.
+Document describe_comparison(const RunSides& sides, const Comparison& comparison);
+/// Its first sentences: the verdict, the counts and the geometric mean.
+std::string comparison_verdict(const Comparison& comparison);
+/// Why no case could be compared, and what to do.
+std::string why_incomparable(const Comparison& comparison);
+
+/// A row for each case, compared or not.
+std::string comparison_csv(const Comparison& comparison);
+
+}  // namespace moebench

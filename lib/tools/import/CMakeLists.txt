@@ -1,0 +1,1 @@
+moebench_layer(tools/import PUBLIC moebench_text moebench_record PRIVATE moebench_topology)

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/statistics.hpp"
+#include "record/case.hpp"
+
+namespace moebench {
+
+/// What the user knows about logs that do not say it themselves. Zero and empty are unknown.
+struct LogHints {
+  int ranks = 0;
+  int nodes = 0;
+  std::string op;
+};
+
+/// One figure of a log.
+struct Reading {
+  std::uint64_t size_bytes = 0;
+  /// NaN where the log gives none.
+  double time_us = no_value;
+  Status status = Status::ok;
+  std::string note;
+};
+
+/// Cases that differ in their size alone. As records, they would take ten times the memory.
+struct Sweep {
+  CaseRecord common;
+  /// Those of one size are the samples of one case.
+  std::vector<Reading> readings;
+};
+
+/// One table of a log, from its heading to its footer.
+struct LoggedTest {
+  std::filesystem::path file;
+  std::size_t line = 0;
+  std::string tool;
+  /// Sorted, each once.
+  std::vector<std::string> hosts;
+  bool finished = true;
+  std::vector<Sweep> sweeps;
+};
+
+/// All that the readers found.
+struct Harvest {
+  std::vector<LoggedTest> tests;
+  /// Of the raw layouts.
+  std::vector<CaseRecord> cases;
+  Texts environment;
+  /// Versions and device names, each with the values that occur.
+  std::map<std::string, std::set<std::string>> seen;
+  std::vector<std::string> warnings;
+  /// The files that were read.
+  std::vector<std::filesystem::path> files;
+
+  template <class... Args>
+  void warn(fmt::format_string<Args...> format, Args&&... args) {
+    warnings.push_back(one_line(fmt::format(format, std::forward<Args>(args)...)));
+  }
+};
+
+inline constexpr const char* unchecked_note = "data not checked";
+
+/// More ranks than this in a file are a mistake.
+inline constexpr int most_imported_ranks = 1 << 24;
+/// So are more bytes.
+inline constexpr std::int64_t most_imported_bytes = std::int64_t{1} << 50;
+
+}  // namespace moebench

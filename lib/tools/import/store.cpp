@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/version.hpp"
+#include "record/new_run.hpp"
+#include "record/rank_file.hpp"
+#include "text/table.hpp"
+#include "tools/import/import.hpp"
+
+namespace moebench {
+namespace fs = std::filesystem;
+namespace {
+
+/// A report holds one rank file at a time, and a text column is as wide as its longest cell. So
+/// the cases are cut into several files.
+constexpr std::size_t cases_in_part = 4096;
+
+/// Sorts the readings of one size together, and returns the number of sizes.
+std::size_t sort_by_size(Sweep& sweep) {
+  std::vector<Reading>& all = sweep.readings;
+  const auto smaller = [](const Reading& a, const Reading& b) {
+    return a.size_bytes < b.size_bytes;
+  };
+  if (!std::is_sorted(all.begin(), all.end(), smaller))
+    std::stable_sort(all.begin(), all.end(), smaller);
+  std::size_t sizes = 0;
+  for (std::size_t i = 0; i < all.size(); ++i)
+    sizes += i == 0 || smaller(all[i - 1], all[i]) ? 1 : 0;
+  return sizes;
+}
+
+Texts environment_of(Harvest& harvest, const std::string& command_line) {
+  constexpr std::size_t longest_value = 1000;
+  Texts environment = std::move(harvest.environment);
+  for (const auto& [name, values] : harvest.seen)
+    environment[name] =
+        join(std::vector(values.begin(), values.end()), ", ").substr(0, longest_value);
+  // A shell can have put thousands of names into it.
+  environment["command"] = command_line.size() > longest_value
+                               ? command_line.substr(0, longest_value) + "..."
+                               : command_line;
+  environment["imported"] = counted(harvest.files.size(), "file");
+  environment["moebench"] = program_version();
+  const std::size_t digits = std::to_string(harvest.warnings.size()).size();
+  for (std::size_t i = 0; i < harvest.warnings.size(); ++i)
+    environment[fmt::format("warning.{:0{}}", i + 1, digits)] = std::move(harvest.warnings[i]);
+  return environment;
+}
+
+/// Writes the cases as they come.
+class Parts {
+ public:
+  Parts(fs::path run, std::size_t cases, Texts environment, std::string sources)
+      : run_(std::move(run)),
+        record_{.ranks = static_cast<int>(
+                    std::max<std::size_t>(1, (cases + cases_in_part - 1) / cases_in_part)),
+                .environment = std::move(environment),
+                .attachments = {{"sources", std::move(sources)}}} {
+    record_.environment["run_id"] = new_run_id();
+  }
+
+  /// The next case, which may hold an earlier one: assigning to that reuses its memory.
+  CaseRecord& add(const CaseRecord& pattern) {
+    if (used_ == cases_in_part) write();
+    if (used_ == record_.cases.size()) record_.cases.emplace_back();
+    CaseRecord& record = record_.cases[used_++];
+    record = pattern;
+    record.order = order_++;
+    return record;
+  }
+
+  void write() {
+    record_.cases.resize(std::exchange(used_, 0));
+    write_rank_file(run_ / "raw" / fmt::format("rank{:05}.h5", record_.rank), record_);
+    ++record_.rank;
+    record_.attachments.clear();
+    std::erase_if(record_.environment, [](const auto& entry) {
+      return entry.first != "run_id" && entry.first != "imported" && entry.first != "simulated";
+    });
+  }
+
+ private:
+  fs::path run_;
+  RankRecord record_;
+  std::size_t used_ = 0;
+  std::int64_t order_ = 0;
+};
+
+void add_sweep(Sweep& sweep, Parts& parts) {
+  sweep.common.status = Status::ok;
+  sweep.common.series[time_series];
+  CaseRecord* record = nullptr;
+  for (const Reading& reading : sweep.readings) {
+    const bool fresh = record == nullptr || record->key.size_bytes != reading.size_bytes;
+    if (fresh) record = &parts.add(sweep.common);
+    record->key.size_bytes = reading.size_bytes;
+    if (!std::isnan(reading.time_us))
+      record->series.begin()->second.values.push_back(reading.time_us);
+    if (!fresh && reading.status <= record->status) continue;
+    record->status = reading.status;
+    record->note = reading.note;
+  }
+}
+
+}  // namespace
+
+void store_harvest(Harvest harvest, const fs::path& run, const std::string& command_line) {
+  std::error_code failure;
+  fs::create_directories(run / "raw", failure);
+  if (failure) {
+    throw InputError("cannot create --out {}: {}; name a folder that you can write to",
+                     run.string(), failure.message());
+  }
+  std::string sources = csv_line({"file", "line", "tool", "hosts", "first_order", "cases"});
+  std::size_t cases = 0;
+  for (LoggedTest& test : harvest.tests) {
+    const std::size_t first = cases;
+    for (Sweep& sweep : test.sweeps) cases += sort_by_size(sweep);
+    sources += csv_line(
+        {test.file.string(), test.line, test.tool, join(test.hosts, " "), first, cases - first});
+  }
+  Parts parts(run, cases + harvest.cases.size(), environment_of(harvest, command_line),
+              std::move(sources));
+  for (LoggedTest& test : harvest.tests) {
+    for (Sweep& sweep : test.sweeps) add_sweep(sweep, parts);
+  }
+  for (const CaseRecord& record : harvest.cases) parts.add(record);
+  parts.write();
+}
+
+}  // namespace moebench

@@ -1,0 +1,152 @@
+#include <filesystem>
+
+#include "support/launched.hpp"
+
+namespace moebench::test {
+namespace {
+
+constexpr const char* small = "moe --backend mpi,shm --samples 3 --warmup 1 ";
+
+TEST(Moe, ARealModelFileEndsInEveryTable) {
+  SKIP_WITHOUT_DATA();
+  const Launched run(2, std::string(small) + "--tokens 4,32 --routing uniform",
+                     {"HF_TOKEN=hidden", "NCCL_DEBUG=WARN"},
+                     {"--model", data_path("models/DeepSeek-V3.json")});
+  ASSERT_TRUE(run.passed(12));
+  EXPECT_THAT(run.outcome.out, HasSubstr("32 x 7168, top-8 of 256, bf16, uniform"));
+  EXPECT_THAT(run.outcome.err,
+              AllOf(HasSubstr("[1/2] moe"), HasSubstr("left\n"), Not(HasSubstr("\r"))));
+  const Row trip = only(run.cases(), {{"backend", "shm"}, {"op", "roundtrip"}, {"tokens", "32"}});
+  EXPECT_EQ(number(trip, "size_bytes"), 2 * 32 * 8 * 7168 * 2);
+  EXPECT_GT(number(trip, "limit_percent"), 0);
+  for (const char* table :
+       {"moe/mpi/dispatch_perf_summary.csv", "moe/shm/combine_perf_summary.csv"}) {
+    const Rows rows =
+        where(run.table(table),
+              {{"CaseId", "shape_32_7168_8_256_2"}, {"ExpertPerPe", "128"}, {"Loops", "3"}});
+    ASSERT_EQ(rows.size(), 2U);
+    EXPECT_LT(number(only(rows, {{"Metric", "comm_only"}}), "CoreMaxTime/us"),
+              number(only(rows, {{"Metric", "full_op"}}), "CoreMaxTime/us"));
+  }
+  const RankRecord rank = run.rank(1);
+  EXPECT_EQ(rank.environment.at("env.NCCL_DEBUG"), "WARN");
+  EXPECT_EQ(rank.environment.at("thread_level"), "single");
+  EXPECT_THAT(run.text("raw/rank00001.h5"), Not(HasSubstr("HF_TOKEN")));
+  const Facts& facts = rank.cases.at(9).facts;
+  EXPECT_EQ(rank.cases.at(9).key.backend, "shm");
+  EXPECT_LE(facts.at("memory_bytes"), 1.2 * facts.at("io_bytes"));
+}
+
+TEST(Moe, ReportRebuildsTheSameTablesFromTheRankFiles) {
+  const Launched run(3, std::string(small) + "--model olmoe --tokens 5");
+  ASSERT_TRUE(run.passed(6));
+  const Words names{"summary.csv", "summary.md", "moe/shm/dispatch_perf_summary.csv",
+                    "moe/mpi/traffic_matrix.csv"};
+  Words before;
+  for (const std::string& name : names) {
+    before.push_back(run.text(name));
+    std::filesystem::remove(run.path(name));
+  }
+  EXPECT_EQ(run_moebench({"report", run.path()}).out, run.outcome.out);
+  for (std::size_t i = 0; i < names.size(); ++i) EXPECT_EQ(run.text(names[i]), before[i]);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(run.path("raw")), {}), 3);
+}
+
+TEST(Moe, OddShapesPassInEveryTypeAndMode) {
+  const std::string odd =
+      std::string(small) +
+      "--hidden 2881 --experts 60 --topk 22,40 --tokens 7 --dtype bf16,fp16,fp32,int32,fp8 ";
+  EXPECT_TRUE(
+      Launched(7, odd + "--ranks-per-node 3 --uneven-tokens 60 --empty-ranks 2 --dropped 20")
+          .passed(60));
+  EXPECT_TRUE(Launched(1, odd + "--cache cold").passed(60));
+  EXPECT_TRUE(Launched(3, odd + "--cache warm --check first").passed(60));
+  EXPECT_TRUE(Launched(4, std::string(small) +
+                              "--hidden 1 --experts 3 --topk 1 --tokens 1 --ranks-per-node 2")
+                  .passed(6));
+}
+
+/// `bits` cases, each with another bit flipped in the last of its samples, on one leg.
+void expect_every_bit_found(const std::string& options, const std::string& call, int leg, int bits,
+                            int byte, int element) {
+  SCOPED_TRACE(options);
+  Words tokens;
+  for (int i = 0; i < bits; ++i) tokens.push_back(std::to_string(128 + i));
+  const Launched run(2,
+                     "moe --hidden 512 --experts 16 --topk 4 --warmup 1 --samples 4 " + options +
+                         " --tokens " + join(tokens, ","),
+                     flipping(fmt::format("{} 1 10 {} {}", call, 8 + leg, byte)));
+  EXPECT_EQ(run.outcome.status, 1) << run.outcome.err;
+  EXPECT_THAT(run.outcome.out, HasSubstr("WRONG DATA"));
+  EXPECT_EQ(run.cases({{"op", leg == 0 ? "combine" : "dispatch"}, {"status", "ok"}}).size(), bits);
+  EXPECT_EQ(run.cases({{"op", "roundtrip"}, {"status", "wrong"}}).size(), bits);
+  for (const Row& row : run.cases({{"op", leg == 0 ? "dispatch" : "combine"}})) {
+    EXPECT_EQ(row.at("status"), "wrong");
+    EXPECT_THAT(row.at("note"),
+                AllOf(HasSubstr(fmt::format("rank 1, sample 3, element {} of", element)),
+                      HasSubstr("expected"), HasSubstr("found")));
+  }
+  EXPECT_EQ(run_moebench({"report", run.path()}).status, 1);
+}
+
+TEST(Moe, OneFlippedBitInALateSampleIsFoundAtEveryPositionOnBothLegs) {
+  for (const int leg : {0, 1}) {
+    expect_every_bit_found("--backend mpi --dtype bf16", "Alltoallv", leg, 16, 200, 100);
+    expect_every_bit_found("--backend mpi --dtype fp16", "Alltoallv", leg, 16, 200, 100);
+    expect_every_bit_found("--backend mpi --dtype fp32", "Alltoallv", leg, 32, 200, 50);
+    expect_every_bit_found("--backend mpi --dtype int32", "Alltoallv", leg, 32, 200, 50);
+    expect_every_bit_found("--backend shm --ranks-per-node 1", "Irecv", leg, 16, 200, 100);
+  }
+  expect_every_bit_found("--backend mpi --dtype fp8", "Alltoallv", 0, 8, 200, 200);
+  // The scale of the second block.
+  expect_every_bit_found("--backend mpi --dtype fp8", "Alltoallv", 0, 32, 516, 128);
+}
+
+TEST(Moe, FinishedCasesSurviveAKill) {
+  const Launched run(2, "moe --backend mpi --model olmoe --tokens 16,17,18 --warmup 0 --samples 2",
+                     flipping("Alltoallv 1 100 6 -1"));
+  EXPECT_NE(run.outcome.status, 0);
+  const Outcome report = run_moebench({"report", run.path()});
+  EXPECT_EQ(report.status, 3) << report.err;
+  EXPECT_EQ(run.cases({{"status", "ok"}, {"tokens", "16"}}).size(), 3U);
+  EXPECT_EQ(run.cases({{"status", "incomplete"}}).size(), 6U);
+  EXPECT_EQ(run.rank(1).cases.size(), 9U);
+}
+
+TEST(Moe, ATokenCrossesToAnotherNodeOnce) {
+  const Launched run(
+      4, std::string(small) +
+             "--routing uniform --hidden 128 --tokens 512 --ranks-per-node 2 --dtype fp8");
+  ASSERT_TRUE(run.passed(6));
+  EXPECT_THAT(run.text("summary.md"), HasSubstr("Nodes are virtual"));
+  for (const auto& [op, row_bytes] : {std::pair{"dispatch", 132}, {"combine", 256}}) {
+    const Row mpi = only(run.table("moe/mpi/traffic_summary.csv"), {{"op", op}});
+    const Row shm = only(run.table("moe/shm/traffic_summary.csv"), {{"op", op}});
+    EXPECT_NEAR(
+        number(mpi, "local_bytes") + number(mpi, "node_bytes") + number(mpi, "network_bytes"),
+        512 * 8 * row_bytes, 1e-3);
+    EXPECT_LE(number(shm, "network_bytes"), 512 * row_bytes);
+    EXPECT_LE(number(shm, "network_bytes"), 0.3 * number(mpi, "network_bytes"));
+    EXPECT_NEAR(number(shm, "remote_nodes_GBs") * number(shm, "median_us") * 1e3 /
+                    number(shm, "network_bytes"),
+                1, 1e-3);
+  }
+  EXPECT_EQ(run.table("moe/mpi/traffic_matrix.csv"), run.table("moe/shm/traffic_matrix.csv"));
+}
+
+TEST(Moe, MeasuredRoutingKeepsItsSkewAndReplicasLowerIt) {
+  SKIP_WITHOUT_DATA();
+  const Launched run(8,
+                     "moe --backend shm --samples 2 --model olmoe --hidden 16 --tokens 1024 "
+                     "--layer 0 --select domain=arxiv --redundant-experts 16",
+                     {}, {"--routing", data_path("routing/olmoe-1b-7b_expert_counts.csv")});
+  ASSERT_TRUE(run.passed(6));
+  const Rows dispatches = where(run.table("moe/shm/traffic_summary.csv"), {{"op", "dispatch"}});
+  EXPECT_NEAR(number(only(dispatches, {{"redundant_experts", "0"}}), "expert_skew"), 7.81, 0.05);
+  EXPECT_NEAR(number(only(dispatches, {{"redundant_experts", "0"}}), "rank_skew"), 1.85, 0.03);
+  EXPECT_LT(number(only(dispatches, {{"redundant_experts", "16"}}), "rank_skew"), 1.05);
+  EXPECT_THAT(run.outcome.out, HasSubstr("rank skew before"));
+}
+
+}  // namespace
+}  // namespace moebench::test

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "diagnose/diagnosis.hpp"
+
+namespace moebench::test {
+
+/// A made-up cluster in which every two ranks have a link.
+struct Cluster {
+  int nodes = 8;
+  int ranks_per_node = 1;
+  /// The standard deviation of one test's rate, as a share of it.
+  double noise = 0.05;
+  /// The share of the usual rate that a link really has.
+  std::function<double(int one, int other)> share = [](int, int) { return 1.0; };
+
+  /// Tests all links, and with `retest` goes on as `moebench health` does.
+  Survey survey(std::uint64_t seed, bool retest = true) const;
+};
+
+/// Counts of seeded runs.
+struct Accuracy {
+  int false_alarms = 0;
+  int links_found = 0;
+  int nodes_found = 0;
+};
+
+/// Diagnoses `runs` healthy clusters, and as many with one link and one node that have lost 25%.
+/// A fault counts as found only if its kind and place are right and nothing healthy is blamed.
+Accuracy measure_accuracy(int nodes, int runs);
+
+}  // namespace moebench::test

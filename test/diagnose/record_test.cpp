@@ -1,0 +1,133 @@
+#include "bench/p2p/schedule.hpp"
+#include "report/health.hpp"
+#include "support/runs.hpp"
+
+namespace moebench::test {
+namespace {
+
+/// A health run of 8 nodes at 1 GB/s, with `change` applied to each rank's record of a link.
+void add_links(MadeRun& run, const std::function<void(CaseRecord&, int round)>& change) {
+  const Tournament tournament(8);
+  for (int round = 0; round < tournament.rounds(); ++round) {
+    for (int rank = 0; rank < 8; ++rank) {
+      const int peer = tournament.partner(rank, round);
+      const Texts ends{{"src", std::to_string(std::min(rank, peer))},
+                       {"dst", std::to_string(std::max(rank, peer))}};
+      CaseRecord& record =
+          run.add(rank, {"health", "copy", "mpi", 8, 8, "uint8", 1000, ends}, 2, {1});
+      record.order = round * std::int64_t{1000};
+      change(record, round);
+    }
+  }
+}
+
+bool joins(const CaseRecord& record, const std::string& ends) {
+  return record.key.axis("src") + "-" + record.key.axis("dst") == ends;
+}
+
+TEST(HealthReport, AHealthyRunHasOnlyTheHeader) {
+  MadeRun run(8, 1);
+  add_links(run, [](CaseRecord&, int) {});
+  EXPECT_FALSE(run.report().unhealthy);
+  EXPECT_EQ(run.text("health/findings.csv"),
+            "kind,subject,peer,measured_GBs,expected_GBs,detail\n");
+}
+
+TEST(HealthReport, FindingsComeFirstAndLeaveTheStatusAlone) {
+  MadeRun run(8, 1);
+  add_links(run, [](CaseRecord& record, int) {
+    if (joins(record, "2-5")) record.series[time_series].values = {2.5};
+  });
+  const Report report = run.report();
+  EXPECT_TRUE(report.unhealthy);
+  EXPECT_EQ(report.status, ExitStatus::success);
+  EXPECT_THAT(run.text("health/findings.csv"),
+              HasSubstr("\nslow_link,n2,n5,0.400000,1.000000,\"1000 B on mpi between nodes: 40% of "
+                        "the median of 28 such links; tested by rank 2 and rank 5\"\n"));
+  EXPECT_THAT(run.text("summary.md"),
+              testing::StartsWith("# moebench: run\n\nUNHEALTHY: 1 finding"));
+}
+
+TEST(HealthReport, WhenEveryNodeIsSlowItPointsToWhatTheyShare) {
+  for (const bool all : {false, true}) {
+    MadeRun run(8, 1);
+    add_links(run, [&](CaseRecord& record, int) {
+      record.facts[stated_fact] = 1;
+      if (all || record.key.axis("src") == "0") record.series[time_series].values = {4};
+    });
+    const Report report = run.report();
+    EXPECT_EQ(run.table("health/findings.csv").size(), all ? 8 : 1);
+    EXPECT_EQ(report.text.find("Every node is slow") != std::string::npos, all);
+  }
+}
+
+TEST(HealthReport, OnlyThePairsUnderTestHaveFailed) {
+  for (const int last : {0, 3}) {
+    MadeRun run(8, 1);
+    const std::string hung = fmt::format("{}-7", last);
+    add_links(run, [&](CaseRecord& record, int round) {
+      if (round > last || joins(record, hung)) record.status = Status::incomplete;
+    });
+    const Report report = run.report();
+    EXPECT_EQ(report.status, ExitStatus::unfinished);
+    const Rows findings = run.table("health/findings.csv");
+    ASSERT_EQ(findings.size(), 1);
+    only(findings,
+         {{"kind", "failed_link"}, {"subject", fmt::format("n{}", last)}, {"peer", "n7"}});
+    EXPECT_THAT(report.text, HasSubstr(fmt::format("did not reach {} tests", 4 * (6 - last))));
+  }
+}
+
+TEST(HealthReport, AMissingRankFileFailsNoLink) {
+  MadeRun run(8, 1);
+  add_links(run, [](CaseRecord&, int) {});
+  run.store();
+  std::filesystem::remove(run.rank_file(3));
+  const Report report = run.report_stored();
+  EXPECT_EQ(report.status, ExitStatus::unfinished);
+  EXPECT_FALSE(report.unhealthy);
+}
+
+/// Imported logs of all pairs of 5 hosts, each with a small and a large size.
+void add_logs(MadeRun& run, const std::function<bool(CaseRecord&)>& keep) {
+  for (char one = 'a'; one <= 'e'; ++one) {
+    for (char other = 'e'; other > one; --other) {
+      for (const std::uint64_t size : {1000, 100000}) {
+        const Texts hosts{{"hosts", fmt::format("{},{}", one, other)}};
+        CaseRecord& row =
+            run.add(0, {"coll", "sendrecv", "nccl", 2, 2, "fp32", size, hosts}, 0, {10});
+        row.facts["bus_factor"] = 1;
+        if (!keep(row)) run.ranks[0].cases.pop_back();
+      }
+    }
+  }
+}
+
+TEST(HealthOfLogs, AShorterSweepIsNoSlowerLink) {
+  MadeRun run(1);
+  add_logs(run, [](CaseRecord& row) {
+    return row.key.axis("hosts") != "a,b" || row.key.size_bytes == 1000;
+  });
+  EXPECT_FALSE(run.report().unhealthy);
+}
+
+TEST(HealthOfLogs, ALinkHasTheMeanOfItsRowsAndFailsWithAny) {
+  MadeRun run(1);
+  add_logs(run, [](CaseRecord& row) {
+    const std::string hosts = row.key.axis("hosts");
+    if (hosts == "a,b") row.series[time_series].values = {20};
+    if ((hosts == "c,d" || hosts == "c,e") && row.key.size_bytes > 1000)
+      row.status = Status::incomplete;
+    return true;
+  });
+  run.report();
+  const Rows findings = run.table("health/findings.csv");
+  ASSERT_EQ(findings.size(), 3);
+  only(findings,
+       {{"kind", "slow_link"}, {"measured_GBs", "2.525000"}, {"expected_GBs", "5.050000"}});
+  EXPECT_THAT(only(findings, {{"kind", "failed_link"}, {"peer", "e"}}).at("detail"),
+              HasSubstr("2 failed links share c"));
+}
+
+}  // namespace
+}  // namespace moebench::test

@@ -1,0 +1,51 @@
+# This folder is also a project of its own, for a machine with nothing but CMake and CUDA.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.22)
+  project(moebench_kernels LANGUAGES CXX)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_CXX_STANDARD 20)
+  set(MOEBENCH_KERNELS_ONLY TRUE)
+  set(MOEBENCH_CUDA ON)
+  find_package(Threads REQUIRED)
+  include(../../../cmake/Cuda.cmake)
+  add_subdirectory(../../../kernels/cuda kernels)
+  enable_testing()
+endif()
+
+add_library(kernels_cuda_support STATIC gpu.cpp reference.cpp)
+target_link_libraries(kernels_cuda_support PUBLIC moebench_kernels_cuda_api)
+target_include_directories(kernels_cuda_support PUBLIC ../../../lib ../../../lib/comm/api)
+target_compile_options(kernels_cuda_support PRIVATE -O1)
+
+add_library(kernels_cuda_cases OBJECT collectives_test.cpp control_test.cpp main.cpp moe_test.cpp
+            patterns_test.cpp rows_test.cpp)
+add_library(kernels_cuda_timings OBJECT benchmark.cpp)
+foreach(objects kernels_cuda_cases kernels_cuda_timings)
+  target_link_libraries(${objects} PUBLIC kernels_cuda_support)
+  target_compile_options(${objects} PRIVATE -O0)
+endforeach()
+if(NOT MOEBENCH_KERNELS_ONLY)
+  target_sources(kernels_cuda_cases PRIVATE host_patterns_test.cpp)
+  target_link_libraries(kernels_cuda_cases PUBLIC moebench_kernels_cpu)
+endif()
+
+# kernel_program(<name> <objects> <kernels and runtime> ...)
+function(kernel_program name objects)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${objects} kernels_cuda_support ${ARGN})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+endfunction()
+
+kernel_program(kernels_cuda_test kernels_cuda_cases moebench_kernels_cuda CUDA::cudart_static)
+kernel_program(kernels_cuda_benchmark kernels_cuda_timings moebench_kernels_cuda
+               CUDA::cudart_static)
+add_test(NAME kernels_cuda.gpu COMMAND kernels_cuda_test)
+add_test(NAME kernels_cuda.gpu_benchmark COMMAND kernels_cuda_benchmark)
+set_tests_properties(kernels_cuda.gpu kernels_cuda.gpu_benchmark PROPERTIES
+                     LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL TRUE TIMEOUT 900)
+
+if(NOT MOEBENCH_KERNELS_ONLY)
+  include(Simulated.cmake)
+endif()

@@ -1,0 +1,126 @@
+#include "../workload/helpers.hpp"
+#include "text/json.hpp"
+
+namespace moebench::test {
+namespace {
+
+Json plan(const Words& words) {
+  const Outcome outcome = run_moebench(Words{"plan", "--json"} + words);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return parse_json(outcome.out, "stdout");
+}
+
+double number(const Json& object, const Words& keys) {
+  const Json* json = &object;
+  for (const std::string& key : keys) json = json != nullptr ? json->find(key) : nullptr;
+  return json != nullptr ? json->number().value() : -1;
+}
+
+TEST(Plan, TheFloorOfDeepSeekOnFourNodesMatchesTheClosedForm) {
+  const Json list = plan({"--model", "deepseek-v3", "--dtype", "fp8", "--tokens", "4096",
+                          "--routing", "uniform", "--ranks", "1,8,32", "--ranks-per-node", "8",
+                          "--intra-node", "200GB/s", "--inter-node", "400Gb/s"});
+  ASSERT_EQ(list.items().size(), 3);
+  EXPECT_EQ(number(list.items()[0], {"dispatch_floor_us"}), 0);
+  // A token reaches 5.29 of 8 ranks, 7 in 8 of them remote.
+  EXPECT_NEAR(number(list.items()[1], {"dispatch_floor_us"}), 4096 * 5.29 * 7 / 8 * 7392 / 200e3,
+              7);
+  const Json& four_nodes = list.items()[2];
+  EXPECT_EQ(number(four_nodes, {"ranks"}), 32);
+  EXPECT_NEAR(number(four_nodes, {"dispatch_floor_us"}), 1640, 20);
+  EXPECT_NEAR(number(four_nodes, {"combine_floor_us"}), 1640.0 * 14336 / 7392, 40);
+  EXPECT_NEAR(number(four_nodes, {"dispatch_floor_no_dedup_us"}), 4096 * 6 * 7392 / 50e3, 70);
+  EXPECT_NEAR(number(four_nodes, {"dispatch_bytes_by_convention", "node_dedup"}) / 58e3, 1890, 10);
+  EXPECT_NEAR(number(four_nodes, {"expert_skew"}), 1, 0.04);
+  EXPECT_NEAR(number(four_nodes, {"rank_skew"}), 1, 0.02);
+}
+
+TEST(Plan, CountsEveryHopOfAKnownTrace) {
+  // Rank 1 sends 10 tokens of 1000 bytes to one expert on itself, one on rank 0, two on rank 2 and
+  // one on rank 3. Its gateway to the second node is rank 3.
+  const Scratch scratch;
+  const Json list =
+      plan({"--hidden",         "500",
+            "--experts",        "8",
+            "--topk",           "5",
+            "--tokens",         "10",
+            "--ranks",          "4",
+            "--ranks-per-node", "2",
+            "--empty-ranks",    "0,2-3",
+            "--intra-node",     "1GB/s",
+            "--inter-node",     "100MB/s",
+            "--routing",        scratch.write("a \"b\".csv", "id0,id1,id2,id3,id4\n2,0,4,5,6\n")});
+  ASSERT_EQ(list.items().size(), 1);
+  const Json& item = list.items()[0];
+  EXPECT_EQ(item.find("routing")->text(), "a \"b\".csv empty=0,2-3");
+  EXPECT_EQ(number(item, {"dispatch_bytes", "local"}), 10000 / 4);
+  EXPECT_EQ(number(item, {"dispatch_bytes", "intra_node"}), 20000 / 4);
+  EXPECT_EQ(number(item, {"dispatch_bytes", "inter_node"}), 10000 / 4);
+  EXPECT_EQ(number(item, {"dispatch_bytes", "peak_intra_node"}), 10000);
+  EXPECT_EQ(number(item, {"dispatch_bytes_no_dedup", "peak_inter_node"}), 30000);
+  EXPECT_EQ(number(item, {"dispatch_floor_us"}), 100);
+  EXPECT_EQ(number(item, {"combine_floor_no_dedup_us"}), 300);
+  EXPECT_EQ(number(item, {"expert_skew"}), 1.6);
+  EXPECT_EQ(number(item, {"rank_skew"}), 1.6);
+  EXPECT_EQ(number(item, {"busiest_rank"}), 2);
+  EXPECT_EQ(number(item, {"memory_bytes"}), 10 * (2 * 1000 + 5 * 8) + 10 * 2 * 1000);
+}
+
+TEST(Plan, AHotRankIsBoundByWhatItReceives) {
+  const Json list = plan({"--model", "llama4-maverick", "--tokens", "1000", "--routing", "skew:11",
+                          "--ranks", "11", "--ranks-per-node", "4", "--redundant-experts", "110"});
+  ASSERT_EQ(list.items().size(), 2);
+  const Json& before = list.items()[0];
+  EXPECT_EQ(number(before, {"nodes"}), 3);
+  EXPECT_EQ(number(before, {"dispatch_bytes_no_dedup", "peak_inter_node"}), 7 * 1000 * 10240);
+  EXPECT_EQ(number(before, {"dispatch_bytes", "peak_inter_node"}), 2 * 1000 * 10240);
+  EXPECT_EQ(number(before, {"dispatch_bytes", "peak_intra_node"}), 8 * 1000 * 10240);
+  EXPECT_EQ(number(list.items()[1], {"redundant_experts"}), 110);
+  EXPECT_LT(number(list.items()[1], {"rank_skew"}), 1.15);
+}
+
+TEST(Plan, TheTableHasARowForEachSizeAndFollowsTheSeed) {
+  const Words words{"plan", "--model", "mixtral-8x7b", "--tokens", "64", "--ranks", "4:16"};
+  const Outcome outcome = run_moebench(words);
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr("mixtral-8x7b: 64 tokens a rank, hidden 4096, top-2 of 8"),
+                    HasSubstr("\n    4      1 "), HasSubstr("\n   16      2 "),
+                    HasSubstr("ranks outnumber experts")));
+  EXPECT_EQ(run_moebench(words).out, outcome.out);
+  EXPECT_NE(run_moebench(words + Words{"--seed", "2"}).out, outcome.out);
+}
+
+TEST(Plan, SaysWhatShareOfTheExpertsARankStores) {
+  const Words words{"plan",    "--model", "mixtral-8x7b",        "--tokens", "4",
+                    "--ranks", "3",       "--redundant-experts", "2"};
+  EXPECT_THAT(run_moebench(words).out,
+              AllOf(HasSubstr(" 8  3 (37.5%)"), HasSubstr("8+2  4 (50.0%)")));
+  EXPECT_THAT(run_moebench(words + Words{"--json"}).out,
+              AllOf(HasSubstr("\"experts_per_rank\": 3,"), HasSubstr("\"experts_per_rank\": 4,")));
+}
+
+TEST(Plan, SizesWithDifferentWorstLayersShareATable) {
+  const Scratch scratch;
+  const std::string counts = scratch.write("c.csv", "layer,e0,e1,e2,e3\n0,4,4,1,1\n1,5,0,3,2\n");
+  const std::string out = run_moebench({"plan", "--experts", "4", "--topk", "1", "--tokens", "64",
+                                        "--ranks", "2,4", "--routing", counts, "--layer", "worst"})
+                              .out;
+  EXPECT_THAT(out, testing::ContainsRegex("layer=0\n    4 [^\n]*layer=1\n"));
+}
+
+TEST(Plan, BadInputExitsWithTwoAndPrintsNoResult) {
+  const std::vector<Words> bad{{"--ranks", "0"},          {"--ranks", "1M"},
+                               {"--ranks-per-node", "0"}, {"--inter-node", "50"},
+                               {"--tokens", "128,100M"},  {"--tokens", "1M", "--ranks", "8,64K"},
+                               {"--routing", "gone.csv"}, {"--redundant-experts", "1G"}};
+  for (const Words& words : bad) {
+    const Outcome outcome = run_moebench(Words{"plan"} + words);
+    EXPECT_EQ(outcome.status, 2) << words[0];
+    EXPECT_THAT(outcome.err, HasSubstr(words[0]));
+    EXPECT_EQ(outcome.out, "");
+  }
+}
+
+}  // namespace
+}  // namespace moebench::test

@@ -1,6 +1,0 @@
-moebench_test(primitives
-  SOURCES eval_test.cpp fleet_test.cpp kernels_test.cpp program_test.cpp trial_test.cpp
-  LIBRARIES moebench_ab moebench_kernels_cpu moebench_primitives moebench_report
-  LAUNCHES)
-moebench_test_file(primitives MOEBENCH_METAL_PROGRAM moebench-metal)
-target_compile_definitions(primitives_test PRIVATE MOEBENCH_HAS_MPI=$<BOOL:${MOEBENCH_MPI}>)

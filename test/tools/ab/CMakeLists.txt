@@ -1,0 +1,6 @@
+moebench_test(ab SOURCES process_test.cpp protocol_test.cpp LIBRARIES moebench_tools_ab)
+moebench_test(ab_command LAUNCHES SOURCES ab_command_test.cpp kernel_test.cpp LIBRARIES moebench_tools_ab)
+moebench_test_file(ab_command FLIP_BIT_LIBRARY flip_bit)
+if(TARGET moebench-sim)
+  moebench_test_file(ab_command MOEBENCH_SIM_PROGRAM moebench-sim)
+endif()
