@@ -56,6 +56,7 @@ enum class Shots {
 };
 
 /// One shot reads every byte once for each rank, and saves the wait for remote writes.
+/// The break-even size is an estimate, and has not been tuned on a GPU.
 inline Shots shots_for(std::size_t bytes, int ranks, bool in_place) {
   return !in_place && bytes * ranks <= std::size_t{1} << 20U ? Shots::one : Shots::two;
 }

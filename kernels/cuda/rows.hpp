@@ -5,7 +5,8 @@
 
 namespace moebench::cuda {
 
-// Kernels over the rows of one device.
+// Kernels over the rows of one device. Rows whose size is no multiple of 16 bytes take a slower
+// path. An FP8 row includes its scales, so it is fast where the hidden size is a multiple of 512.
 
 /// For each of `count` rows, `fanout` row numbers in another buffer. Negative ones are skipped.
 struct Places {

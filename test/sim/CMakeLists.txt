@@ -1,3 +1,8 @@
+# Stand-ins for the GPU, the CUDA runtime and NCCL. They are compiled against NVIDIA's headers and
+# define only the functions in use, so a new call in the product fails to link until it has one.
+# Some are stricter than CUDA, which can, for one, open the IPC handle of a hidden GPU. A graph's
+# nodes replay one at a time in the order of capture, so a missing dependency goes unseen.
+# bin/nvidia-smi describes the simulated links, if it comes first on PATH.
 add_subdirectory(executor)
 if(NOT MOEBENCH_HAVE_CUDA)
   return()

@@ -10,7 +10,14 @@
 
 namespace moebench::sim {
 
-/// The simulated host and its GPUs. docs/simulator.md names the variable behind each field.
+/// The simulated host and its GPUs. A process takes the fields, in their order, from the variables
+/// MOEBENCH_SIM_GPUS, CUDA_VISIBLE_DEVICES, MOEBENCH_SIM_SMS, MOEBENCH_SIM_MEMORY_MIB,
+/// MOEBENCH_SIM_PEER_ACCESS, MOEBENCH_SIM_DRIVER, MOEBENCH_SIM_CUDA_AWARE, its host name,
+/// MOEBENCH_SIM_LAZY_MS, MOEBENCH_SIM_FAIL, MOEBENCH_SIM_FAIL_FROM and MOEBENCH_SIM_DROP.
+/// `mpirun -np 1 A : -np 1 env NAME=VALUE A` changes one rank.
+///
+/// Ranks share memory through /proc, so all of them, at most 16, run on one Linux kernel. For
+/// several nodes use --ranks-per-node, or namespaces with host names of their own.
 struct Machine {
   int gpus = 8;
   /// The GPU behind each device ordinal.
