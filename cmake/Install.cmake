@@ -10,10 +10,8 @@ function(moebench_install program)
   endif()
   set(manual "${PROJECT_BINARY_DIR}/share/${program}.1")
   set(completion "${PROJECT_BINARY_DIR}/share/${program}.bash")
-  # A build inside a job step must not look like one of its ranks.
-  set(run ${CMAKE_COMMAND} -E env --unset=OMPI_COMM_WORLD_RANK --unset=PMIX_RANK --unset=PMI_RANK
-          --unset=SLURM_STEP_ID --unset=SLURM_STEPID --unset=SLURM_STEP_NUM_TASKS --unset=SLURM_PROCID
-          ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}>)
+  # As a child of cmake it is never a launcher's task itself, even in a build inside a job step.
+  set(run ${CMAKE_COMMAND} -E env ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}>)
   add_custom_command(OUTPUT "${manual}" "${completion}" DEPENDS ${program} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -E make_directory "${PROJECT_BINARY_DIR}/share"
                      COMMAND ${run} --manual > "${manual}"

@@ -18,9 +18,9 @@ double timeout_of(const Arguments& arguments) {
 void link_watchdogs(Watchdog& watchdog) {
   const auto world = MpiRanks::world();
   const bool leads = world->rank() == 0;
-  const std::string invitation =
+  const std::string contact =
       world->broadcast(leads ? watchdog.lead(world->size(), world->nodes() > 1) : "", 0);
-  if (!leads) watchdog.follow(world->rank(), invitation, world->node() == 0);
+  if (!leads) watchdog.follow(world->rank(), contact, world->node() == 0);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace moebench {
 namespace {
 
 bool can_meet_others(const Launcher& launcher) {
-  return launcher.wiring != Wiring::none && start_obstacle(launcher).empty();
+  return launcher.bootstrap != Bootstrap::none && start_obstacle(launcher).empty();
 }
 
 /// Runs what needs no MPI. Started as several tasks, it runs on the first. Called from a task's
@@ -24,7 +24,7 @@ ExitStatus run_serial(const Request& request, const std::string& command_line) {
     return request.command != nullptr ? request.command->run(request.arguments, command_line)
                                       : ExitStatus::success;
   };
-  const Launcher launcher = current_launcher();
+  const Launcher& launcher = current_launcher();
   if (!launcher.direct || launcher.tasks == 1) return serve();
   if (!can_meet_others(launcher)) return launcher.task == 0 ? serve() : ExitStatus::success;
   const MpiSession session(false);
@@ -47,11 +47,11 @@ ExitStatus run_request(const Request& request, const std::string& command_line) 
 
 ExitStatus refuse_usage(const Program& program, std::span<const std::string> words,
                         const InputError& error) {
-  const Launcher launcher = current_launcher();
+  const Launcher& launcher = current_launcher();
   const bool serial =
-      words.size() > 1 &&
-      std::any_of(program.commands.begin(), program.commands.end(),
-                  [&](const Command& one) { return one.name == words[1] && !one.parallel; });
+      words.size() > 1 && std::ranges::any_of(program.commands, [&](const Command& one) {
+        return one.name == words[1] && !one.parallel;
+      });
   const bool typed_in_shell = isatty(STDIN_FILENO) != 0;
   if (launcher.tasks == 1 || (!launcher.direct && (serial || typed_in_shell)))
     return print_failure(error);

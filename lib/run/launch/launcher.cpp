@@ -1,110 +1,97 @@
 #include "run/launch/launcher.hpp"
 
-#include <mpi.h>
 #include <unistd.h>
 
-#include <climits>
+#include <fstream>
 
 #include "base/units.hpp"
 
 namespace moebench {
 namespace {
 
-std::string text_of(const Texts& variables, const std::string& name) {
-  const auto found = variables.find(name);
-  return found == variables.end() ? "" : found->second;
-}
+/// Alternatives, of which the first that holds a count is taken.
+using VariableNames = std::array<std::string_view, 2>;
 
-/// The first of the variables that holds a count; -1 if none does.
-int number_of(const Texts& variables, std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const std::int64_t value = to_integer(text_of(variables, name)).value_or(-1);
-    if (value >= 0 && value <= INT_MAX) return static_cast<int>(value);
-  }
-  return -1;
-}
+struct LauncherVariables {
+  const char* launcher;
+  VariableNames task, tasks;
+};
 
-#ifdef OPEN_MPI
-/// Open MPI speaks PMIx. Before version 5 it can also be built with a component for a site's PMI.
-bool mpi_has_component(std::initializer_list<const char*> names) {
-  // The tool interface is the one part of MPI that works before MPI_Init.
-  int level = 0;
-  if (MPI_T_init_thread(MPI_THREAD_SINGLE, &level) != MPI_SUCCESS) return true;
-  for (const char* name : names) {
-    int index = 0;
-    const std::string category = fmt::format("opal_pmix_{}", name);
-    if (MPI_T_category_get_index(category.c_str(), &index) == MPI_SUCCESS) return true;
-  }
-  return false;
-}
+constexpr LauncherVariables mpirun{"mpirun", {"OMPI_COMM_WORLD_RANK"}, {"OMPI_COMM_WORLD_SIZE"}};
+constexpr LauncherVariables srun{
+    "srun", {"SLURM_PROCID"}, {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}};
+constexpr LauncherVariables mpiexec{"mpiexec", {"PMIX_RANK", "PMI_RANK"}, {"PMI_SIZE"}};
 
-bool mpi_can_start(const Launcher& launcher) {
-  if (launcher.name != "srun" || launcher.wiring == Wiring::pmix) return true;
-  return launcher.wiring == Wiring::pmi ? mpi_has_component({"s1", "s2", "cray"})
-                                        : mpi_has_component({"s1", "cray"});
+/// Above any task count and process id, and below the ids of Slurm's own steps.
+constexpr int count_limit = 1 << 24;
+
+void add_variable(Texts& variables, std::string_view setting) {
+  const std::size_t equals = setting.find('=');
+  if (equals != std::string_view::npos)
+    variables.emplace(setting.substr(0, equals), setting.substr(equals + 1));
 }
-#else
-/// The others may use Slurm's PMI library, which leaves no trace in the variables. Where they find
-/// nothing they start each task alone, which the count of tasks then shows.
-bool mpi_can_start(const Launcher& /*launcher*/) { return true; }
-#endif
 
 }  // namespace
 
 Texts process_variables() {
   Texts variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view setting = *entry;
-    const std::size_t equals = setting.find('=');
-    if (equals != std::string_view::npos)
-      variables.emplace(setting.substr(0, equals), setting.substr(equals + 1));
-  }
+  for (char** entry = environ; *entry != nullptr; ++entry) add_variable(variables, *entry);
   return variables;
 }
 
-Launcher identify_launcher(const Texts& variables, int process, int group) {
-  const auto number = [&](std::initializer_list<const char*> names) {
-    return number_of(variables, names);
+Launcher identify_launcher(const Texts& variables, pid_t process, pid_t group) {
+  const auto text = [&](std::string_view name) {
+    const auto found = variables.find(std::string(name));
+    return found == variables.end() ? "" : found->second;
   };
-  const auto count = [&](std::initializer_list<const char*> names) {
-    return std::max(number(names), 0);
+  const auto count = [&](const VariableNames& names) -> std::optional<int> {
+    for (const std::string_view name : names) {
+      const std::int64_t value = to_integer(text(name)).value_or(-1);
+      if (value >= 0 && value < count_limit) return static_cast<int>(value);
+    }
+    return std::nullopt;
   };
-  const Wiring wiring = variables.contains("PMIX_RANK")  ? Wiring::pmix
-                        : variables.contains("PMI_RANK") ? Wiring::pmi
-                                                         : Wiring::none;
+  const Bootstrap bootstrap = variables.contains("PMIX_RANK")  ? Bootstrap::pmix
+                              : variables.contains("PMI_RANK") ? Bootstrap::pmi
+                                                               : Bootstrap::none;
   // In a Slurm job, mpirun's ranks inherit the variables of the step that holds its daemons.
-  if (variables.contains("OMPI_COMM_WORLD_RANK")) {
-    return {"mpirun", count({"OMPI_COMM_WORLD_RANK"}), count({"OMPI_COMM_WORLD_SIZE"}), wiring,
-            process == group};
-  }
+  const bool by_mpirun = count(mpirun.task).has_value();
   // A batch script has no step id, and salloc's interactive step has one just below 2^32.
-  const bool in_step = number({"SLURM_STEP_ID", "SLURM_STEPID"}) >= 0;
-  const bool wired_by_slurm =
-      wiring == Wiring::pmix
-          ? text_of(variables, "PMIX_NAMESPACE").starts_with("slurm.")
+  const auto step = count({"SLURM_STEP_ID", "SLURM_STEPID"});
+  const bool slurms_bootstrap =
+      bootstrap == Bootstrap::pmix
+          ? text("PMIX_NAMESPACE").starts_with("slurm.")
           : variables.contains("PMI_JOBID") && !variables.contains("MPI_LOCALRANKID");
-  if (in_step && (wiring == Wiring::none || wired_by_slurm)) {
-    return {"srun", count({"SLURM_PROCID"}), count({"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}),
-            wiring, process == number({"SLURM_TASK_PID"})};
+  const bool by_srun = !by_mpirun && step && (bootstrap == Bootstrap::none || slurms_bootstrap);
+  if (!by_mpirun && !by_srun && bootstrap == Bootstrap::none) return {};
+
+  const LauncherVariables& own = by_mpirun ? mpirun : by_srun ? srun : mpiexec;
+  Launcher launcher{.name = own.launcher,
+                    .task = count(own.task).value_or(0),
+                    .tasks = count(own.tasks).value_or(0),
+                    .bootstrap = bootstrap,
+                    .direct = process == (by_srun ? count({"SLURM_TASK_PID"}) : group),
+                    .open_mpi_job = to_integer(text("OMPI_MCA_ess_base_jobid"))};
+  const std::string job_step = step ? fmt::format("{}.{}", text("SLURM_JOB_ID"), *step) : "";
+  if (by_srun) launcher.slurm_step = job_step;
+  if (bootstrap != Bootstrap::none && (step || variables.contains("PMIX_NAMESPACE"))) {
+    launcher.launch_id = fmt::format("{} {} {} {}", getuid(), text("PMIX_NAMESPACE"),
+                                     text("PMIX_SERVER_TMPDIR"), job_step);
   }
-  if (wiring == Wiring::none) return {};
-  return {"mpiexec", count({"PMIX_RANK", "PMI_RANK"}), count({"PMI_SIZE"}), wiring,
-          process == group};
+  return launcher;
 }
 
-Launcher current_launcher() {
+const Launcher& current_launcher() {
   // MPI_Init gives a lone process the variables of a launched one, so the first answer is kept.
   static const Launcher launcher = identify_launcher(process_variables(), getpid(), getpgrp());
   return launcher;
 }
 
-std::string start_obstacle(const Launcher& launcher) {
-  if (mpi_can_start(launcher)) return "";
-  return fmt::format(
-      "this Slurm step {}, so MPI cannot start; use 'srun --mpi=pmix', or, if 'srun --mpi=list' "
-      "has no pmix or this is a shell, use mpirun inside the allocation",
-      launcher.wiring == Wiring::pmi ? "offers PMI-2, which this Open MPI was built without"
-                                     : "offers neither PMI nor PMIx");
+Launcher launcher_of(pid_t process) {
+  Texts variables;
+  std::ifstream file(fmt::format("/proc/{}/environ", process));
+  for (std::string setting; std::getline(file, setting, '\0');) add_variable(variables, setting);
+  return identify_launcher(variables, process, getpgid(process));
 }
 
 }  // namespace moebench

@@ -8,7 +8,6 @@
 
 #include "base/failure.hpp"
 #include "run/launch/environment.hpp"
-#include "run/launch/launcher.hpp"
 
 namespace moebench {
 namespace {
@@ -18,8 +17,27 @@ constexpr const char* build_name = "the build";
 constexpr const char* command_name = "the command";
 constexpr const char* error_name = "error";
 
+#ifdef OPEN_MPI
+/// Open MPI speaks PMIx. Before version 5 it can also be built with a component for a site's PMI.
+bool mpi_can_start(const Launcher& launcher) {
+  if (launcher.slurm_step.empty() || launcher.bootstrap == Bootstrap::pmix) return true;
+  // The tool interface is the one part of MPI that works before MPI_Init.
+  int unused = 0;
+  if (MPI_T_init_thread(MPI_THREAD_SINGLE, &unused) != MPI_SUCCESS) return true;
+  const auto has = [&](const char* component) {
+    return MPI_T_category_get_index(component, &unused) == MPI_SUCCESS;
+  };
+  return has("opal_pmix_s1") || has("opal_pmix_cray") ||
+         (launcher.bootstrap == Bootstrap::pmi && has("opal_pmix_s2"));
+}
+#else
+/// The others may use Slurm's PMI library, which leaves no trace in the variables. Where they find
+/// nothing they start each task alone, which the count of tasks then shows.
+bool mpi_can_start(const Launcher& /*launcher*/) { return true; }
+#endif
+
 void require_all_tasks() {
-  const Launcher launcher = current_launcher();
+  const Launcher& launcher = current_launcher();
   int ranks = 0;
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (launcher.tasks == 0 || launcher.tasks == ranks) return;
@@ -27,7 +45,8 @@ void require_all_tasks() {
       "{} started {}, but MPI's world has {}; {}use the launcher of the MPI that moebench was "
       "built with ({})",
       launcher.name, counted(launcher.tasks, "task"), counted(ranks, "rank"),
-      launcher.name == "srun" ? "give srun --mpi=pmix (--mpi=pmi2 for MPICH and its kin), or " : "",
+      launcher.slurm_step.empty() ? ""
+                                  : "give srun --mpi=pmix (--mpi=pmi2 for MPICH and its kin), or ",
       mpi_library());
   if (ranks == 1) refuse_alone(reason);
   throw InputError("{}", reason);
@@ -37,8 +56,7 @@ void require_all_tasks() {
 std::string objection(std::span<const Variant> variants) {
   const std::vector<Disagreement> all = disagreements(variants);
   const auto about = [&](std::string_view name) {
-    const auto found = std::find_if(all.begin(), all.end(),
-                                    [&](const Disagreement& one) { return one.name == name; });
+    const auto found = std::ranges::find(all, name, &Disagreement::name);
     return found == all.end() ? nullptr : &*found;
   };
   if (const Disagreement* build = about(build_name)) {
@@ -69,6 +87,15 @@ std::string agreed_objection(Texts settings) {
 
 }  // namespace
 
+std::string start_obstacle(const Launcher& launcher) {
+  if (mpi_can_start(launcher)) return "";
+  return fmt::format(
+      "this Slurm step {}, so MPI cannot start; use 'srun --mpi=pmix', or, if 'srun --mpi=list' "
+      "has no pmix or this is a shell, use mpirun inside the allocation",
+      launcher.bootstrap == Bootstrap::pmi ? "offers PMI-2, which this Open MPI was built without"
+                                           : "offers neither PMI nor PMIx");
+}
+
 void require_one_job(const std::string& command, std::span<const Option> options,
                      const Arguments& arguments) {
   Texts settings{{command_name, command}};
@@ -87,7 +114,7 @@ void refuse_job(const std::string& usage_error) {
 }
 
 void refuse_alone(const std::string& reason) {
-  const Launcher launcher = current_launcher();
+  const Launcher& launcher = current_launcher();
   if (launcher.tasks <= 1 && launcher.task == 0) throw InputError("{}", reason);
   // A launcher may end all tasks when one fails, and then gives the signal as the status. So each
   // leaves the others time to get here.

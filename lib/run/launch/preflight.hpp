@@ -4,11 +4,15 @@
 #include <string>
 
 #include "base/options.hpp"
+#include "run/launch/launcher.hpp"
 #include "run/launch/variants.hpp"
 
 // Ranks that were asked for different things would wait for each other for ever. So whatever a
-// rank was asked, its first call after MPI_Init is one of these two, which pair with each other.
+// rank was asked, its first call after MPI_Init is require_one_job or refuse_job, which pair up.
 namespace moebench {
+
+/// Why MPI_Init would die under this launcher, and what to do; empty if it would not.
+std::string start_obstacle(const Launcher& launcher);
 
 /// Throws InputError on all ranks unless MPI's world holds all the launcher's tasks, and all have
 /// the same build, command and options. Collective.

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdio>
 
+#include "record/keys.hpp"
+
 namespace moebench {
 namespace {
 
@@ -12,10 +14,11 @@ bool overlap(std::span<const int> some, std::span<const int> others) {
 }
 
 bool has_any(std::string_view name, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(),
-                     [&](auto part) { return name.find(part) != std::string_view::npos; });
+  return std::ranges::any_of(parts,
+                             [&](auto part) { return name.find(part) != std::string_view::npos; });
 }
 
+/// Only variables are compared. Files such as /etc/nccl.conf are not read.
 bool steers_communication(std::string_view name) {
   constexpr auto families =
       std::to_array<std::string_view>({"NCCL_", "UCX_", "UCC_", "FI_", "I_MPI_", "MPICH_",
@@ -24,8 +27,8 @@ bool steers_communication(std::string_view name) {
   const bool own = has_any(
       name, {"_COMM_WORLD_", "I_MPI_INFO_", "I_MPI_PIN_", "I_MPI_HYDRA_", "_HOSTNAME", "_HOSTID",
              "_mpi_oversubscribe", "_yield_when_idle", "_DEBUG_FILE", "_DUMP_FILE", "_LOG_FILE"});
-  return !own && std::any_of(families.begin(), families.end(),
-                             [&](auto family) { return name.starts_with(family); });
+  return !own &&
+         std::ranges::any_of(families, [&](auto family) { return name.starts_with(family); });
 }
 
 /// Wrapper scripts give each rank of a node the NIC next to it.
@@ -70,8 +73,8 @@ std::string flaw_warning(const std::string& topic, const std::string& who,
 
 std::vector<std::string> host_names(const MpiRanks& world, const std::string& mine) {
   std::vector<std::string> names(world.rank() == 0 ? world.size() : 0);
-  for (const Variant& variant : gather_variants(world.handle(), {{"host", mine}})) {
-    for (const int rank : variant.ranks) names[rank] = variant.settings.at("host");
+  for (const Variant& variant : gather_variants(world.handle(), {{keys::host, mine}})) {
+    for (const int rank : variant.ranks) names[rank] = variant.settings.at(keys::host);
   }
   return names;
 }
@@ -99,8 +102,8 @@ Texts binding_flaws(const Machine& machine, const Placement& placement, std::siz
     usable.push_back(node.id);
     near = near || overlap(node.cpus, cpus);
   }
-  const auto packages = std::count_if(machine.packages.begin(), machine.packages.end(),
-                                      [&](const Package& one) { return overlap(one.cpus, cpus); });
+  const auto packages = std::ranges::count_if(
+      machine.packages, [&](const Package& one) { return overlap(one.cpus, cpus); });
   if (!usable.empty() && !near) {
     flaws["memory"] =
         fmt::format("{}, with memory on NUMA node {}", binding, format_ranges(usable));
@@ -119,25 +122,26 @@ Texts binding_flaws(const Machine& machine, const Placement& placement, std::siz
 Texts comparable_settings(const Texts& environment) {
   Texts settings;
   for (const auto& [name, value] : environment) {
-    if (name == "nccl" || name == "cuda_driver") settings[name] = value;
-    if (name.starts_with("env.") && steers_communication(name.substr(4)))
-      settings[name.substr(4)] = value;
+    if (name == keys::nccl || name == keys::cuda_driver) settings[name] = value;
+    if (!name.starts_with(keys::variable)) continue;
+    const std::string variable = name.substr(std::string_view(keys::variable).size());
+    if (steers_communication(variable)) settings[variable] = value;
   }
   return settings;
 }
 
 Texts launch_warnings(std::span<const Variant> flaws, std::span<const Variant> settings,
                       std::span<const std::string> hosts, std::span<const int> local_ranks) {
-  std::map<std::string, std::vector<int>> sufferers;
+  std::map<std::string, std::vector<int>> affected;
   Texts examples;
   for (const Variant& variant : flaws) {
     for (const auto& [topic, flaw] : variant.settings) {
-      sufferers[topic].insert(sufferers[topic].end(), variant.ranks.begin(), variant.ranks.end());
+      affected[topic].insert(affected[topic].end(), variant.ranks.begin(), variant.ranks.end());
       examples.emplace(topic, fmt::format("rank {} {}", variant.ranks[0], flaw));
     }
   }
   Texts warnings;
-  for (auto& [topic, ranks] : sufferers) {
+  for (auto& [topic, ranks] : affected) {
     std::sort(ranks.begin(), ranks.end());
     const std::string who = fmt::format("{} on {}", name_ranks(ranks), name_hosts(ranks, hosts));
     warnings[topic] = flaw_warning(topic, who, examples[topic]);
@@ -155,12 +159,13 @@ Texts launch_warnings(std::span<const Variant> flaws, std::span<const Variant> s
 
 void warn_about_launch(const MpiRanks& world, const Pinning& pinning, RankRecord& record) {
   Texts& environment = record.environment;
-  const std::string gpu = environment.contains("gpu_bus_id") ? environment["gpu_bus_id"] : "";
+  const std::string gpu =
+      environment.contains(keys::gpu_bus_id) ? environment[keys::gpu_bus_id] : "";
   const auto flaws = gather_variants(
       world.handle(), binding_flaws(pinning.machine(), pinning.placement(), pinning.host().rank(),
                                     pinning.memory_nodes(), gpu));
   const auto settings = gather_variants(world.handle(), comparable_settings(environment));
-  const std::vector<std::string> hosts = host_names(world, environment["host"]);
+  const std::vector<std::string> hosts = host_names(world, environment[keys::host]);
   std::vector<int> local_ranks(hosts.size());
   for (std::size_t rank = 0; rank < hosts.size(); ++rank)
     local_ranks[rank] = world.local_rank(static_cast<int>(rank));
@@ -173,11 +178,12 @@ void warn_about_launch(const MpiRanks& world, const Pinning& pinning, RankRecord
     print(text);
     lines += one_line(topic) + '\n' + one_line(text) + '\n';
   }
-  if (world.rank() == 0 && environment.contains("gpu_finding")) print(environment["gpu_finding"]);
+  if (world.rank() == 0 && environment.contains(keys::gpu_finding))
+    print(environment[keys::gpu_finding]);
   // Any rank's file may be the first that a report can read.
   const std::vector<std::string> pieces = split(world.broadcast(lines, 0), '\n');
   for (std::size_t i = 0; i + 1 < pieces.size(); i += 2)
-    environment["warning." + pieces[i]] = pieces[i + 1];
+    environment[keys::warning + pieces[i]] = pieces[i + 1];
 }
 
 }  // namespace moebench

@@ -1,3 +1,3 @@
 moebench_layer(run/watchdog
-  PUBLIC moebench_text
+  PUBLIC moebench_text moebench_launcher
   PRIVATE moebench_record Threads::Threads)

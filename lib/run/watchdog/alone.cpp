@@ -4,15 +4,15 @@
 #include <algorithm>
 
 #include "base/clock.hpp"
-#include "run/watchdog/ending.hpp"
 #include "run/watchdog/roles.hpp"
+#include "run/watchdog/run_saver.hpp"
 
 namespace moebench::watch {
 namespace {
 
-/// The right to speak for this host, which one watchdog of a launch gets while it holds the socket.
-std::optional<Descriptor> take_the_floor() {
-  const std::string identity = launch_identity();
+/// Only the watchdog that holds this lock reports for its host. Nothing if another has it.
+std::optional<Descriptor> take_host_lock() {
+  const std::string& identity = current_launcher().launch_id;
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   // A name that starts with a zero is no file, and goes with its socket.
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -25,11 +25,10 @@ std::optional<Descriptor> take_the_floor() {
 }
 
 /// All ranks, as far as this host shows them.
-std::vector<Sighting> survey(const Ward& ward, std::span<const Neighbour> around,
-                             bool leader_silent) {
-  const Sighting own = ward.sighting();
-  std::vector<Sighting> all(std::max(launched_ranks(), own.rank + 1));
-  for (std::size_t rank = 0; rank < all.size(); ++rank) all[rank].rank = static_cast<int>(rank);
+std::vector<RankState> survey(const RankMonitor& monitor, std::span<const Neighbour> around,
+                              bool leader_silent) {
+  const RankState own = monitor.rank_state();
+  std::vector<RankState> all = unknown_ranks(std::max(current_launcher().tasks, own.rank + 1));
   if (leader_silent) all[0].condition = Condition::silent;
   const auto mark = [&](Condition condition, const auto& test) {
     for (const Neighbour& one : around) {
@@ -42,7 +41,7 @@ std::vector<Sighting> survey(const Ward& ward, std::span<const Neighbour> around
     mark(Condition::unstarted, [](const Neighbour&) { return true; });
     mark(Condition::busy, [](const Neighbour& one) { return one.watchdog; });
     // Nobody leaves MPI_Init before all have entered it.
-    for (Sighting& one : all) one.placed = one.condition == Condition::busy;
+    for (RankState& one : all) one.position_known = one.condition == Condition::busy;
   }
   mark(Condition::stopped, [](const Neighbour& one) { return one.stopped; });
   all[own.rank] = own;
@@ -52,44 +51,42 @@ std::vector<Sighting> survey(const Ward& ward, std::span<const Neighbour> around
 }
 
 /// Returns unless the launcher or a neighbour ends the run in that time.
-void hold_back(Ward& ward, double seconds, bool until_signal) {
-  for (const double end = now_seconds() + seconds; now_seconds() < end; ward.wait()) {
-    if (ward.done()) _exit(0);
-    if (ward.hushed() || (until_signal && ward.cause())) ward.release();
+void defer(RankMonitor& monitor, double seconds, bool until_signal) {
+  for (const double end = now_seconds() + seconds; now_seconds() < end; monitor.wait()) {
+    if (monitor.done()) _exit(0);
+    if (monitor.host_reported() || (until_signal && monitor.cause())) monitor.end_rank();
   }
 }
 
-[[noreturn]] void end_alone(Ward& ward, const Cause& cause, bool leader_silent) {
+[[noreturn]] void end_alone(RankMonitor& monitor, const Cause& cause, bool leader_silent) {
   const bool hang = cause.reason == Reason::hang;
-  // Whoever else got the signal or sees the death, rank 0 hears of it and speaks.
-  if (!hang && cause.reason != Reason::failure && ward.rank() != 0 && !leader_silent)
-    ward.release();
-  if (cause.reason == Reason::death && ward.run().empty()) ward.release();
-  const auto floor = take_the_floor();
-  if (!floor) {
-    hold_back(ward, 60, hang);
-    ward.release();
+  // Whoever else got the signal or sees the death, rank 0 hears of it and reports.
+  if (!hang && cause.reason != Reason::failure && monitor.rank() != 0 && !leader_silent)
+    monitor.end_rank();
+  if (cause.reason == Reason::death && monitor.run().empty()) monitor.end_rank();
+  const auto lock = take_host_lock();
+  if (!lock) {
+    defer(monitor, 60, hang);
+    monitor.end_rank();
   }
   const std::vector<Neighbour> around = neighbours();
-  const std::vector<Sighting> all = survey(ward, around, leader_silent);
-  const auto any = [&](const auto& test) {
-    return std::ranges::any_of(all, test, &Sighting::condition);
+  const std::vector<RankState> all = survey(monitor, around, leader_silent);
+  const auto any = [&](Condition condition) {
+    return std::ranges::count(all, condition, &RankState::condition) > 0;
   };
-  const bool culprit_here =
-      any([](Condition one) { return one == Condition::stopped || one == Condition::unstarted; });
-  const bool other_hosts = any([](Condition one) { return one == Condition::unlinked; });
+  const bool culprit_here = any(Condition::stopped) || any(Condition::unstarted);
+  const bool other_hosts = any(Condition::unreachable);
   if (hang && !culprit_here && other_hosts) {
     // A host that knows the culprit goes first, and then low ranks before high ones.
-    hold_back(ward, ward.rank() == 0 || all[0].placed ? 3 : 5 + std::min(0.1 * ward.rank(), 20.0),
-              true);
+    defer(
+        monitor,
+        monitor.rank() == 0 || all[0].position_known ? 3 : 5 + std::min(0.1 * monitor.rank(), 20.0),
+        true);
   }
 
-  const std::string message = explain(cause, all, ward.timeout_seconds());
-  ward.park();
-  Ending ending(ward, [] {});
-  ending.announce(message);
-  ending.settle(ending_notes(cause, message));
-  if (ward.shares_run()) ending.write_tables();
+  const std::string message = explain(cause, all, monitor.timeout_seconds());
+  monitor.suspend();
+  RunSaver(monitor, [] {}).report(cause, message);
   for (const Neighbour& one : around) {
     if (one.watchdog) sigqueue(one.process, SIGUSR1, {});
   }
@@ -98,24 +95,22 @@ void hold_back(Ward& ward, double seconds, bool until_signal) {
     if (!one.watchdog) kill(one.process, SIGTERM);
     kill(one.process, SIGCONT);
   }
-  if (other_hosts || leader_silent ||
-      any([](Condition one) { return one == Condition::unstarted; }))
-    end_slurm_step();
-  ward.release();
+  if (other_hosts || leader_silent || any(Condition::unstarted)) end_slurm_step();
+  monitor.end_rank();
 }
 
 }  // namespace
 
-Message watch_alone(Ward& ward, bool leader_silent) {
-  for (;; ward.wait()) {
-    if (ward.done()) _exit(0);
-    if (ward.hushed()) ward.release();
-    if (auto role = ward.take_role()) return *std::move(role);
-    if (const auto& cause = ward.cause()) end_alone(ward, *cause, leader_silent);
-    if (ward.idle_seconds() < ward.timeout_seconds()) continue;
-    const std::array seen{ward.sighting(), Sighting{}};
-    if (leader_silent || seconds_left(seen, ward.timeout_seconds()) <= 0)
-      end_alone(ward, {Reason::hang, ward.rank()}, leader_silent);
+Message watch_alone(RankMonitor& monitor, bool leader_silent) {
+  for (;; monitor.wait()) {
+    if (monitor.done()) _exit(0);
+    if (monitor.host_reported()) monitor.end_rank();
+    if (auto role = monitor.take_role()) return *std::move(role);
+    if (const auto& cause = monitor.cause()) end_alone(monitor, *cause, leader_silent);
+    if (monitor.idle_seconds() < monitor.timeout_seconds()) continue;
+    const std::array seen{monitor.rank_state(), RankState{}};
+    if (leader_silent || seconds_left(seen, monitor.timeout_seconds()) <= 0)
+      end_alone(monitor, {Reason::hang, monitor.rank()}, leader_silent);
   }
 }
 

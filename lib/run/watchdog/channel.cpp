@@ -21,7 +21,7 @@ struct Header {
 };
 
 /// For any byte to be taken: the leader may be reading thousands of files at once.
-constexpr double send_patience = 30;
+constexpr double send_timeout_seconds = 30;
 
 }  // namespace
 
@@ -45,7 +45,7 @@ void Channel::send(Kind kind, std::int32_t number, std::string_view text) {
     } else if (errno != EAGAIN && errno != EINTR) {
       // What the other side sent before it went can still be read.
       return;
-    } else if (!wait_for(descriptor(), POLLOUT, send_patience)) {
+    } else if (!wait_for(descriptor(), POLLOUT, send_timeout_seconds)) {
       close();
     }
   }

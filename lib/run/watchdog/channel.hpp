@@ -33,17 +33,17 @@ class Descriptor {
 
 enum class Kind : std::uint8_t {
   // From a rank to its watchdog.
-  lead,    ///< Answered with the invitation. The number is the rank count.
-  follow,  ///< The number is the rank, and the text the invitation.
+  lead,    ///< Answered with the contact. The number is the rank count.
+  follow,  ///< The number is the rank, and the text the contact.
   keep,    ///< The run's folder, or empty. The number says whether rank 0 sees the same.
   failed,
   done,
   // From a follower to the leader.
-  hello,  ///< The rank and the invitation's secret.
+  hello,  ///< The rank and the contact's secret.
   alarm,  ///< A Reason and its detail.
-  sighting,
+  state,
   file,  ///< The number says whether it is a journal.
-  settled,
+  saved,
   // From the leader to its followers.
   ask,
   halt,

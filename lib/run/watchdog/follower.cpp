@@ -1,65 +1,66 @@
 #include "base/clock.hpp"
-#include "run/watchdog/ending.hpp"
 #include "run/watchdog/rendezvous.hpp"
 #include "run/watchdog/roles.hpp"
+#include "run/watchdog/run_saver.hpp"
 
 namespace moebench::watch {
 namespace {
 
-void send_sighting(const Ward& ward, Channel& leader) {
-  const Sighting seen = ward.sighting();
-  leader.send(Kind::sighting, 0, {reinterpret_cast<const char*>(&seen), sizeof seen});
+void send_state(const RankMonitor& monitor, Channel& leader) {
+  const RankState seen = monitor.rank_state();
+  leader.send(Kind::state, 0, {reinterpret_cast<const char*>(&seen), sizeof seen});
 }
 
-[[noreturn]] void halt(Ward& ward, Channel& leader) {
-  send_sighting(ward, leader);
-  ward.park();
-  Ending ending(ward, [&] { leader.send(Kind::ping); });
-  ending.settle();
-  if (!ward.shares_run()) {
-    if (const auto image = ending.load())
+[[noreturn]] void halt(RankMonitor& monitor, Channel& leader) {
+  send_state(monitor, leader);
+  monitor.suspend();
+  RunSaver saver(monitor, [&] { leader.send(Kind::ping); });
+  saver.write_rank_file();
+  if (!monitor.shares_run()) {
+    if (const auto image = saver.load())
       leader.send(Kind::file, image->journal ? 1 : 0, image->bytes);
   }
-  leader.send(Kind::settled);
+  leader.send(Kind::saved);
   // A rank that left now would have the launcher cut the leader's output off.
-  while (const auto message = leader.await(3 * ward.patience())) {
+  while (const auto message = leader.await(3 * monitor.reply_seconds())) {
     if (message->kind == Kind::leave) break;
   }
-  ward.release();
+  monitor.end_rank();
 }
 
 }  // namespace
 
-bool follow(Ward& ward, const std::string& invitation) {
-  Channel leader = accept_invitation(invitation, ward.rank());
-  if (leader.open()) send_sighting(ward, leader);
+bool follow(RankMonitor& monitor, const std::string& contact) {
+  Channel leader = accept_contact(contact, monitor.rank());
+  if (leader.open()) send_state(monitor, leader);
   double heard = now_seconds();
   // When a message went out that the leader must answer; 0 if none is open.
   double asked = 0;
   bool alarmed = false;
   while (leader.open()) {
-    ward.wait(leader.descriptor());
-    if (ward.hushed()) ward.release();
+    monitor.wait(leader.descriptor());
+    if (monitor.host_reported()) monitor.end_rank();
     while (const auto message = leader.receive()) {
       heard = now_seconds();
       asked = 0;
-      if (message->kind == Kind::ask) send_sighting(ward, leader);
-      if (message->kind == Kind::halt) halt(ward, leader);
+      if (message->kind == Kind::ask) send_state(monitor, leader);
+      if (message->kind == Kind::halt) halt(monitor, leader);
     }
-    if (ward.done()) {
-      send_sighting(ward, leader);
+    if (monitor.done()) {
+      send_state(monitor, leader);
       _exit(0);
     }
-    if (const auto& cause = ward.cause(); cause && !std::exchange(alarmed, true)) {
+    if (const auto& cause = monitor.cause(); cause && !std::exchange(alarmed, true)) {
       leader.send(Kind::alarm, static_cast<int>(cause->reason), cause->detail);
       asked = now_seconds();
     }
-    const double quiet = std::min(ward.idle_seconds(), now_seconds() - heard);
-    if (asked == 0 && (quiet > ward.timeout_seconds() || (alarmed && now_seconds() - heard > 1))) {
+    const double quiet = std::min(monitor.idle_seconds(), now_seconds() - heard);
+    if (asked == 0 &&
+        (quiet > monitor.timeout_seconds() || (alarmed && now_seconds() - heard > 1))) {
       leader.send(Kind::ping);
       asked = now_seconds();
     }
-    if (asked > 0 && now_seconds() - asked > 2 * ward.patience()) return true;
+    if (asked > 0 && now_seconds() - asked > 2 * monitor.reply_seconds()) return true;
   }
   return false;
 }

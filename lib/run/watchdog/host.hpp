@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-// What Linux and the launcher's variables say about a job on this host, without MPI.
+// What Linux says about a job on this host, without MPI.
 namespace moebench::watch {
 
 /// The name of a watchdog in `ps`. It lacks "moebench" so that signals meant for ranks miss it.
@@ -23,13 +23,6 @@ struct ProcessState {
 
 ProcessState state_of(pid_t process);
 
-/// This process's rank, and the rank count, as the launcher set them: 0 and 1 without one.
-int launched_rank();
-int launched_ranks();
-
-/// The same for all processes of one launch on this host; empty if the launcher does not tell.
-std::string launch_identity();
-
 /// A process of the same launch.
 struct Neighbour {
   pid_t process = 0;
@@ -42,7 +35,7 @@ struct Neighbour {
 std::vector<Neighbour> neighbours();
 
 /// Asks Slurm to wake and then end the step, if srun started this process. srun would otherwise
-/// wait for a rank that no watchdog can reach.
+/// wait for a rank that no watchdog can reach; mpirun kills its own ranks.
 void end_slurm_step();
 
 /// Open MPI's files in /dev/shm, which it leaves behind unless a run ends in MPI_Finalize.

@@ -11,43 +11,44 @@
 
 #include "base/clock.hpp"
 #include "base/strings.hpp"
-#include "run/watchdog/ending.hpp"
 #include "run/watchdog/rendezvous.hpp"
 #include "run/watchdog/roles.hpp"
+#include "run/watchdog/run_saver.hpp"
 
 namespace moebench::watch {
 namespace {
 
 class Leader {
  public:
-  Leader(Ward& ward, int ranks, bool other_hosts)
-      : ward_(ward),
+  Leader(RankMonitor& monitor, int ranks, bool other_hosts)
+      : monitor_(monitor),
         listener_(other_hosts),
-        sightings_(ranks),
-        ending_(ward, [this] { reassure(); }) {
-    for (int rank = 0; rank < ranks; ++rank) sightings_[rank].rank = rank;
+        states_(unknown_ranks(ranks)),
+        saver_(monitor, [this] { keep_alive(); }) {
+    // Each follower takes a descriptor.
     rlimit files{};
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     listen_to(listener_.descriptor());
     if (ranks == 1) listener_.close();
-    ward.answer(listener_.invitation());
+    monitor.answer(listener_.contact());
   }
 
   [[noreturn]] void run() {
     for (double next_round = 0; !cause_;) {
       serve();
-      if (ward_.done()) _exit(0);
-      if (!cause_) cause_ = ward_.cause();
+      if (monitor_.done()) _exit(0);
+      if (!cause_) cause_ = monitor_.cause();
       if (listener_.descriptor() >= 0 && now_seconds() > started_ + joining_seconds)
         stop_listening();
-      if (cause_ || ward_.idle_seconds() < ward_.timeout_seconds() || now_seconds() < next_round)
+      if (cause_ || monitor_.idle_seconds() < monitor_.timeout_seconds() ||
+          now_seconds() < next_round)
         continue;
-      call(Kind::ask);
-      const double left = seconds_left(sightings_, ward_.timeout_seconds());
+      ask_all(Kind::ask);
+      const double left = seconds_left(states_, monitor_.timeout_seconds());
       if (left <= 0 && !cause_) cause_ = Cause{};
-      next_round = now_seconds() + std::min(left, ward_.timeout_seconds());
+      next_round = now_seconds() + std::min(left, monitor_.timeout_seconds());
     }
     end(*cause_);
   }
@@ -55,9 +56,10 @@ class Leader {
  private:
   struct Follower {
     Channel channel;
-    /// 0 until it has shown its invitation.
+    /// 0 until it has shown the secret.
     int rank = 0;
   };
+  /// The port closes when all have joined, or else after this time.
   static constexpr double joining_seconds = 60;
 
   void listen_to(int descriptor) {
@@ -69,7 +71,7 @@ class Leader {
     listener_.close();
     std::erase_if(followers_, [](const auto& entry) { return entry.second.rank == 0; });
     std::vector<int> absent;
-    for (const Sighting& one : sightings_) {
+    for (const RankState& one : states_) {
       if (one.rank > 0 && !joined_.contains(one.rank)) absent.push_back(one.rank);
     }
     if (absent.empty()) return;
@@ -81,10 +83,10 @@ class Leader {
 
   /// Waits a little, and deals with whatever came.
   void serve() {
-    ward_.wait(events_.get());
-    if (ward_.hushed()) ward_.release();
-    if (!run_lock_ && !ward_.run().empty()) {
-      run_lock_ = Descriptor(open((ward_.run() / "raw").c_str(), O_RDONLY | O_CLOEXEC));
+    monitor_.wait(events_.get());
+    if (monitor_.host_reported()) monitor_.end_rank();
+    if (!run_lock_ && !monitor_.run().empty()) {
+      run_lock_ = Descriptor(open((monitor_.run() / "raw").c_str(), O_RDONLY | O_CLOEXEC));
       flock(run_lock_.get(), LOCK_SH | LOCK_NB);
     }
     std::array<epoll_event, 256> ready{};
@@ -95,17 +97,17 @@ class Leader {
       if (entry == followers_.end()) continue;
       Follower& follower = entry->second;
       while (auto message = follower.channel.receive(follower.rank > 0 ? SIZE_MAX : 64))
-        follower.rank > 0 ? handle(follower, *message) : greet(follower, *message);
+        follower.rank > 0 ? handle(follower, *message) : authenticate(follower, *message);
       if (follower.rank > 0) heard_ = now_seconds();
       if (follower.channel.open()) continue;
       // Without its watchdog a rank goes on, unseen.
-      Sighting& seen = sightings_[follower.rank];
+      RankState& seen = states_[follower.rank];
       if (follower.rank > 0 && !halting_ && seen.condition != Condition::done)
         seen = {.rank = seen.rank, .host = seen.host};
       awaited_.erase(follower.rank);
       followers_.erase(entry);
     }
-    if (listener_.descriptor() >= 0 && joined_.size() + 1 == sightings_.size()) stop_listening();
+    if (listener_.descriptor() >= 0 && joined_.size() + 1 == states_.size()) stop_listening();
   }
 
   void admit() {
@@ -118,9 +120,9 @@ class Leader {
     if (!Descriptor(dup(events_.get()))) stop_listening();
   }
 
-  void greet(Follower& follower, const Message& hello) {
+  void authenticate(Follower& follower, const Message& hello) {
     const int rank = hello.number;
-    if (!listener_.admits(hello) || rank < 1 || std::cmp_greater_equal(rank, sightings_.size()) ||
+    if (!listener_.admits(hello) || rank < 1 || std::cmp_greater_equal(rank, states_.size()) ||
         !joined_.insert(rank).second) {
       return follower.channel.close();
     }
@@ -133,16 +135,16 @@ class Leader {
 
   void handle(Follower& follower, Message& message) {
     const int rank = follower.rank;
-    if (message.kind == Kind::sighting && message.text.size() == sizeof(Sighting)) {
-      std::memcpy(&sightings_[rank], message.text.data(), sizeof(Sighting));
-      sightings_[rank].position.subject.back() = 0;
-      unsighted_.erase(rank);
+    if (message.kind == Kind::state && message.text.size() == sizeof(RankState)) {
+      std::memcpy(&states_[rank], message.text.data(), sizeof(RankState));
+      states_[rank].position.subject.back() = 0;
+      unanswered_.erase(rank);
       if (!halting_) awaited_.erase(rank);
     } else if (message.kind == Kind::alarm && !cause_) {
       cause_ = {static_cast<Reason>(message.number), rank, message.text};
     } else if (message.kind == Kind::file) {
-      ending_.store(rank, {message.number != 0, std::move(message.text)});
-    } else if (message.kind == Kind::settled) {
+      saver_.store(rank, {message.number != 0, std::move(message.text)});
+    } else if (message.kind == Kind::saved) {
       awaited_.erase(rank);
     } else if (message.kind == Kind::ping) {
       follower.channel.send(Kind::ping);
@@ -156,74 +158,73 @@ class Leader {
   }
 
   /// Keeps followers from giving up on a leader that is busy.
-  void reassure() {
-    if (now_seconds() < reassured_ + 1) return;
-    reassured_ = now_seconds();
+  void keep_alive() {
+    if (now_seconds() < pinged_ + 1) return;
+    pinged_ = now_seconds();
     tell_all(Kind::ping);
   }
 
   /// Asks every follower, and waits until all have answered or the rest stay silent.
-  void call(Kind question) {
-    sightings_[0] = ward_.sighting();
+  void ask_all(Kind question) {
+    states_[0] = monitor_.rank_state();
     halting_ = question == Kind::halt;
     awaited_.clear();
     for (const auto& [descriptor, follower] : followers_) {
       // One that was silent a moment ago is not waited for twice.
-      if (follower.rank > 0 && !(halting_ && unsighted_.contains(follower.rank)))
+      if (follower.rank > 0 && !(halting_ && unanswered_.contains(follower.rank)))
         awaited_.insert(follower.rank);
     }
-    unsighted_.insert(awaited_.begin(), awaited_.end());
+    unanswered_.insert(awaited_.begin(), awaited_.end());
     tell_all(question);
-    if (halting_) ward_.park();
-    for (heard_ = now_seconds(); now_seconds() < heard_ + ward_.patience(); serve()) {
+    if (halting_) monitor_.suspend();
+    for (heard_ = now_seconds(); now_seconds() < heard_ + monitor_.reply_seconds(); serve()) {
       const bool joining =
-          listener_.descriptor() >= 0 && now_seconds() < started_ + ward_.patience();
+          listener_.descriptor() >= 0 && now_seconds() < started_ + monitor_.reply_seconds();
       if (awaited_.empty() && !joining) break;
-      if (halting_) reassure();
+      if (halting_) keep_alive();
     }
     for (const auto& [descriptor, follower] : followers_) {
-      if (!unsighted_.contains(follower.rank)) continue;
-      sightings_[follower.rank].condition = Condition::silent;
-      sightings_[follower.rank].placed = false;
+      if (!unanswered_.contains(follower.rank)) continue;
+      states_[follower.rank].condition = Condition::silent;
+      states_[follower.rank].position_known = false;
     }
   }
 
   [[noreturn]] void end(const Cause& cause) {
     // Halting wakes and moves ranks, so a hang is explained from the round that found it.
-    const std::vector<Sighting> hung = sightings_;
-    call(Kind::halt);
-    const std::string message =
-        explain(cause, cause.reason == Reason::hang ? hung : sightings_, ward_.timeout_seconds());
-    ending_.announce(message);
-    ending_.settle(ending_notes(cause, message));
-    ending_.write_tables();
+    const std::vector<RankState> hung = states_;
+    ask_all(Kind::halt);
+    saver_.report(cause, explain(cause, cause.reason == Reason::hang ? hung : states_,
+                                 monitor_.timeout_seconds()));
     run_lock_ = Descriptor();
     tell_all(Kind::leave);
-    if (!unsighted_.empty() || joined_.size() + 1 < sightings_.size()) end_slurm_step();
-    ward_.release();
+    if (!unanswered_.empty() || joined_.size() + 1 < states_.size()) end_slurm_step();
+    monitor_.end_rank();
   }
 
-  Ward& ward_;
+  RankMonitor& monitor_;
   Listener listener_;
   Descriptor events_{epoll_create1(EPOLL_CLOEXEC)};
   /// Tells --resume that this run is still being ended.
   Descriptor run_lock_;
   /// By descriptor.
   std::map<int, Follower> followers_;
-  std::vector<Sighting> sightings_;
+  std::vector<RankState> states_;
   std::set<int> joined_;
   std::set<int> awaited_;
-  std::set<int> unsighted_;
+  std::set<int> unanswered_;
   std::optional<Cause> cause_;
-  Ending ending_;
+  RunSaver saver_;
   bool halting_ = false;
   double started_ = now_seconds();
   double heard_ = 0;
-  double reassured_ = now_seconds();
+  double pinged_ = now_seconds();
 };
 
 }  // namespace
 
-void lead(Ward& ward, int ranks, bool other_hosts) { Leader(ward, ranks, other_hosts).run(); }
+void lead(RankMonitor& monitor, int ranks, bool other_hosts) {
+  Leader(monitor, ranks, other_hosts).run();
+}
 
 }  // namespace moebench::watch

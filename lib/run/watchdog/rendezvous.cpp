@@ -58,9 +58,9 @@ Descriptor open_socket(const std::string& address, const std::string& port, bool
     return bound && listen(socket.get(), SOMAXCONN) == 0 ? std::move(socket) : Descriptor();
   }
   // Long enough for one repeat of a request that a full backlog dropped.
-  constexpr double patience = 2.5;
+  constexpr double connect_seconds = 2.5;
   const bool connected = connect(socket.get(), found->ai_addr, found->ai_addrlen) == 0 ||
-                         (errno == EINPROGRESS && wait_for(socket.get(), POLLOUT, patience));
+                         (errno == EINPROGRESS && wait_for(socket.get(), POLLOUT, connect_seconds));
   return connected ? std::move(socket) : Descriptor();
 }
 
@@ -90,8 +90,8 @@ Listener::Listener(bool other_hosts) {
   if (!socket_) return;
   std::random_device random;
   for (int i = 0; i < 4; ++i) secret_ += fmt::format("{:08x}", random());
-  invitation_ = fmt::format("{} {} {}", secret_, port_of(socket_),
-                            other_hosts ? join(own_addresses(), " ") : loopback);
+  contact_ = fmt::format("{} {} {}", secret_, port_of(socket_),
+                         other_hosts ? join(own_addresses(), " ") : loopback);
 }
 
 Channel Listener::accept() const {
@@ -102,13 +102,13 @@ bool Listener::admits(const Message& hello) const {
   return hello.kind == Kind::hello && hello.text == secret_;
 }
 
-std::string through_loopback(const std::string& invitation) {
-  const auto words = split(invitation, ' ');
+std::string through_loopback(const std::string& contact) {
+  const auto words = split(contact, ' ');
   return words.size() < 2 ? "" : fmt::format("{} {} {}", words[0], words[1], loopback);
 }
 
-Channel accept_invitation(const std::string& invitation, int rank) {
-  const auto words = split(invitation, ' ');
+Channel connect_to_leader(const std::string& contact, int rank) {
+  const auto words = split(contact, ' ');
   if (words.size() < 3) return {};
   const auto own = own_addresses();
   std::vector<std::string> addresses(words.begin() + 2, words.end());

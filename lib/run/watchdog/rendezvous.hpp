@@ -15,23 +15,23 @@ class Listener {
   /// -1 if no port could be opened.
   int descriptor() const { return socket_.get(); }
   /// A secret, the port and this host's addresses. It travels to the ranks through MPI.
-  const std::string& invitation() const { return invitation_; }
+  const std::string& contact() const { return contact_; }
   /// A caller, or a closed channel if none is waiting.
   Channel accept() const;
-  /// Whether a caller's first message shows that it was invited.
+  /// Whether a caller's first message has the secret.
   bool admits(const Message& hello) const;
   void close() { socket_ = Descriptor(); }
 
  private:
   Descriptor socket_;
   std::string secret_;
-  std::string invitation_;
+  std::string contact_;
 };
 
-/// The invitation as ranks on the listener's own host should use it.
-std::string through_loopback(const std::string& invitation);
+/// The contact as ranks on the listener's own host should use it.
+std::string through_loopback(const std::string& contact);
 
-/// A closed channel if no address of the invitation answered.
-Channel accept_invitation(const std::string& invitation, int rank);
+/// A closed channel if no address of the contact answered.
+Channel connect_to_leader(const std::string& contact, int rank);
 
 }  // namespace moebench::watch

@@ -1,19 +1,20 @@
 #pragma once
 
-#include "run/watchdog/ward.hpp"
+#include "run/watchdog/rank_monitor.hpp"
 
 // A watchdog starts alone. Once MPI runs, rank 0's leads and the others follow it over TCP. They
-// exchange nothing while rank 0 makes progress.
+// exchange nothing while rank 0 makes progress, and need no shared file system. A run has hung
+// only when no rank makes progress, so long cases and ranks that sit one out are safe.
 namespace moebench::watch {
 
 /// Returns the rank's `lead` or `follow` when it comes. `leader_silent` says that rank 0's watchdog
 /// has stopped answering.
-Message watch_alone(Ward& ward, bool leader_silent = false);
+Message watch_alone(RankMonitor& monitor, bool leader_silent = false);
 
 /// Judges the whole run, and ends it if need be.
-[[noreturn]] void lead(Ward& ward, int ranks, bool other_hosts);
+[[noreturn]] void lead(RankMonitor& monitor, int ranks, bool other_hosts);
 
 /// Returns if the leader cannot be reached, or no longer; true if it fell silent.
-bool follow(Ward& ward, const std::string& invitation);
+bool follow(RankMonitor& monitor, const std::string& contact);
 
 }  // namespace moebench::watch

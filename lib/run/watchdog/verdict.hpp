@@ -3,6 +3,7 @@
 #include <array>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/heartbeat.hpp"
 #include "base/names.hpp"
@@ -11,22 +12,22 @@ namespace moebench::watch {
 
 enum class Condition {
   busy,
-  asleep,     ///< It uses no CPU, unlike a rank that waits in MPI.
-  done,       ///< It has left MPI in good order.
-  unlinked,   ///< Its watchdog never reached rank 0's, so nothing is known.
-  stopped,    ///< By SIGSTOP or a debugger.
-  unstarted,  ///< The launcher made its process, but moebench is not running in it.
-  silent,     ///< Its watchdog does not answer.
+  asleep,       ///< It uses no CPU, unlike a rank that waits in MPI.
+  done,         ///< It has left MPI in good order.
+  unreachable,  ///< Its watchdog never reached rank 0's, so nothing is known.
+  stopped,      ///< By SIGSTOP or a debugger.
+  unstarted,    ///< The launcher made its process, but moebench is not running in it.
+  silent,       ///< Its watchdog does not answer.
   dead,
 };
 
 /// What is known of a rank. It travels as bytes.
-struct Sighting {
+struct RankState {
   int rank = 0;
-  Condition condition = Condition::unlinked;
+  Condition condition = Condition::unreachable;
   double idle_seconds = 0;
   /// Whether `position` is known.
-  bool placed = false;
+  bool position_known = false;
   Position position;
   std::array<char, 65> host{};
 };
@@ -47,15 +48,14 @@ struct Cause {
   std::string detail;
 };
 
-/// Whether a rank in this phase only waits for others, which may rightly take long.
-bool only_waits(Phase phase);
+/// Ranks of which nothing is known yet.
+std::vector<RankState> unknown_ranks(int count);
 
 /// How much longer the run may stand still; at or below 0 it has hung.
-double seconds_left(std::span<const Sighting> sightings, double timeout_seconds);
+double seconds_left(std::span<const RankState> states, double timeout_seconds);
 
 /// The one message of a run that ends early: the cause, the case, the phase and the ranks to look
-/// at. `sightings` are in the order of their ranks.
-std::string explain(const Cause& cause, std::span<const Sighting> sightings,
-                    double timeout_seconds);
+/// at. `states` are in the order of their ranks.
+std::string explain(const Cause& cause, std::span<const RankState> states, double timeout_seconds);
 
 }  // namespace moebench::watch

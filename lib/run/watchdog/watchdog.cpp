@@ -12,6 +12,7 @@
 
 #include "base/failure.hpp"
 #include "base/files.hpp"
+#include "base/system_files.hpp"
 #include "base/units.hpp"
 #include "run/watchdog/rendezvous.hpp"
 #include "run/watchdog/roles.hpp"
@@ -23,31 +24,32 @@ using watch::Descriptor;
 using watch::Kind;
 
 /// What the signal handler needs, which cannot be passed to it.
-struct Tie {
-  watch::Page* page = nullptr;
+struct SignalContext {
+  watch::SharedState* shared = nullptr;
   pid_t watchdog = 0;
-  int leash = -1;
+  int exit_pipe = -1;
 };
 
-Tie& tie() {
-  static Tie one;
+SignalContext& signal_context() {
+  static SignalContext one;
   return one;
 }
 
-/// Waits until the watchdog lets go of the leash, or is gone.
-[[noreturn]] void park() {
-  if (watch::Page* page = tie().page) page->parked = true;
-  kill(tie().watchdog, SIGCONT);
-  for (char byte = 0; read(tie().leash, &byte, 1) < 0 && errno == EINTR;) {
+/// Waits until the watchdog closes the exit pipe, or is gone.
+[[noreturn]] void wait_for_exit() {
+  if (watch::SharedState* shared = signal_context().shared) shared->suspended = true;
+  kill(signal_context().watchdog, SIGCONT);
+  for (char byte = 0; read(signal_context().exit_pipe, &byte, 1) < 0 && errno == EINTR;) {
   }
   _exit(static_cast<int>(ExitStatus::unfinished));
 }
 
 void on_signal(int signal) {
-  if (const watch::Page* page = tie().page; page != nullptr && page->status != 0)
-    _exit(page->status);
-  kill(tie().watchdog, signal);
-  park();
+  if (const watch::SharedState* shared = signal_context().shared;
+      shared != nullptr && shared->status != 0)
+    _exit(shared->status);
+  kill(signal_context().watchdog, signal);
+  wait_for_exit();
 }
 
 void handle_signals(void (*handler)(int)) {
@@ -63,15 +65,12 @@ void handle_signals(void (*handler)(int)) {
 }
 
 /// Leaves the process group that the launcher kills, its descriptors, and the rank's name.
-void detach(const watch::Charge& charge) {
+void detach(const watch::RankHandle& handle) {
   setsid();
-  std::vector<int> inherited;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", absent))
-    inherited.push_back(static_cast<int>(to_integer(entry.path().filename().string()).value_or(0)));
-  for (const int descriptor : inherited) {
-    if (descriptor > STDERR_FILENO && descriptor != charge.channel.descriptor() &&
-        descriptor != charge.leash.get()) {
+  for (const std::filesystem::path& entry : entries_of("/proc/self/fd")) {
+    const auto descriptor = static_cast<int>(to_integer(entry.filename().string()).value_or(0));
+    if (descriptor > STDERR_FILENO && descriptor != handle.channel.descriptor() &&
+        descriptor != handle.exit_pipe.get()) {
       close(descriptor);
     }
   }
@@ -86,14 +85,14 @@ void detach(const watch::Charge& charge) {
   std::string_view(watch::process_name).copy(shown, words.size() - 1);
 }
 
-[[noreturn]] void be_watchdog(watch::Charge charge) {
+[[noreturn]] void be_watchdog(watch::RankHandle handle) {
   guarded([&]() -> ExitStatus {
-    detach(charge);
-    watch::Ward ward(std::move(charge));
+    detach(handle);
+    watch::RankMonitor monitor(std::move(handle));
     for (bool leader_silent = false;;) {
-      const watch::Message role = watch_alone(ward, leader_silent);
-      if (role.kind == Kind::lead) lead(ward, role.number, !role.text.empty());
-      leader_silent = follow(ward, role.text);
+      const watch::Message role = watch_alone(monitor, leader_silent);
+      if (role.kind == Kind::lead) lead(monitor, role.number, !role.text.empty());
+      leader_silent = follow(monitor, role.text);
     }
   });
   _exit(static_cast<int>(ExitStatus::unfinished));
@@ -105,20 +104,20 @@ Watchdog::Watchdog(double timeout_seconds, Tables write_tables) {
   const auto require = [](bool done) {
     if (!done) throw RunError("cannot start the watchdog: {}; check ulimit", system_reason());
   };
-  void* memory =
-      mmap(nullptr, sizeof(watch::Page), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  std::array<int, 2> sockets{}, leash{};
-  require(memory != MAP_FAILED && pipe2(leash.data(), O_CLOEXEC) == 0 &&
+  void* memory = mmap(nullptr, sizeof(watch::SharedState), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  std::array<int, 2> sockets{}, exit_pipe{};
+  require(memory != MAP_FAILED && pipe2(exit_pipe.data(), O_CLOEXEC) == 0 &&
           socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0);
-  page_ = new (memory) watch::Page;
+  shared_ = new (memory) watch::SharedState;
   channel_ = watch::Channel(Descriptor(sockets[0]));
-  leash_ = Descriptor(leash[0]);
-  watch::Charge charge{getpid(),
-                       page_,
-                       watch::Channel(Descriptor(sockets[1])),
-                       Descriptor(leash[1]),
-                       timeout_seconds,
-                       std::move(write_tables)};
+  exit_pipe_ = Descriptor(exit_pipe[0]);
+  watch::RankHandle handle{getpid(),
+                           shared_,
+                           watch::Channel(Descriptor(sockets[1])),
+                           Descriptor(exit_pipe[1]),
+                           timeout_seconds,
+                           std::move(write_tables)};
 
   std::fflush(nullptr);
   const sigset_t watched = watch::watched_signals();
@@ -127,12 +126,12 @@ Watchdog::Watchdog(double timeout_seconds, Tables write_tables) {
   process_ = fork();
   if (process_ == 0) {
     channel_.close();
-    leash_ = Descriptor();
-    be_watchdog(std::move(charge));
+    exit_pipe_ = Descriptor();
+    be_watchdog(std::move(handle));
   }
-  // Before any handler can wait for the leash, of which this is a second end.
-  charge = {};
-  tie() = {page_, process_, leash_.get()};
+  // A handler would wait for ever while this process holds the pipe's write end too.
+  handle = {};
+  signal_context() = {shared_, process_, exit_pipe_.get()};
   if (process_ > 0) handle_signals(on_signal);
   sigprocmask(SIG_SETMASK, &before, nullptr);
   require(process_ > 0);
@@ -148,16 +147,15 @@ Watchdog::~Watchdog() {
   waitpid(process_, nullptr, 0);
 }
 
-Heartbeat& Watchdog::heartbeat() const { return page_->heartbeat; }
+Heartbeat& Watchdog::heartbeat() const { return shared_->heartbeat; }
 
 std::string Watchdog::lead(int ranks, bool other_hosts) {
   channel_.send(Kind::lead, ranks, other_hosts ? "other hosts" : "");
   return channel_.await(60).value_or(watch::Message{}).text;
 }
 
-void Watchdog::follow(int rank, const std::string& invitation, bool on_leaders_host) {
-  channel_.send(Kind::follow, rank,
-                on_leaders_host ? watch::through_loopback(invitation) : invitation);
+void Watchdog::follow(int rank, const std::string& contact, bool on_leaders_host) {
+  channel_.send(Kind::follow, rank, on_leaders_host ? watch::through_loopback(contact) : contact);
 }
 
 void Watchdog::keep(const std::filesystem::path& run, bool shared) {
@@ -165,16 +163,16 @@ void Watchdog::keep(const std::filesystem::path& run, bool shared) {
 }
 
 void Watchdog::finish(ExitStatus status) {
-  page_->status = static_cast<int>(status);
+  shared_->status = static_cast<int>(status);
   heartbeat().begin(Phase::finalizing);
 }
 
 void Watchdog::fail(const std::exception& failure) {
   // Finds out whether the watchdog is still there.
   channel_.receive();
-  if (!channel_.open()) print_failure(failure, fmt::format("rank {}: ", watch::launched_rank()));
+  if (!channel_.open()) print_failure(failure, fmt::format("rank {}: ", current_launcher().task));
   channel_.send(Kind::failed, 0, describe_failure(failure));
-  park();
+  wait_for_exit();
 }
 
 }  // namespace moebench

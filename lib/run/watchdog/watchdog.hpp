@@ -12,7 +12,7 @@
 
 namespace moebench {
 namespace watch {
-struct Page;
+struct SharedState;
 }
 
 /// Ends a run that hangs, fails, loses a rank or gets SIGTERM, SIGINT or SIGHUP: one message, the
@@ -34,9 +34,9 @@ class Watchdog {
 
   Heartbeat& heartbeat() const;
 
-  /// On rank 0: returns the invitation that all other ranks need.
+  /// On rank 0: returns the secret and addresses that all other ranks need.
   std::string lead(int ranks, bool other_hosts);
-  void follow(int rank, const std::string& invitation, bool on_leaders_host);
+  void follow(int rank, const std::string& contact, bool on_leaders_host);
   /// Names the run to save; an empty path for none. `shared` says whether rank 0 sees this folder.
   void keep(const std::filesystem::path& run, bool shared = true);
   /// Before MPI_Finalize, with the status that every rank will exit with.
@@ -45,9 +45,9 @@ class Watchdog {
   [[noreturn]] void fail(const std::exception& failure);
 
  private:
-  watch::Page* page_ = nullptr;
+  watch::SharedState* shared_ = nullptr;
   watch::Channel channel_;
-  watch::Descriptor leash_;
+  watch::Descriptor exit_pipe_;
   pid_t process_ = 0;
 };
 

@@ -13,17 +13,17 @@ namespace {
 using ::testing::HasSubstr;
 
 /// Ranks that have stood for 10 s in step 9 of one experiment, 4 to a host.
-std::vector<Sighting> waiting(int ranks) {
-  std::vector<Sighting> all;
+std::vector<RankState> waiting(int ranks) {
+  std::vector<RankState> all;
   for (int rank = 0; rank < ranks; ++rank) {
-    Sighting one{rank, Condition::busy, 10, true, {5, 9, 0, Phase::lining_up, {'c'}}};
+    RankState one{rank, Condition::busy, 10, true, {5, 9, 0, Phase::lining_up, {'c'}}};
     fmt::format_to(one.host.data(), "n{}", rank / 4);
     all.push_back(one);
   }
   return all;
 }
 
-void place(Sighting& one, int team, std::uint64_t step, Phase phase) {
+void place(RankState& one, int team, std::uint64_t step, Phase phase) {
   one.position = {5, step, team, phase, {'c'}};
 }
 
@@ -72,11 +72,11 @@ TEST(Verdict, ARankThatSitsOutTrustsRanksThatItCannotSee) {
   EXPECT_EQ(seconds_left(all, 10), 0);
 }
 
-TEST(Rendezvous, AdmitsOnlyItsOwnInvitationAndCarriesLargeMessages) {
+TEST(Rendezvous, AdmitsOnlyItsOwnSecretAndCarriesLargeMessages) {
   const Listener listener(false);
   const std::string large(3'000'000, 'x');
   auto caller = std::async(std::launch::async, [&] {
-    accept_invitation(listener.invitation(), 7).send(Kind::file, 1, large);
+    connect_to_leader(listener.contact(), 7).send(Kind::file, 1, large);
   });
   ASSERT_TRUE(wait_for(listener.descriptor(), POLLIN, 60));
   Channel channel = listener.accept();

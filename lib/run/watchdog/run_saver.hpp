@@ -1,37 +1,34 @@
 #pragma once
 
 #include "record/recovery.hpp"
-#include "run/watchdog/ward.hpp"
+#include "run/watchdog/rank_monitor.hpp"
 
 namespace moebench::watch {
 
 /// The steps by which a watchdog saves a run that ends early. The file system may be what hangs, so
 /// each is given up once it stands still, and the rest with it.
-class Ending {
+class RunSaver {
  public:
   /// `meanwhile` is called about once a second while a step takes long.
-  Ending(Ward& ward, std::function<void()> meanwhile)
-      : ward_(ward), meanwhile_(std::move(meanwhile)) {}
+  RunSaver(RankMonitor& monitor, std::function<void()> meanwhile)
+      : monitor_(monitor), meanwhile_(std::move(meanwhile)) {}
 
-  /// Prints the run's one message.
-  void announce(const std::string& message) const;
-  /// Turns the parked rank's journal into its rank file, with `notes` in its environment.
-  void settle(const Texts& notes = {});
+  /// Prints the run's one message, stores it in the rank's file, and writes the tables if this
+  /// rank has rank 0's folder.
+  void report(const Cause& cause, const std::string& message);
+  /// Turns the suspended rank's journal into its rank file, with `notes` in its environment.
+  void write_rank_file(const Texts& notes = {});
   /// The rank's own file, for sending.
   std::optional<RankImage> load();
   void store(int rank, RankImage image);
-  void write_tables();
 
  private:
   /// Whether `step` finished. It must own what it uses, since it may be left running.
   bool attempt(std::function<void()> step);
 
-  Ward& ward_;
+  RankMonitor& monitor_;
   std::function<void()> meanwhile_;
   bool stuck_ = false;
 };
-
-/// The environment entries that say why a run ended.
-Texts ending_notes(const Cause& cause, const std::string& message);
 
 }  // namespace moebench::watch

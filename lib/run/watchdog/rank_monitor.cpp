@@ -1,4 +1,4 @@
-#include "run/watchdog/ward.hpp"
+#include "run/watchdog/rank_monitor.hpp"
 
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -29,38 +29,38 @@ sigset_t watched_signals() {
   return signals;
 }
 
-Ward::Ward(Charge charge) : charge_(std::move(charge)) {
+RankMonitor::RankMonitor(RankHandle handle) : handle_(std::move(handle)) {
   const sigset_t signals = watched_signals();
   signals_ = Descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
 }
 
-double Ward::patience() const { return std::clamp(timeout_seconds() / 10, 3.0, 15.0); }
+double RankMonitor::reply_seconds() const { return std::clamp(timeout_seconds() / 10, 3.0, 15.0); }
 
-void Ward::wait(int descriptor) {
+void RankMonitor::wait(int descriptor) {
   const double tick = std::clamp(timeout_seconds() / 10, 0.01, 1.0);
   std::array<pollfd, 3> wanted{{{signals_.get(), POLLIN, 0},
-                                {charge_.channel.descriptor(), POLLIN, 0},
+                                {handle_.channel.descriptor(), POLLIN, 0},
                                 {descriptor, POLLIN, 0}}};
   poll(wanted.data(), wanted.size(), static_cast<int>(1e3 * tick));
   // A launcher's SIGTERM may be followed at once by its SIGKILL.
   if (wanted[0].revents != 0) read_signals();
   if (wanted[1].revents != 0) read_messages();
-  look();
+  check_progress();
 }
 
-void Ward::read_signals() {
+void RankMonitor::read_signals() {
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) == sizeof info;) {
     if (info.ssi_signo == SIGUSR1) {
       // Slurm's --signal and mpirun pass this signal on too, but they do not queue a value.
-      hushed_ = hushed_ || info.ssi_code == SI_QUEUE;
-    } else if (info.ssi_signo != SIGPIPE && !cause_ && charge_.page->status == 0) {
+      host_reported_ = host_reported_ || info.ssi_code == SI_QUEUE;
+    } else if (info.ssi_signo != SIGPIPE && !cause_ && handle_.shared->status == 0) {
       cause_ = {Reason::signal, rank_, signal_name(info.ssi_signo)};
     }
   }
 }
 
-void Ward::read_messages() {
-  while (auto message = charge_.channel.receive()) {
+void RankMonitor::read_messages() {
+  while (auto message = handle_.channel.receive()) {
     if (message->kind == Kind::lead || message->kind == Kind::follow) {
       rank_ = message->kind == Kind::lead ? 0 : message->number;
       role_ = std::move(message);
@@ -77,7 +77,7 @@ void Ward::read_messages() {
     }
   }
   if (alive() || done_ || cause_) return;
-  if (charge_.page->status == 0) {
+  if (handle_.shared->status == 0) {
     cause_ = {Reason::death, rank_};
   } else {
     segments_.remove();
@@ -85,11 +85,11 @@ void Ward::read_messages() {
   }
 }
 
-void Ward::look() {
+void RankMonitor::check_progress() {
   // Time in which the whole job was suspended, this process with it, does not count.
-  const double before = std::exchange(looked_, now_seconds());
-  idle_seconds_ += std::min(looked_ - before, 2.0);
-  const Heartbeat& heartbeat = charge_.page->heartbeat;
+  const double before = std::exchange(checked_, now_seconds());
+  idle_seconds_ += std::min(checked_ - before, 2.0);
+  const Heartbeat& heartbeat = handle_.shared->heartbeat;
   if (const std::uint64_t beats = heartbeat.beats(); beats != std::exchange(beats_, beats)) {
     idle_seconds_ = 0;
     baseline_.reset();
@@ -105,8 +105,8 @@ void Ward::look() {
   }
 }
 
-Sighting Ward::sighting() const {
-  Sighting seen{rank_, Condition::busy, idle_seconds_, true, charge_.page->heartbeat.position()};
+RankState RankMonitor::rank_state() const {
+  RankState seen{rank_, Condition::busy, idle_seconds_, true, handle_.shared->heartbeat.position()};
   gethostname(seen.host.data(), seen.host.size() - 1);
   const ProcessState state = state_of(process());
   if (done_) {
@@ -122,27 +122,27 @@ Sighting Ward::sighting() const {
   return seen;
 }
 
-void Ward::signal_rank(int signal) const {
+void RankMonitor::signal_rank(int signal) const {
   // Once the rank is gone its number may be another's. The main thread is the one that measures.
   if (getppid() == process()) syscall(SYS_tgkill, process(), process(), signal);
 }
 
-void Ward::park() {
+void RankMonitor::suspend() {
   if (getppid() == process()) segments_.learn(process());
-  if (!charge_.page->parked) signal_rank(SIGTERM);
+  if (!handle_.shared->suspended) signal_rank(SIGTERM);
   // A stopped rank must run to take the signal, which it does before anything else.
   signal_rank(SIGCONT);
   for (const double end = now_seconds() + 1;
-       !charge_.page->parked && getppid() == process() && now_seconds() < end;)
+       !handle_.shared->suspended && getppid() == process() && now_seconds() < end;)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-void Ward::release() {
-  park();
+void RankMonitor::end_rank() {
+  suspend();
   segments_.remove();
-  charge_.leash = Descriptor();
+  handle_.exit_pipe = Descriptor();
   for (const double end = now_seconds() + 10; alive() && now_seconds() < end;)
-    charge_.channel.await(end - now_seconds());
+    handle_.channel.await(end - now_seconds());
   if (alive()) signal_rank(SIGKILL);
   segments_.remove();
   _exit(static_cast<int>(ExitStatus::unfinished));
