@@ -21,13 +21,13 @@ ExitStatus import_main(const Arguments& arguments, const std::string& command_li
   const std::filesystem::path out = choose_new_run(arguments);
   const std::vector<std::filesystem::path> paths(arguments.values("PATH").begin(),
                                                  arguments.values("PATH").end());
-  Harvest harvest = read_inputs(paths, hints);
+  Imported imported = read_inputs(paths, hints);
   // The summary has them too, but nobody may be looking at it.
   if (isatty(STDOUT_FILENO) == 0) {
-    for (const std::string& warning : harvest.warnings)
+    for (const std::string& warning : imported.warnings)
       fmt::print(stderr, "moebench: warning: {}\n", warning);
   }
-  store_harvest(std::move(harvest), out, command_line);
+  store_import(std::move(imported), out, command_line);
   std::fputs(write_report({out}, out).text.c_str(), stdout);
   // What the logs say of their own runs is no failure of the import, but a full disk is.
   const bool written =

@@ -160,20 +160,20 @@ void journal(std::string_view edits, const fs::path& folder) {
 
 /// All that is read must reach the report, each case under a key of its own.
 void import_and_report(const fs::path& input, const fs::path& folder) {
-  Harvest harvest = read_inputs(std::array{input}, {});
-  std::size_t cases = harvest.cases.size();
-  for (const LoggedTest& test : harvest.tests) {
+  Imported imported = read_inputs(std::array{input}, {});
+  std::size_t cases = imported.cases.size();
+  for (const LoggedTest& test : imported.tests) {
     for (const Sweep& sweep : test.sweeps) {
       std::set<std::uint64_t> sizes;
       for (const Reading& reading : sweep.readings) sizes.insert(reading.size_bytes);
       cases += sizes.size();
     }
-    require(test.finished || !harvest.warnings.empty(), "an unfinished test is warned of");
+    require(test.finished || !imported.warnings.empty(), "an unfinished test is warned of");
   }
   const fs::path run = folder / "run";
   fs::remove_all(run);
   try {
-    store_harvest(std::move(harvest), run, "import");
+    store_import(std::move(imported), run, "import");
     require(load_run(run).cases.size() == cases, "no two cases merge");
     write_report({run}, run);
   } catch (const InputError& error) {

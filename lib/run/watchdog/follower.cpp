@@ -31,7 +31,7 @@ void send_state(const RankMonitor& monitor, Channel& leader) {
 }  // namespace
 
 bool follow(RankMonitor& monitor, const std::string& contact) {
-  Channel leader = accept_contact(contact, monitor.rank());
+  Channel leader = connect_to_leader(contact, monitor.rank());
   if (leader.open()) send_state(monitor, leader);
   double heard = now_seconds();
   // When a message went out that the leader must answer; 0 if none is open.

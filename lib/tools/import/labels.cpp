@@ -1,5 +1,3 @@
-#include "tools/import/labels.hpp"
-
 #include <algorithm>
 #include <unordered_map>
 
@@ -20,65 +18,53 @@ void label_pairs(std::span<LoggedTest> tests) {
   }
   for (LoggedTest& test : tests) {
     if (test.hosts.size() == 2 && pairs[test.tool].size() > 1)
-      set_axis(test, "hosts", join(test.hosts, ","));
+      set_axis(test, keys::hosts, join(test.hosts, ","));
   }
 }
 
-/// For each test, whether its sweeps are among those that share a case.
-std::vector<bool> find_clashes(std::span<const LoggedTest> tests) {
-  std::unordered_map<std::string, std::vector<std::pair<std::size_t, const Sweep*>>> by_key;
-  for (std::size_t i = 0; i < tests.size(); ++i) {
-    for (const Sweep& sweep : tests[i].sweeps)
-      by_key[sweep.common.key.describe()].emplace_back(i, &sweep);
+/// The tests with a sweep among those that share a case, in their order.
+std::set<LoggedTest*> find_clashes(std::span<LoggedTest> tests) {
+  std::unordered_map<std::string, std::vector<std::pair<LoggedTest*, const Sweep*>>> by_key;
+  for (LoggedTest& test : tests) {
+    for (const Sweep& sweep : test.sweeps)
+      by_key[sweep.common.key.describe()].emplace_back(&test, &sweep);
   }
-  std::vector<bool> clashes(tests.size());
+  std::set<LoggedTest*> clashes;
   for (const auto& [key, sweeps] : by_key) {
     if (sweeps.size() < 2) continue;
-    std::unordered_map<std::uint64_t, std::size_t> owners;
+    std::unordered_map<std::uint64_t, const Sweep*> owners;
     bool clash = false;
-    for (std::size_t i = 0; i < sweeps.size() && !clash; ++i) {
-      for (const Reading& reading : sweeps[i].second->readings)
-        clash |= owners.emplace(reading.size_bytes, i).first->second != i;
+    for (const auto& [test, sweep] : sweeps) {
+      for (const Reading& reading : sweep->readings)
+        clash = clash || owners.emplace(reading.size_bytes, sweep).first->second != sweep;
     }
-    for (std::size_t i = 0; clash && i < sweeps.size(); ++i) clashes[sweeps[i].first] = true;
+    for (std::size_t i = 0; clash && i < sweeps.size(); ++i) clashes.insert(sweeps[i].first);
   }
   return clashes;
 }
 
-void label_repeats(std::span<LoggedTest> of_one_file) {
-  if (of_one_file.size() < 2) return;
-  const std::vector<bool> clashes = find_clashes(of_one_file);
-  std::map<std::string, int> repeats;
-  for (std::size_t i = 0; i < clashes.size(); ++i) {
-    if (!clashes[i]) continue;
-    // Counted by operation, which all sweeps of a test share.
-    const int repeat = ++repeats[of_one_file[i].sweeps[0].common.key.op];
-    set_axis(of_one_file[i], "repeat", std::to_string(repeat));
-  }
-}
-
 }  // namespace
 
-void label_tests(Harvest& harvest) {
-  std::vector<LoggedTest>& tests = harvest.tests;
+void label_tests(std::span<LoggedTest> tests) {
   label_pairs(tests);
   for (auto first = tests.begin(); first != tests.end();) {
     const auto last = std::find_if(first, tests.end(), [&](const LoggedTest& test) {
       return test.file.native() != first->file.native();
     });
-    label_repeats({first, last});
-    first = last;
+    const std::span<LoggedTest> of_file(std::exchange(first, last), last);
+    if (of_file.size() < 2) continue;
+    // Counted by operation, which all sweeps of a test share.
+    std::map<std::string, int> repeats;
+    for (LoggedTest* test : find_clashes(of_file))
+      set_axis(*test, keys::repeat, std::to_string(++repeats[test->sweeps[0].common.key.op]));
   }
-  const std::vector<bool> clashes = find_clashes(tests);
+  const std::set<LoggedTest*> clashes = find_clashes(tests);
   std::vector<std::filesystem::path> paths;
-  for (std::size_t i = 0; i < tests.size(); ++i) {
-    if (clashes[i]) paths.push_back(full_path(tests[i].file));
-  }
+  paths.reserve(clashes.size());
+  for (const LoggedTest* test : clashes) paths.push_back(full_path(test->file));
   const std::size_t shared = shared_folder_length(paths);
-  auto path = paths.begin();
-  for (std::size_t i = 0; i < tests.size(); ++i) {
-    if (clashes[i]) set_axis(tests[i], "log", (path++)->native().substr(shared));
-  }
+  for (LoggedTest* test : clashes)
+    set_axis(*test, keys::log, full_path(test->file).native().substr(shared));
 }
 
 }  // namespace moebench

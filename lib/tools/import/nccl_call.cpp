@@ -25,9 +25,7 @@ bool excludes(Interval range, double value) { return value < range.low || value 
 
 /// The size over the bytes of `count` elements: the ranks where each has a share. 0 if unknown.
 int shares_in(const NcclTest& test) {
-  const NcclRow& row = *std::max_element(
-      test.rows.begin(), test.rows.end(),
-      [](const NcclRow& a, const NcclRow& b) { return a.size_bytes < b.size_bytes; });
+  const NcclRow& row = *std::ranges::max_element(test.rows, {}, &NcclRow::size_bytes);
   std::size_t element = row.type == "uint32" ? 4 : row.type == "uint64" ? 8 : 0;
   if (row.type == "f8e5m2") element = 1;
   for (const auto& name : dtype_names) {
@@ -45,64 +43,60 @@ std::vector<const Operation*> candidates(const NcclTest& test, int ranks) {
   const int shares = shares_in(test);
   const Interval factor = printed_factor(test);
   const bool checked = row.whole() && !std::isnan(row.halves[0].wrong);
-  const bool modern = test.layout && test.layout->counts_wrong;
+  const bool modern = test.layout.counts_wrong;
   std::vector<const Operation*> found;
   for (const std::string_view name :
        {"allreduce", "allgather", "alltoall", "reduce_scatter", "broadcast", "reduce", "sendrecv",
         "gather", "scatter", "hypercube"}) {
     const Operation& op = *find_operation(name);
     // sendrecv has printed "sum" since 2.13.
-    const bool names_redop = op.reduces || (modern && name == "sendrecv");
-    if (op.rooted != (row.root >= 0)) continue;
+    const bool names_redop = reduces(op.like) || (modern && name == "sendrecv");
+    if (op.rooted() != (row.root >= 0)) continue;
     if (names_redop == row.redop.empty() && name != "sendrecv") continue;
     if (name == "sendrecv" && !modern && !row.redop.empty()) continue;
-    if (shares > 0 && ranks != 1 && op.shared != (shares > 1)) continue;
-    if (excludes(factor, op.bus_factor(ranks > 0 ? ranks : op.shared ? shares : 0))) continue;
+    if (shares > 0 && ranks != 1 && op.shared() != (shares > 1)) continue;
+    if (excludes(factor, op.bus_factor(ranks > 0 ? ranks : op.shared() ? shares : 0))) continue;
     // These two never check in place.
     const bool skips_check = name == "alltoall" || name == "sendrecv";
     if (checked && skips_check != std::isnan(row.halves[1].wrong)) continue;
     // The old alltoall has a column for the reduction, and leaves it blank.
-    if (test.layout && !modern && op.shared && !op.rooted && !op.reduces &&
-        test.layout->has_redop != (name == "alltoall"))
+    if (!modern && op.shared() && !op.rooted() && !reduces(op.like) &&
+        test.layout.has_redop != (name == "alltoall"))
       continue;
     found.push_back(&op);
   }
   return found;
 }
 
-const Operation* infer_operation(const NcclTest& test, int ranks, const std::filesystem::path& file,
-                                 const LogHints& hints, Harvest& harvest) {
-  const Operation* given = find_operation(hints.op);
-  const Operation* named = operation_within(file.filename().string());
+/// Where several fit, --op decides, then a command that the job echoed, then the file's name.
+const Operation* infer_operation(const NcclTest& test, int ranks, Log& log) {
+  const Operation* given = find_operation(log.hints.op);
+  const Operation* named = operation_within(std::filesystem::path(log.name()).filename().string());
   const auto fitting =
       test.rows.empty() ? std::vector<const Operation*>() : candidates(test, ranks);
   if (fitting.size() == 1) return fitting[0];
   for (const Operation* hint : {given, test.echoed}) {
-    if (hint != nullptr &&
-        (fitting.empty() || std::count(fitting.begin(), fitting.end(), hint) > 0))
-      return hint;
+    if (hint != nullptr && (fitting.empty() || std::ranges::count(fitting, hint) > 0)) return hint;
   }
   if (fitting.empty()) {
-    if (!test.rows.empty() && named == nullptr) {
-      harvest.warn("{}, line {}: the rows fit no known program; name the operation with --op",
-                   file.string(), test.line);
-    }
+    if (!test.rows.empty() && named == nullptr)
+      log.warn(test.line, "the rows fit no known program; name the operation with --op");
     return named;
   }
-  const bool by_name = std::count(fitting.begin(), fitting.end(), named) > 0;
+  const bool by_name = std::ranges::count(fitting, named) > 0;
   const Operation* chosen = by_name ? named : fitting[0];
-  harvest.warn("{}, line {}: the log could be of {} or {}; it is taken as {}{}. If not, give --op",
-               file.string(), test.line, fitting[0]->name, fitting[1]->name, chosen->name,
-               by_name ? ", as the file's name says" : "");
+  log.warn(test.line, "the log could be of {} or {}; it is taken as {}{}. If not, give --op",
+           fitting[0]->name, fitting[1]->name, chosen->name,
+           by_name ? ", as the file's name says" : "");
   return chosen;
 }
 
 /// 0 unless exactly one count gives the printed bandwidths.
 int infer_ranks(const NcclTest& test, const Operation& op) {
   if (test.rows.empty()) return 0;
-  if (op.shared) return shares_in(test);
+  if (op.shared()) return shares_in(test);
   const Interval factor = printed_factor(test);
-  if (op.name != "allreduce" || !(factor.high < 2)) return 0;
+  if (op.like != CollOp::allreduce || !(factor.high < 2)) return 0;
   const double least = std::ceil(2 / (2 - factor.low));
   const double most = std::floor(2 / (2 - factor.high));
   return least == most && most <= most_imported_ranks ? static_cast<int>(most) : 0;
@@ -110,25 +104,21 @@ int infer_ranks(const NcclTest& test, const Operation& op) {
 
 }  // namespace
 
-NcclCall identify_call(const NcclTest& test, int ranks, const std::filesystem::path& file,
-                       const LogHints& hints, Harvest& harvest) {
+NcclCall identify_call(const NcclTest& test, int ranks, Log& log) {
   NcclCall call{.op = operation_within(test.program), .ranks = ranks};
-  if (call.op == nullptr && test.program.empty())
-    call.op = infer_operation(test, ranks, file, hints, harvest);
+  if (call.op == nullptr && test.program.empty()) call.op = infer_operation(test, ranks, log);
   if (call.ranks == 0 && call.op != nullptr) call.ranks = infer_ranks(test, *call.op);
-  if (call.ranks == 0) call.ranks = hints.ranks;
-  if (call.ranks == 0 && !test.rows.empty()) {
-    harvest.warn("{}, line {}: the log does not tell the number of ranks; give --ranks",
-                 file.string(), test.line);
-  }
+  if (call.ranks == 0) call.ranks = log.hints.ranks;
+  if (call.ranks == 0 && !test.rows.empty())
+    log.warn(test.line, "the log does not tell the number of ranks; give --ranks");
   if (call.op != nullptr) call.bus_factor = call.op->bus_factor(call.ranks);
   const Interval factor = printed_factor(test);
   if (std::isnan(call.bus_factor) || excludes(factor, call.bus_factor)) {
     if (!std::isnan(call.bus_factor)) {
-      harvest.warn(
-          "{}, line {}: the bus bandwidths are not those of {} on {}; they are kept as "
-          "printed. Check that no device line is missing",
-          file.string(), test.line, call.op->name, counted(call.ranks, "rank"));
+      log.warn(test.line,
+               "the bus bandwidths are not those of {} on {}; they are kept as "
+               "printed. Check that no device line is missing",
+               call.op->name, counted(call.ranks, "rank"));
     }
     call.bus_factor = (factor.low + factor.high) / 2;
   }

@@ -1,22 +1,47 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
+#include <array>
 
-#include "tools/import/harvest.hpp"
-#include "tools/import/nccl_row.hpp"
+#include "tools/import/log.hpp"
 #include "tools/import/operations.hpp"
 
 namespace moebench {
 
+/// The columns that a table's header names. Rows have 11 to 13 fields, and 21 with -I 1.
+struct NcclLayout {
+  bool has_redop = true;
+  bool has_root = true;
+  /// Before 2.13 the fourth column is the largest error, which is rarely 0 in right data.
+  bool counts_wrong = true;
+  /// With -C 1 the time is that of the launch, and the bandwidths do not come from it.
+  bool cpu_time = false;
+  /// Of the out-of-place half of a row, and again of the in-place half.
+  std::size_t half_columns = 4;
+};
+
+struct NcclHalf {
+  Printed time_us, algbw, busbw;
+  /// NaN for N/A.
+  double wrong = no_value;
+};
+
+struct NcclRow {
+  std::size_t line = 0;
+  std::uint64_t size_bytes = 0;
+  std::uint64_t count = 0;
+  std::string type;
+  /// Empty where there is none.
+  std::string redop;
+  int root = -1;
+  /// Out of place, then in place.
+  std::array<NcclHalf, 2> halves;
+  std::size_t halves_read = 0;
+
+  bool whole() const { return halves_read == halves.size(); }
+};
+
 /// One run of an nccl-tests program, as its log has it.
 struct NcclTest {
-  struct Device {
-    std::int64_t group = 0;
-    std::string host;
-  };
-
   std::size_t line = 0;
   /// By its "Collective test starting" line, which logs before 2.17 lack.
   std::string program;
@@ -26,8 +51,9 @@ struct NcclTest {
   Texts axes;
   /// Its versions and its first GPU's name.
   Texts environment;
-  std::vector<Device> devices;
-  std::optional<NcclLayout> layout;
+  /// Each rank's group and host.
+  std::vector<std::pair<std::int64_t, std::string>> devices;
+  NcclLayout layout;
   std::vector<NcclRow> rows;
   /// Lines within its table that look like rows and are none.
   std::vector<std::size_t> damaged_lines;
@@ -41,7 +67,7 @@ struct NcclTest {
 };
 
 /// The tests of a log, in the order of their first lines.
-std::vector<NcclTest> parse_nccl_log(LineReader& lines);
+std::vector<NcclTest> parse_nccl_log(Log& log);
 
 /// What was run, as far as the log and the hints tell.
 struct NcclCall {
@@ -52,10 +78,6 @@ struct NcclCall {
 };
 
 /// `ranks` is 0 if the log lists no devices. Warns of each guess.
-NcclCall identify_call(const NcclTest& test, int ranks, const std::filesystem::path& file,
-                       const LogHints& hints, Harvest& harvest);
-
-/// Adds the log's tests as `coll` cases. False if it has none.
-bool read_nccl_log(LineReader& lines, const LogHints& hints, Harvest& harvest);
+NcclCall identify_call(const NcclTest& test, int ranks, Log& log);
 
 }  // namespace moebench

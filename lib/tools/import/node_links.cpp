@@ -47,9 +47,9 @@ void add_matrix(const Matrix& matrix, const NodeSurvey& survey, NodeLinks& node)
                            static_cast<double>(survey.status[gpu].active_bytes_per_second.size());
   }
   node.links = matrix;
-  node.facts["gpu_count"] = static_cast<double>(matrix.size());
-  node.facts["links_per_gpu_pair"] = linked.empty() ? 0 : Distribution(linked).median();
-  if (direct) node.facts["directed_nvlink_xml_entries"] = static_cast<double>(linked.size());
+  node.facts[keys::gpu_count] = static_cast<double>(matrix.size());
+  node.facts[keys::links_per_gpu_pair] = linked.empty() ? 0 : Distribution(linked).median();
+  if (direct) node.facts[keys::directed_nvlink_xml_entries] = static_cast<double>(linked.size());
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ std::optional<LinkFile> recognise_link_file(std::string_view text, const std::st
 }
 
 double NodeLinks::pair_gbs(std::size_t from, std::size_t to) const {
-  const auto per_link = facts.find("reported_per_link_GBs");
+  const auto per_link = facts.find(keys::reported_per_link_GBs);
   if (per_link == facts.end() || from >= links.size() || to >= links[from].size()) return no_value;
   return links[from][to] > 0 ? links[from][to] * per_link->second : no_value;
 }
@@ -87,10 +87,10 @@ NodeLinks node_links(const std::map<LinkFile, std::string>& texts) {
   const auto note = [&](const char* name, const auto& value, double unit = 1) {
     if (value) node.facts[name] = static_cast<double>(*value) / unit;
   };
-  note("gpu_count", survey.links.gpus);
-  note("directed_nvlink_xml_entries", survey.links.directed_xml_entries);
-  note("links_per_gpu_pair", survey.links.links_per_gpu_pair);
-  note("reported_per_link_GBs", survey.links.link_bytes_per_second, 1e9);
+  note(keys::gpu_count, survey.links.gpus);
+  note(keys::directed_nvlink_xml_entries, survey.links.directed_xml_entries);
+  note(keys::links_per_gpu_pair, survey.links.links_per_gpu_pair);
+  note(keys::reported_per_link_GBs, survey.links.link_bytes_per_second, 1e9);
   if (!survey.links.directed_xml_entries && texts.contains(LinkFile::matrix))
     add_matrix(parse_matrix(texts.at(LinkFile::matrix)), survey, node);
   return node;

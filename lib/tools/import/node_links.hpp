@@ -1,12 +1,8 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
 #include <optional>
-#include <string>
-#include <string_view>
 
-#include "tools/import/harvest.hpp"
+#include "tools/import/import.hpp"
 
 namespace moebench {
 

@@ -18,32 +18,29 @@ constexpr std::size_t cases_in_part = 4096;
 /// Sorts the readings of one size together, and returns the number of sizes.
 std::size_t sort_by_size(Sweep& sweep) {
   std::vector<Reading>& all = sweep.readings;
-  const auto smaller = [](const Reading& a, const Reading& b) {
-    return a.size_bytes < b.size_bytes;
-  };
-  if (!std::is_sorted(all.begin(), all.end(), smaller))
-    std::stable_sort(all.begin(), all.end(), smaller);
+  std::ranges::stable_sort(all, {}, &Reading::size_bytes);
   std::size_t sizes = 0;
   for (std::size_t i = 0; i < all.size(); ++i)
-    sizes += i == 0 || smaller(all[i - 1], all[i]) ? 1 : 0;
+    sizes += i == 0 || all[i - 1].size_bytes < all[i].size_bytes ? 1 : 0;
   return sizes;
 }
 
-Texts environment_of(Harvest& harvest, const std::string& command_line) {
+Texts environment_of(Imported& imported, const std::string& command_line) {
   constexpr std::size_t longest_value = 1000;
-  Texts environment = std::move(harvest.environment);
-  for (const auto& [name, values] : harvest.seen)
+  Texts environment{{keys::run_id, new_run_id()}};
+  for (const auto& [name, values] : imported.environment)
     environment[name] =
         join(std::vector(values.begin(), values.end()), ", ").substr(0, longest_value);
   // A shell can have put thousands of names into it.
-  environment["command"] = command_line.size() > longest_value
-                               ? command_line.substr(0, longest_value) + "..."
-                               : command_line;
-  environment["imported"] = counted(harvest.files.size(), "file");
-  environment["moebench"] = program_version();
-  const std::size_t digits = std::to_string(harvest.warnings.size()).size();
-  for (std::size_t i = 0; i < harvest.warnings.size(); ++i)
-    environment[fmt::format("warning.{:0{}}", i + 1, digits)] = std::move(harvest.warnings[i]);
+  environment[keys::command] = command_line.size() > longest_value
+                                   ? command_line.substr(0, longest_value) + "..."
+                                   : command_line;
+  environment[keys::imported] = counted(imported.files.size(), "file");
+  environment[keys::moebench] = program_version();
+  const std::size_t digits = std::to_string(imported.warnings.size()).size();
+  for (std::size_t i = 0; i < imported.warnings.size(); ++i)
+    environment[fmt::format("{}{:0{}}", keys::warning, i + 1, digits)] =
+        std::move(imported.warnings[i]);
   return environment;
 }
 
@@ -55,9 +52,7 @@ class Parts {
         record_{.ranks = static_cast<int>(
                     std::max<std::size_t>(1, (cases + cases_in_part - 1) / cases_in_part)),
                 .environment = std::move(environment),
-                .attachments = {{"sources", std::move(sources)}}} {
-    record_.environment["run_id"] = new_run_id();
-  }
+                .attachments = {{keys::sources, std::move(sources)}}} {}
 
   /// The next case, which may hold an earlier one: assigning to that reuses its memory.
   CaseRecord& add(const CaseRecord& pattern) {
@@ -75,7 +70,8 @@ class Parts {
     ++record_.rank;
     record_.attachments.clear();
     std::erase_if(record_.environment, [](const auto& entry) {
-      return entry.first != "run_id" && entry.first != "imported" && entry.first != "simulated";
+      return entry.first != keys::run_id && entry.first != keys::imported &&
+             entry.first != keys::simulated;
     });
   }
 
@@ -88,7 +84,7 @@ class Parts {
 
 void add_sweep(Sweep& sweep, Parts& parts) {
   sweep.common.status = Status::ok;
-  sweep.common.series[time_series];
+  sweep.common.series[keys::time_us];
   CaseRecord* record = nullptr;
   for (const Reading& reading : sweep.readings) {
     const bool fresh = record == nullptr || record->key.size_bytes != reading.size_bytes;
@@ -104,7 +100,7 @@ void add_sweep(Sweep& sweep, Parts& parts) {
 
 }  // namespace
 
-void store_harvest(Harvest harvest, const fs::path& run, const std::string& command_line) {
+void store_import(Imported imported, const fs::path& run, const std::string& command_line) {
   std::error_code failure;
   fs::create_directories(run / "raw", failure);
   if (failure) {
@@ -113,18 +109,18 @@ void store_harvest(Harvest harvest, const fs::path& run, const std::string& comm
   }
   std::string sources = csv_line({"file", "line", "tool", "hosts", "first_order", "cases"});
   std::size_t cases = 0;
-  for (LoggedTest& test : harvest.tests) {
+  for (LoggedTest& test : imported.tests) {
     const std::size_t first = cases;
     for (Sweep& sweep : test.sweeps) cases += sort_by_size(sweep);
     sources += csv_line(
         {test.file.string(), test.line, test.tool, join(test.hosts, " "), first, cases - first});
   }
-  Parts parts(run, cases + harvest.cases.size(), environment_of(harvest, command_line),
+  Parts parts(run, cases + imported.cases.size(), environment_of(imported, command_line),
               std::move(sources));
-  for (LoggedTest& test : harvest.tests) {
+  for (LoggedTest& test : imported.tests) {
     for (Sweep& sweep : test.sweeps) add_sweep(sweep, parts);
   }
-  for (const CaseRecord& record : harvest.cases) parts.add(record);
+  for (const CaseRecord& record : imported.cases) parts.add(record);
   parts.write();
 }
 

@@ -1,8 +1,7 @@
-#include "tools/import/log_lines.hpp"
+#include "tools/import/log.hpp"
 
 #include <algorithm>
-
-#include "base/strings.hpp"
+#include <cmath>
 
 namespace moebench {
 namespace {
@@ -54,7 +53,7 @@ std::size_t blank_width(std::string_view text, std::size_t at) {
 
 }  // namespace
 
-bool LogLines::next() {
+bool Log::next() {
   do {
     if (rest_.empty()) {
       const auto line = lines_.next();
@@ -75,7 +74,7 @@ bool LogLines::next() {
   return true;
 }
 
-void LogLines::split() {
+void Log::split() {
   words_.clear();
   for (std::size_t at = 0; at < text_.size();) {
     if (const std::size_t blank = blank_width(text_, at); blank > 0) {
@@ -91,14 +90,30 @@ void LogLines::split() {
   }
 }
 
-std::string_view LogLines::from(std::size_t index) const {
+std::string_view Log::from(std::size_t index) const {
   if (index >= words().size()) return {};
   return trim(text_.substr(&words()[index].front() - &text_.front()));
 }
 
 std::string_view word_after(LogWords words, std::string_view key) {
-  const auto found = std::find(words.begin(), words.end(), key);
+  const auto found = std::ranges::find(words, key);
   return words.end() - found < 2 ? std::string_view() : *(found + 1);
+}
+
+bool contains_any(std::string_view text, LogWords parts) {
+  return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != absent; });
+}
+
+std::optional<Printed> to_printed(std::string_view word) {
+  if (word == "inf" || word == "nan" || word == "-nan") return Printed{};
+  const auto value = !word.empty() && is_digit(word[0]) ? to_finite(word) : std::nullopt;
+  if (!value) return std::nullopt;
+  const std::size_t end = std::min({word.find('e'), word.find('E'), word.size()});
+  const std::size_t decimals = end - std::min(word.find('.'), end - 1) - 1;
+  constexpr std::array usual{0.5, 0.05, 0.005};
+  if (end == word.size() && decimals < usual.size()) return Printed{*value, usual.at(decimals)};
+  const double exponent = end < word.size() ? to_finite(word.substr(end + 1)).value_or(0) : 0;
+  return Printed{*value, 0.5 * std::pow(10.0, exponent - static_cast<double>(decimals))};
 }
 
 }  // namespace moebench
