@@ -29,6 +29,7 @@ SeriesProblem problem_named(const std::string& name) {
 }
 
 /// Back ends round differently, so each value that passed its check counts as the reference's.
+/// That can differ in a last bit between platforms, and the checksum with it.
 std::uint64_t checksum_of_values(std::span<const double> expected) {
   const std::vector<float> values(expected.begin(), expected.end());
   return checksum_of(std::as_bytes(std::span(values)));

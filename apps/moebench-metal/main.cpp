@@ -6,7 +6,7 @@
 #include "commands.hpp"
 #include "common/report_command.hpp"
 #include "kernels/cpu/targets.hpp"
-#include "series/metal/startup.hpp"
+#include "series/metal/self_test.hpp"
 
 namespace moebench {
 namespace {

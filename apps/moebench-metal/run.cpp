@@ -7,6 +7,7 @@
 #include "device/host_device.hpp"
 #include "gpu_checks.hpp"
 #include "measure/harness.hpp"
+#include "record/keys.hpp"
 #include "record/new_run.hpp"
 #include "record/run_directory.hpp"
 #include "report/fleet.hpp"
@@ -48,16 +49,16 @@ Texts describe_run(const Arguments& arguments, const Routes& routes,
                    const std::string& command_line) {
   Texts environment = describe_node();
   const std::string node(trim(arguments.text("--node")));
-  environment.insert({{"node_name", node.empty() ? environment["host"] : node},
-                      {"cpu_threads", std::to_string(routes.threads())},
-                      {"command", command_line},
-                      {"started", utc_time_stamp()},
-                      {"run_id", new_run_id()}});
+  environment.insert({{keys::node_name, node.empty() ? environment[keys::host] : node},
+                      {keys::cpu_threads, std::to_string(routes.threads())},
+                      {keys::command, command_line},
+                      {keys::started, utc_time_stamp()},
+                      {keys::run_id, new_run_id()}});
   if (routes.gpu() == nullptr) return environment;
   const metal::DeviceInfo gpu = routes.gpu()->info();
-  environment["chip"] = environment["gpu_name"] = gpu.name;
-  if (gpu.gpu_cores) environment["gpu_cores"] = std::to_string(*gpu.gpu_cores);
-  if (gpu.simulated) environment["simulated"] = "1";
+  environment[keys::chip] = environment[keys::gpu_name] = gpu.name;
+  if (gpu.gpu_cores) environment[keys::gpu_cores] = std::to_string(*gpu.gpu_cores);
+  if (gpu.simulated) environment[keys::simulated] = "1";
   return environment;
 }
 
@@ -78,8 +79,8 @@ void skip_if_broken(SeriesRoute& route, Texts& environment) {
   const auto* shaders = dynamic_cast<const metal::Shaders*>(route.backend.get());
   if (shaders == nullptr) return;
   const std::string library = name_in(metal::loading_names, shaders->loading());
-  environment["timed_library"] = library;
-  if (environment["tests_" + library].starts_with(metal::failed_to_run))
+  environment[keys::timed_library] = library;
+  if (environment[keys::tests + library].starts_with(metal::failed_to_run))
     route = {.name = route.name, .skip_reason = "its self-test could not run"};
 }
 
@@ -96,14 +97,14 @@ ExitStatus run_main(const Arguments& arguments, const std::string& command_line,
   std::optional<Interrupts> interrupts;
   SeriesContext context{.host = *host,
                         .seed = arguments.count("--seed", 0, UINT64_MAX),
-                        .axes = {{"cache", name_in(cache_names, settings.cache)}},
+                        .axes = {{keys::cache, name_in(cache_names, settings.cache)}},
                         .before_sample = [&] {
                           if (const int signal = interrupts->take())
                             throw RunError("signal {} ended the run", signal);
                         }};
-  if (record.environment.contains("simulated")) context.axes["simulated"] = "1";
-  record.environment["seed"] = std::to_string(context.seed);
-  record.environment["check"] = name_in(checking_names, settings.checking);
+  if (record.environment.contains(keys::simulated)) context.axes[keys::simulated] = "1";
+  record.environment[keys::seed] = std::to_string(context.seed);
+  record.environment[keys::check] = name_in(checking_names, settings.checking);
   for (const RouteKind kind : routes.kinds())
     context.routes.push_back(open_or_skip(routes, kind, arguments.given("--backend")));
   for (const SeriesProblem& problem : problems) {

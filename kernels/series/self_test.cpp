@@ -5,16 +5,16 @@
 namespace moebench {
 
 std::optional<std::string> disagreement_on(SeriesBackend& backend, const SeriesProblem& problem,
-                                           Terrain terrain, std::uint64_t seed) {
+                                           InputKind kind, std::uint64_t seed) {
   const std::unique_ptr<SeriesRunner> runner = backend.prepare(problem);
-  fill_input(problem, terrain, seed, runner->input());
+  fill_input(problem, kind, seed, runner->input());
   const std::vector<double> expected = reference_values(problem, runner->input());
   runner->spoil_results();
   runner->run();
   const auto fault = first_disagreement(problem, expected, runner->output());
   if (!fault) return std::nullopt;
   return fmt::format("{} at {} on {} data: {}", name_in(primitive_names, problem.primitive),
-                     problem.shape.text(), name_in(terrain_names, terrain), *fault);
+                     problem.shape.text(), name_in(input_kind_names, kind), *fault);
 }
 
 }  // namespace moebench

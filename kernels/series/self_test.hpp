@@ -10,6 +10,6 @@ namespace moebench {
 
 /// Runs the problem once on made-up data. Describes the problem and the first wrong output, if any.
 std::optional<std::string> disagreement_on(SeriesBackend& backend, const SeriesProblem& problem,
-                                           Terrain terrain, std::uint64_t seed = 1);
+                                           InputKind kind, std::uint64_t seed = 1);
 
 }  // namespace moebench

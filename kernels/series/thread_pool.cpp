@@ -47,10 +47,10 @@ void ThreadPool::run(std::size_t items, std::size_t grain, const Job& job) {
   while (busy_ > 0) std::this_thread::yield();
 }
 
-void ThreadPool::rouse() {
+void ThreadPool::start_polling() {
   {
     const std::scoped_lock lock(mutex_);
-    ++rousings_;
+    ++poll_requests_;
   }
   wake_.notify_all();
 }
@@ -68,15 +68,15 @@ void ThreadPool::take_shares(const Job& job) {
 
 void ThreadPool::serve() {
   std::uint64_t served = 0;
-  std::uint64_t roused = 0;
+  std::uint64_t polled = 0;
   const auto has_job = [&] { return job_ != nullptr && generation_ != served; };
   while (true) {
     std::unique_lock lock(mutex_);
-    wake_.wait(lock, [&] { return closing_ || has_job() || rousings_ != roused; });
+    wake_.wait(lock, [&] { return closing_ || has_job() || poll_requests_ != polled; });
     if (closing_) return;
     const bool idle = !has_job();
     served = generation_;
-    roused = rousings_;
+    polled = poll_requests_;
     if (idle) {
       lock.unlock();
       const double end = now_seconds() + 0.01;

@@ -27,7 +27,7 @@ class ThreadPool {
   void run(std::size_t items, std::size_t grain, const Job& job);
   /// Has the threads poll for the next job, for a few milliseconds at most. An idle core can take
   /// longer to wake than a short job lasts.
-  void rouse();
+  void start_polling();
 
  private:
   void serve();
@@ -38,7 +38,7 @@ class ThreadPool {
   std::condition_variable wake_;
   const Job* job_ = nullptr;
   std::atomic<std::uint64_t> generation_ = 0;
-  std::uint64_t rousings_ = 0;
+  std::uint64_t poll_requests_ = 0;
   bool closing_ = false;
   std::size_t items_ = 0;
   std::size_t grain_ = 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <set>
 
 #include "record/keys.hpp"
 
@@ -47,28 +48,19 @@ bool differs_between_nodes(const Disagreement& disagreement, std::span<const int
   return false;
 }
 
-std::string flaw_warning(const std::string& topic, const std::string& who,
-                         const std::string& example) {
+/// What a flaw of that topic means, and its fix.
+std::pair<const char*, const char*> advice_on(const std::string& topic) {
   if (topic == "cores") {
-    return fmt::format(
-        "Ranks share cores, so times include waiting for one: {}; {}. Use fewer ranks, or give "
-        "each a core (srun --cpus-per-task, --hint=nomultithread)",
-        who, example);
+    return {"Ranks share cores, so times include waiting for one",
+            "Use fewer ranks, or give each a core (srun --cpus-per-task, --hint=nomultithread)"};
   }
   if (topic == "memory") {
-    return fmt::format(
-        "Ranks are far from their memory: {}; {}. Drop numactl --membind or srun --mem-bind, or "
-        "give the job CPUs beside its memory",
-        who, example);
+    return {"Ranks are far from their memory",
+            "Drop numactl --membind or srun --mem-bind, or give the job CPUs beside its memory"};
   }
-  if (topic == "drift") {
-    return fmt::format(
-        "Ranks can move far from their memory: {}; {}. Use --bind numa or --bind core", who,
-        example);
-  }
-  return fmt::format(
-      "Ranks are far from their GPUs: {}; {}. Give the job whole nodes, and use --bind numa", who,
-      example);
+  if (topic == "drift")
+    return {"Ranks can move far from their memory", "Use --bind numa or --bind core"};
+  return {"Ranks are far from their GPUs", "Give the job whole nodes, and use --bind numa"};
 }
 
 std::vector<std::string> host_names(const MpiRanks& world, const std::string& mine) {
@@ -87,13 +79,11 @@ Texts binding_flaws(const Machine& machine, const Placement& placement, std::siz
   const std::string binding = "runs on CPUs " + format_ranges(cpus);
   Texts flaws;
   if (placement.cores_shared) {
-    std::vector<int> all;
-    for (const CpuBinding& one : placement.bindings)
-      all.insert(all.end(), one.cpus.begin(), one.cpus.end());
-    std::sort(all.begin(), all.end());
-    all.erase(std::unique(all.begin(), all.end()), all.end());
-    flaws["cores"] = fmt::format("is one of {} on {}", counted(placement.bindings.size(), "rank"),
-                                 counted(cores_in(machine, all), "core"));
+    std::set<int> all;
+    for (const CpuBinding& one : placement.bindings) all.insert(one.cpus.begin(), one.cpus.end());
+    flaws["cores"] =
+        fmt::format("is one of {} on {}", counted(placement.bindings.size(), "rank"),
+                    counted(cores_in(machine, std::vector(all.begin(), all.end())), "core"));
   }
   std::vector<int> usable;
   bool near = false;
@@ -143,8 +133,9 @@ Texts launch_warnings(std::span<const Variant> flaws, std::span<const Variant> s
   Texts warnings;
   for (auto& [topic, ranks] : affected) {
     std::sort(ranks.begin(), ranks.end());
-    const std::string who = fmt::format("{} on {}", name_ranks(ranks), name_hosts(ranks, hosts));
-    warnings[topic] = flaw_warning(topic, who, examples[topic]);
+    const auto [meaning, fix] = advice_on(topic);
+    warnings[topic] = fmt::format("{}: {} on {}; {}. {}", meaning, name_ranks(ranks),
+                                  name_hosts(ranks, hosts), examples[topic], fix);
   }
   for (const Disagreement& one : disagreements(settings)) {
     if (chooses_device(one.name) && !differs_between_nodes(one, local_ranks)) continue;

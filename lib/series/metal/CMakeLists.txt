@@ -1,6 +1,6 @@
 moebench_layer(series/metal
-  SOURCES job.cpp merge.cpp plan.cpp self_test.cpp shaders.cpp startup.cpp
-  PUBLIC moebench_base moebench_kernels_metal moebench_kernels_series)
+  SOURCES merge.cpp plan.cpp self_test.cpp shaders.cpp startup.cpp
+  PUBLIC moebench_base moebench_record moebench_kernels_metal moebench_kernels_series)
 
 # Each program links a find_device() directly: this one, or the tests' simulator.
 if(APPLE)

@@ -1,9 +1,9 @@
-#include "series/metal/merge.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
+
+#include "series/metal/plan.hpp"
 
 namespace moebench::metal {
 namespace {

@@ -51,20 +51,14 @@ Plan plan_sums(const SeriesProblem& problem, std::size_t cores) {
   const std::size_t floats = realized ? shader::realized_sums : 2 * shader::regression_sums;
   const std::size_t simds = ceil_div(plan.cut.piece_length, shortest_piece);
   const Grid grid{series * plan.cut.pieces, simds * simd_width, floats_for_group(simds * floats)};
-  plan.bytes_of(Role::results) = grid.groups * floats * sizeof(float);
-  if (realized) {
-    plan.launches = {{Kernel::realized,
-                      grid,
-                      packed(plan.cut),
-                      {{1, Role::receipt}, {2, Role::input}, {3, Role::results}}}};
-  } else {
-    const std::size_t y = series * length * sizeof(float);
-    plan.launches = {
-        {Kernel::regression,
-         grid,
-         packed(plan.cut),
-         {{1, Role::receipt}, {2, Role::input}, {3, Role::input, y}, {4, Role::results}}}};
-  }
+  plan.buffer_bytes[Role::results] = grid.groups * floats * sizeof(float);
+  Launch launch{realized ? "realized_pieces" : "regression_pieces",
+                grid,
+                packed(plan.cut),
+                {{Role::receipt}, {Role::input}}};
+  if (!realized) launch.buffers.push_back({Role::input, series * length * sizeof(float)});
+  launch.buffers.push_back({Role::results});
+  plan.launches = {launch};
   return plan;
 }
 
@@ -79,16 +73,16 @@ Plan plan_garch(const SeriesProblem& problem, std::size_t cores) {
   const std::size_t threads = series * plan.cut.pieces * sets;
   constexpr std::size_t group = std::size_t{2} * simd_width;
   const Grid grid{ceil_div(threads, group), group};
-  plan.bytes_of(Role::sets) = sets * sizeof(shader::GarchSet);
-  plan.bytes_of(Role::carries) = threads * sizeof(shader::GarchCarry);
-  plan.bytes_of(Role::results) = threads * sizeof(float);
-  Launch launch{Kernel::garch_carries,
+  plan.buffer_bytes[Role::sets] = sets * sizeof(shader::GarchSet);
+  plan.buffer_bytes[Role::carries] = threads * sizeof(shader::GarchCarry);
+  plan.buffer_bytes[Role::results] = threads * sizeof(float);
+  Launch launch{"garch_carries",
                 grid,
                 packed(shader::Sweep{plan.cut, count(sets), count(threads)}),
-                {{1, Role::receipt}, {2, Role::input}, {3, Role::sets}, {4, Role::carries}}};
+                {{Role::receipt}, {Role::input}, {Role::sets}, {Role::carries}}};
   plan.launches.push_back(launch);
-  launch.kernel = Kernel::garch_terms;
-  launch.buffers.push_back({5, Role::results});
+  launch.kernel = "garch_terms";
+  launch.buffers.push_back({Role::results});
   plan.launches.push_back(launch);
   return plan;
 }
@@ -107,11 +101,11 @@ Plan plan_rolling(const SeriesProblem& problem) {
   grid.groups = problem.shape.series * tiles;
   const shader::Windows windows{count(problem.shape.length), count(problem.window), count(tiles)};
   Plan plan;
-  plan.bytes_of(Role::results) = problem.windows_count() * sizeof(float);
-  plan.launches = {{wide ? Kernel::rolling_wide : Kernel::rolling_narrow,
+  plan.buffer_bytes[Role::results] = problem.windows_count() * sizeof(float);
+  plan.launches = {{wide ? "rolling_wide" : "rolling_narrow",
                     grid,
                     packed(windows),
-                    {{1, Role::receipt}, {2, Role::input}, {3, Role::results}}}};
+                    {{Role::receipt}, {Role::input}, {Role::results}}}};
   return plan;
 }
 
@@ -131,12 +125,13 @@ Plan plan_call(const SeriesProblem& problem, const DeviceInfo& device) {
   if (std::max(problem.shape.series, problem.shape.length) > most_counted)
     throw refuse(fmt::format("the shaders count series and their values to {}", most_counted));
   Plan plan = plan_primitive(problem, std::max(device.gpu_cores.value_or(0), fewest_cores));
-  plan.bytes_of(Role::receipt) = sizeof(unsigned);
-  plan.bytes_of(Role::input) = problem.input_count() * sizeof(float);
+  plan.buffer_bytes[Role::receipt] = sizeof(unsigned);
+  plan.buffer_bytes[Role::input] = problem.input_count() * sizeof(float);
   const Grid& grid = plan.launches.front().grid;
   if (grid.groups > most_counted / grid.threads)
     throw refuse(fmt::format("it needs more than {} threads", most_counted));
-  const std::size_t largest = *std::max_element(plan.buffer_bytes.begin(), plan.buffer_bytes.end());
+  std::size_t largest = 0;
+  for (const auto& [role, bytes] : plan.buffer_bytes) largest = std::max(largest, bytes);
   if (largest > device.max_buffer_bytes) {
     throw refuse(fmt::format("it needs a buffer of {} and the limit is {}", format_bytes(largest),
                              format_bytes(device.max_buffer_bytes)));

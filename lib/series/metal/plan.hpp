@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -10,53 +11,45 @@
 
 namespace moebench::metal {
 
-enum class Kernel {
-  realized,
-  regression,
-  garch_carries,
-  garch_terms,
-  rolling_narrow,
-  rolling_wide
-};
-
 inline constexpr auto kernel_names =
-    std::to_array<Name<Kernel>>({{Kernel::realized, "realized_pieces"},
-                                 {Kernel::regression, "regression_pieces"},
-                                 {Kernel::garch_carries, "garch_carries"},
-                                 {Kernel::garch_terms, "garch_terms"},
-                                 {Kernel::rolling_narrow, "rolling_narrow"},
-                                 {Kernel::rolling_wide, "rolling_wide"}});
+    std::to_array<std::string_view>({"realized_pieces", "regression_pieces", "garch_carries",
+                                     "garch_terms", "rolling_narrow", "rolling_wide"});
 
 inline constexpr std::size_t largest_group = 256;
 
-/// The buffers of a call.
+/// The buffers of a call. Every kernel writes its nonce to the receipt, which shows that it ran.
 enum class Role { receipt, input, sets, carries, results };
-inline constexpr std::size_t role_count = 5;
 
 struct Launch {
   struct Argument {
-    unsigned index;
     Role role;
     std::size_t offset_bytes = 0;
   };
 
-  Kernel kernel;
+  std::string_view kernel;
   Grid grid;
   std::vector<std::byte> arguments;
+  /// From [[buffer(1)]] on.
   std::vector<Argument> buffers;
 };
 
 struct Plan {
   /// `results` holds sums for each of these pieces, or else the finished windows.
   shader::Cut cut{};
-  /// By role; 0 for a buffer that is not needed.
-  std::array<std::size_t, role_count> buffer_bytes{};
+  std::map<Role, std::size_t> buffer_bytes;
   std::vector<Launch> launches;
-
-  std::size_t& bytes_of(Role role) { return buffer_bytes.at(static_cast<std::size_t>(role)); }
 };
 
+/// Cuts series into pieces if they are too few to occupy every core, or too long for a threadgroup.
+/// The GPU has only FP32's range, so a series' largest value should lie between 1e-15 and 1e15, and
+/// for realized_fused, which takes fourth powers, between 1e-8 and 1e8.
 /// Throws InputError if the problem is too large for the device.
 Plan plan_call(const SeriesProblem& problem, const DeviceInfo& device);
+
+/// Turns the sums that the GPU left for each piece into each series' statistics, in the FP64 that
+/// the GPU lacks.
+void merge_pieces(const SeriesProblem& problem, const shader::Cut& cut,
+                  std::span<const float> input, std::span<const float> partials,
+                  std::span<double> statistics);
 
 }  // namespace moebench::metal

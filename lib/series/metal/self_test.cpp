@@ -25,13 +25,12 @@ double residual_of(std::span<const double> statistics) {
   return statistics[regression::yy] - xy * xy / statistics[regression::xx];
 }
 
-}  // namespace
-
+/// Describes a close fit whose residual is wrong, as it is once a compiler has reordered the sums.
 std::optional<std::string> lost_compensation(SeriesBackend& backend) {
   const SeriesProblem problem{Primitive::regression_stats, {1, 501}};
   const std::unique_ptr<SeriesRunner> runner = backend.prepare(problem);
   const std::span<float> input = runner->input();
-  fill_input(problem, Terrain::returns, 1, input);
+  fill_input(problem, InputKind::returns, 1, input);
   // The residual becomes a millionth of the sums that it is the difference of.
   const std::size_t length = problem.shape.length;
   for (std::size_t i = 0; i < length; ++i) input[length + i] += 1000 * input[i];
@@ -43,6 +42,8 @@ std::optional<std::string> lost_compensation(SeriesBackend& backend) {
                      found, expected);
 }
 
+}  // namespace
+
 std::string self_test(Device& device, Loading loading) {
   if (loading == Loading::metallib && device.metallib().empty())
     return "SKIPPED: this program was built without the offline Metal compiler";
@@ -50,9 +51,8 @@ std::string self_test(Device& device, Loading loading) {
     Shaders shaders(device, loading);
     std::size_t checks = 1;
     for (const SeriesProblem& problem : small_problems()) {
-      for (const Terrain terrain : values_in(terrain_names)) {
-        if (const auto fault = disagreement_on(shaders, problem, terrain))
-          return "FAILED: " + *fault;
+      for (const InputKind kind : values_in(input_kind_names)) {
+        if (const auto fault = disagreement_on(shaders, problem, kind)) return "FAILED: " + *fault;
         ++checks;
       }
     }

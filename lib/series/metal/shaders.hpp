@@ -1,11 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <memory>
-
 #include "kernels/series/backend.hpp"
-#include "series/metal/device.hpp"
 #include "series/metal/plan.hpp"
 
 namespace moebench::metal {
@@ -25,21 +20,20 @@ class Shaders final : public SeriesBackend {
 
   std::unique_ptr<SeriesRunner> prepare(const SeriesProblem& problem) override;
 
-  Device& device() const { return device_; }
-  const Pipeline& pipeline(Kernel kernel) const { return *pipelines_.at(kernel); }
   Loading loading() const { return loading_; }
-  std::uint32_t nonce() const { return nonce_; }
-  /// What it took to make the library, and then the pipelines from it.
-  double library_seconds() const { return library_seconds_; }
+  /// What it took to make the library and the pipelines from it, and those alone.
+  double compile_seconds() const { return library_seconds_ + pipeline_seconds_; }
   double pipeline_seconds() const { return pipeline_seconds_; }
 
  private:
+  class Runner;
+
   void build(Loading loading);
 
   Device& device_;
   std::uint32_t nonce_ = 0;
   Loading loading_ = Loading::runtime_msl;
-  std::map<Kernel, std::unique_ptr<Pipeline>> pipelines_;
+  std::map<std::string_view, std::unique_ptr<Pipeline>> pipelines_;
   double library_seconds_ = 0;
   double pipeline_seconds_ = 0;
 };

@@ -1,5 +1,3 @@
-#include "series/metal/startup.hpp"
-
 #include <cstdio>
 #include <random>
 
@@ -8,7 +6,8 @@
 #include "base/units.hpp"
 #include "kernels/series/inputs.hpp"
 #include "kernels/series/reference.hpp"
-#include "series/metal/shaders.hpp"
+#include "record/keys.hpp"
+#include "series/metal/self_test.hpp"
 
 namespace moebench::metal {
 namespace {
@@ -16,49 +15,31 @@ namespace {
 /// Starts the line of times, since Metal's debugging layers may print too.
 constexpr std::string_view times_word = "startup_seconds";
 
-struct Times {
-  double library = 0;
-  double pipelines = 0;
-  double first_call = 0;
-};
-
-std::optional<Times> times_in(const std::string& output) {
-  for (const std::string& line : split(output, '\n')) {
-    const std::vector<std::string> words = split(line, ' ');
-    if (words.size() != 4 || words[0] != times_word) continue;
-    const auto library = to_finite(words[1]);
-    const auto pipelines = to_finite(words[2]);
-    const auto first_call = to_finite(words[3]);
-    if (library && pipelines && first_call) return Times{*library, *pipelines, *first_call};
-  }
-  return std::nullopt;
-}
-
-Times probe(std::vector<std::string> words, std::uint32_t nonce, std::string_view kind) {
-  words.emplace_back(probe_word);
-  words.push_back(std::to_string(nonce));
+void probe(const std::vector<std::string>& words, const std::string& prefix, Texts& environment) {
   const ProcessResult result = run_process({.words = words, .timeout_seconds = 120});
-  const std::optional<Times> times = times_in(result.out);
-  if (result.succeeded() && times) return *times;
-  throw RunError("{} could not time the {} compile of the shaders ({}){}{}", words.front(), kind,
+  for (const std::string& line : split(result.succeeded() ? result.out : "", '\n')) {
+    const std::vector<std::string> times = split(line, ' ');
+    if (times.size() != 4 || times[0] != times_word) continue;
+    environment.insert({{prefix + "compile_s", times[1]},
+                        {prefix + "pipelines_s", times[2]},
+                        {prefix + "first_call_s", times[3]}});
+    return;
+  }
+  throw RunError("{} could not time the {} compile of the shaders ({}){}{}", words.front(),
+                 prefix == keys::cold ? "cold" : "warm",
                  result.succeeded() ? "it printed no times" : result.describe(),
                  trim(result.err).empty() ? "" : ": ", one_line(trim(result.err)));
 }
 
 }  // namespace
 
-Startup measure_startup(const std::vector<std::string>& program) {
+Texts measure_startup(std::vector<std::string> program) {
   // The shader cache outlives a reboot, so a seed or a process id would come back.
   const std::uint32_t nonce = std::random_device()() | 1U;
-  const Times cold = probe(program, nonce, "cold");
-  const Times warm = probe(program, nonce, "warm");
-  return {.library = name_in(loading_names, Loading::runtime_msl),
-          .cold_compile_s = cold.library + cold.pipelines,
-          .cold_pipelines_s = cold.pipelines,
-          .cold_first_call_s = cold.first_call,
-          .warm_compile_s = warm.library + warm.pipelines,
-          .warm_pipelines_s = warm.pipelines,
-          .warm_first_call_s = warm.first_call};
+  program.insert(program.end(), {std::string(probe_word), std::to_string(nonce)});
+  Texts environment{{keys::library, name_in(loading_names, Loading::runtime_msl)}};
+  for (const char* prefix : {keys::cold, keys::warm}) probe(program, prefix, environment);
+  return environment;
 }
 
 ExitStatus run_probe(std::span<const std::string> words) {
@@ -70,12 +51,12 @@ ExitStatus run_probe(std::span<const std::string> words) {
 
   const SeriesProblem problem{Primitive::realized_fused, {8, 390}};
   const std::unique_ptr<SeriesRunner> runner = shaders.prepare(problem);
-  fill_input(problem, Terrain::returns, nonce, runner->input());
+  fill_input(problem, InputKind::returns, nonce, runner->input());
   const std::vector<double> expected = reference_values(problem, runner->input());
   const double first_call = seconds_for([&] { runner->run(); });
   if (const auto fault = first_disagreement(problem, expected, runner->output()))
     throw Error(ExitStatus::verdict_failed, "the first call was wrong: " + *fault);
-  fmt::print("{} {} {} {}\n", times_word, shaders.library_seconds(), shaders.pipeline_seconds(),
+  fmt::print("{} {} {} {}\n", times_word, shaders.compile_seconds(), shaders.pipeline_seconds(),
              first_call);
   return ExitStatus::success;
 }

@@ -28,7 +28,7 @@ class CpuRunner : public SeriesRunner {
 
   std::span<float> input() override { return input_.values(); }
   SeriesOutput output() override { return {statistics_.values(), windows_.values()}; }
-  void expect_run() override { pool_.rouse(); }
+  void expect_run() override { pool_.start_polling(); }
   std::optional<double> run() override {
     run_on_cpu(problem_, input(), output(), pool_);
     return std::nullopt;

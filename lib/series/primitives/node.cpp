@@ -16,6 +16,7 @@
 #include "base/units.hpp"
 #include "base/version.hpp"
 #include "kernels/cpu/targets.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 namespace {
@@ -83,16 +84,16 @@ Texts describe_node() {
   std::string chip = chip_name();
   if (chip.empty()) chip = system.machine;
   const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return {{"moebench", program_version()},
-          {"compiler", compiler_version()},
-          {"simd", cpu::simd_target()},
-          {"host", system.nodename},
-          {"os", os.empty() ? kernel : os},
-          {"os_kernel", fmt::format("{} {}", kernel, system.machine)},
-          {"chip", chip},
-          {"mem_bytes", std::to_string(memory)},
-          {"machine", fmt::format("{}, {}, {}", chip, counted(usable_threads(), "thread"),
-                                  format_bytes(memory))}};
+  return {{keys::moebench, program_version()},
+          {keys::compiler, compiler_version()},
+          {keys::simd, cpu::simd_target()},
+          {keys::host, system.nodename},
+          {keys::os, os.empty() ? kernel : os},
+          {keys::os_kernel, fmt::format("{} {}", kernel, system.machine)},
+          {keys::chip, chip},
+          {keys::mem_bytes, std::to_string(memory)},
+          {keys::machine, fmt::format("{}, {}, {}", chip, counted(usable_threads(), "thread"),
+                                      format_bytes(memory))}};
 }
 
 }  // namespace moebench

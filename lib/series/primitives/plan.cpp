@@ -3,6 +3,7 @@
 #include "base/units.hpp"
 #include "device/free_memory.hpp"
 #include "kernels/cpu/copy.hpp"
+#include "record/keys.hpp"
 #include "series/primitives/series_data.hpp"
 
 namespace moebench {
@@ -10,7 +11,7 @@ namespace {
 
 /// The harness probes bandwidth on data that it has read before, and a last-level cache keeps much
 /// more of that than of data just written. This puts the input in the same state.
-void settle(std::span<const std::byte> input) {
+void warm_cache(std::span<const std::byte> input) {
   constexpr int passes = 4;
   for (int pass = 0; pass < passes; ++pass)
     cpu::read_all(input.first(input.size() - input.size() % cpu::probe_unit_bytes), 8);
@@ -34,12 +35,12 @@ class SeriesTrial : public Trial {
     runner_->spoil_results();
     if (turn.refill) data_->write_input(turn.variant, runner_->input());
     runner_->expect_run();
-    settle(std::as_bytes(runner_->input()));
+    warm_cache(std::as_bytes(runner_->input()));
   }
   void run(const Turn& /*turn*/, Timer& /*timer*/) override { gpu_seconds_ = runner_->run(); }
   void annotate(const Turn& /*turn*/, Timer& timer) override {
-    if (gpu_seconds_) timer.note("gpu_us", 1e6 * *gpu_seconds_);
-    if (baseline_) timer.note("reference_us", data_->reference_us());
+    if (gpu_seconds_) timer.note(keys::gpu_us, 1e6 * *gpu_seconds_);
+    if (baseline_) timer.note(keys::reference_us, data_->reference_us());
   }
   Fault check(const Turn& turn) override { return data_->check(turn.variant, runner_->output()); }
 
@@ -90,7 +91,7 @@ Experiment plan_primitive(const SeriesProblem& problem, const SeriesContext& con
   CaseRecord record{.key = {"primitives", name_in(primitive_names, problem.primitive), "", 1, 1,
                             "fp32", input_bytes, context.axes},
                     .participants = 1};
-  record.key.axes["shape"] = problem.shape.text();
+  record.key.axes[keys::shape] = problem.shape.text();
   Experiment experiment{.title = record.key.op + " " + problem.shape.text(),
                         .size_options = "--shape"};
   // The trials share the data, which goes when they do.
@@ -99,7 +100,7 @@ Experiment plan_primitive(const SeriesProblem& problem, const SeriesContext& con
   for (const SeriesRoute& route : context.routes) {
     PlannedCase step{record};
     step.record.key.backend = route.name;
-    if (route.threads > 0) step.record.facts["threads"] = static_cast<double>(route.threads);
+    if (route.threads > 0) step.record.facts[keys::threads] = static_cast<double>(route.threads);
     // The harness probes the bandwidth of one thread, which bounds no other route.
     if (route.baseline)
       step.demand = {static_cast<double>(input_bytes), static_cast<double>(output_bytes)};

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/clock.hpp"
-#include "device/host_queue.hpp"
 #include "kernels/series/inputs.hpp"
 #include "kernels/series/reference.hpp"
 
@@ -26,7 +25,7 @@ std::size_t terms_of(const SeriesProblem& problem) {
 
 SeriesData::SeriesData(const SeriesProblem& problem, std::uint64_t seed)
     : problem_(problem), inputs_(with_spare(problem).input_count()) {
-  fill_input(with_spare(problem), Terrain::returns, seed, inputs_);
+  fill_input(with_spare(problem), InputKind::returns, seed, inputs_);
   expected_ = reference_values(with_spare(problem), inputs_);
 }
 
@@ -60,10 +59,8 @@ double SeriesData::reference_us() const {
   while (terms_of(part) > most_terms && part.shape.series > 1) part.shape.series /= 2;
   while (terms_of(part) > most_terms && part.shape.length > 2 * part.window) part.shape.length /= 2;
   std::vector<double> values(part.shape.series * part.outputs_per_series());
-  const double start = now_seconds();
-  reference_values(part, inputs_, values);
-  return 1e6 * (now_seconds() - start) * static_cast<double>(terms_of(problem_)) /
-         static_cast<double>(terms_of(part));
+  return 1e6 * seconds_for([&] { reference_values(part, inputs_, values); }) *
+         static_cast<double>(terms_of(problem_)) / static_cast<double>(terms_of(part));
 }
 
 }  // namespace moebench

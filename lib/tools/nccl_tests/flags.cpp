@@ -4,9 +4,9 @@
 
 #include <climits>
 
+#include "base/coll_op.hpp"
 #include "base/options.hpp"
 #include "base/units.hpp"
-#include "transport/collective.hpp"
 
 namespace moebench {
 namespace {

@@ -7,7 +7,6 @@
 #include "kernels/series/reference.hpp"
 #include "kernels/series/self_test.hpp"
 #include "series/metal/self_test.hpp"
-#include "series/metal/startup.hpp"
 #include "support/fixtures.hpp"
 
 namespace moebench::metal {
@@ -23,9 +22,9 @@ class Gpu : public testing::Test {
   }
 
   void expect_agreement(const SeriesProblem& problem,
-                        const std::vector<Terrain>& terrains = values_in(terrain_names)) {
-    for (const Terrain terrain : terrains) {
-      EXPECT_EQ(disagreement_on(*shaders, problem, terrain).value_or(""), "")
+                        const std::vector<InputKind>& kinds = values_in(input_kind_names)) {
+    for (const InputKind kind : kinds) {
+      EXPECT_EQ(disagreement_on(*shaders, problem, kind).value_or(""), "")
           << "window " << problem.window;
     }
   }
@@ -63,18 +62,19 @@ TEST_F(Gpu, NamesItselfAndTimesACall) {
   EXPECT_GT(info.gpu_cores.value_or(0), 0);
   const SeriesProblem problem{Primitive::realized_fused, {4, 1000}};
   const auto runner = shaders->prepare(problem);
-  fill_input(problem, Terrain::returns, 1, runner->input());
+  fill_input(problem, InputKind::returns, 1, runner->input());
   EXPECT_GT(runner->run().value_or(0), 0);
 }
 
 TEST_F(Gpu, TimesItsStartInFreshProcesses) {
-  const Startup startup = measure_startup({MOEBENCH_PROBE});
-  EXPECT_EQ(startup.library, "runtime_msl");
-  EXPECT_GT(startup.cold_pipelines_s, 0);
-  EXPECT_GE(startup.cold_compile_s, startup.cold_pipelines_s);
-  EXPECT_GT(startup.cold_first_call_s, 0);
-  EXPECT_GT(startup.warm_compile_s, 0);
-  EXPECT_GT(startup.warm_first_call_s, 0);
+  const Texts startup = measure_startup({MOEBENCH_PROBE});
+  EXPECT_EQ(startup.at("library"), "runtime_msl");
+  for (const std::string start : {"cold_", "warm_"}) {
+    const auto seconds = [&](const char* name) { return std::stod(startup.at(start + name)); };
+    EXPECT_GT(seconds("pipelines_s"), 0);
+    EXPECT_GT(seconds("compile_s"), seconds("pipelines_s"));
+    EXPECT_GT(seconds("first_call_s"), 0);
+  }
 }
 
 TEST_F(Gpu, AgreesAtOddShapes) {
@@ -87,13 +87,13 @@ TEST_F(Gpu, AgreesAtOddShapes) {
 
 TEST_F(Gpu, AgreesOnManyShortSeries) {
   for (const Primitive primitive : values_in(primitive_names))
-    expect_agreement(standard_problem(primitive, {301, 39}), {Terrain::spikes});
+    expect_agreement(standard_problem(primitive, {301, 39}), {InputKind::spikes});
 }
 
 TEST_F(Gpu, AgreesOnEitherSideOfAFullThreadgroup) {
   for (const Primitive primitive : {Primitive::realized_fused, Primitive::regression_stats}) {
     for (const std::size_t length : {8192, 8193})
-      expect_agreement({primitive, {65, length}}, {Terrain::offset});
+      expect_agreement({primitive, {65, length}}, {InputKind::offset});
   }
 }
 
@@ -101,7 +101,7 @@ TEST_F(Gpu, AgreesOnOneLongSeries) {
   for (const Primitive primitive : values_in(primitive_names)) {
     SeriesProblem problem = standard_problem(primitive, {1, 300007});
     if (primitive == Primitive::garch_nll) problem.parameters.resize(4);
-    expect_agreement(problem, {Terrain::offset, Terrain::spikes});
+    expect_agreement(problem, {InputKind::offset, InputKind::spikes});
   }
 }
 
@@ -111,7 +111,7 @@ TEST_F(Gpu, AgreesAtTheReferenceShapes) {
       {Primitive::regression_stats, {1000, 3900}}, {Primitive::garch_nll, {1000, 390}},
       {Primitive::garch_nll, {100, 3900}},         {Primitive::rolling_sumsq, {1000, 3900}}};
   for (const auto& [primitive, shape] : shapes)
-    expect_agreement(standard_problem(primitive, shape), {Terrain::returns});
+    expect_agreement(standard_problem(primitive, shape), {InputKind::returns});
 }
 
 TEST_F(Gpu, RollsAWindowOfAnyLength) {
@@ -172,7 +172,7 @@ TEST_F(Gpu, FollowsAVarianceThatNeverForgets) {
   SeriesProblem whole{Primitive::garch_nll, {1, 301}};
   while (whole.parameters.size() < 16385)
     whole.parameters.insert(whole.parameters.end(), sets.begin(), sets.end());
-  expect_agreement(whole, {Terrain::tiny});
+  expect_agreement(whole, {InputKind::tiny});
 }
 
 TEST_F(Gpu, ReproducesThePublishedLikelihood) {
@@ -193,7 +193,7 @@ TEST_F(Gpu, RunsAgainOnNewInput) {
     const SeriesProblem problem = standard_problem(primitive, {2, 2100});
     const auto runner = shaders->prepare(problem);
     for (const std::uint64_t seed : {1, 2}) {
-      fill_input(problem, Terrain::returns, seed, runner->input());
+      fill_input(problem, InputKind::returns, seed, runner->input());
       runner->run();
       const auto expected = reference_values(problem, runner->input());
       EXPECT_EQ(first_disagreement(problem, expected, runner->output()).value_or(""), "");

@@ -5,7 +5,6 @@
 #include "kernels/metal/embedded.hpp"
 #include "kernels/series/self_test.hpp"
 #include "series/metal/self_test.hpp"
-#include "series/metal/startup.hpp"
 #include "signature.hpp"
 #include "simulated_device.hpp"
 #include "support/fixtures.hpp"
@@ -65,7 +64,7 @@ TEST(Shaders, AgreeWhateverTheNumberOfCores) {
     Shaders shaders(*device);
     for (const Primitive primitive : {Primitive::regression_stats, Primitive::garch_nll}) {
       const SeriesProblem problem = standard_problem(primitive, {7, 2501});
-      EXPECT_EQ(disagreement_on(shaders, problem, Terrain::spikes), std::nullopt);
+      EXPECT_EQ(disagreement_on(shaders, problem, InputKind::spikes), std::nullopt);
     }
   }
 }
@@ -77,14 +76,14 @@ TEST(Shaders, PreferTheMetallibAndDoWithout) {
 }
 
 TEST(Shaders, CarryANonceInEveryKernelsNameAndOutput) {
-  // The simulator refuses a name without the nonce, and a job a receipt without it.
+  // The simulator refuses a name without the nonce, and a runner a receipt without it.
   const auto device = simulated_device();
   Shaders shaders(*device, Loading::runtime_msl, 4000000001U);
   for (const Primitive primitive : values_in(primitive_names)) {
     const SeriesProblem problem = standard_problem(primitive, {1, 40});
-    EXPECT_EQ(disagreement_on(shaders, problem, Terrain::returns), std::nullopt);
+    EXPECT_EQ(disagreement_on(shaders, problem, InputKind::returns), std::nullopt);
   }
-  EXPECT_EQ(disagreement_on(shaders, {Primitive::rolling_sumsq, {1, 300}, 299}, Terrain::returns),
+  EXPECT_EQ(disagreement_on(shaders, {Primitive::rolling_sumsq, {1, 300}, 299}, InputKind::returns),
             std::nullopt);
 }
 
@@ -103,14 +102,14 @@ TEST(SelfTest, SaysWhatWentWrong) {
 }
 
 TEST(Startup, UsesOneNewNonceForBothProcesses) {
-  // A stand-in that gives its nonce as the library's time.
+  // A stand-in that gives its nonce as the compile time.
   const std::vector<std::string> echo = {"sh", "-c", "echo noise; echo startup_seconds $2 0.5 2",
                                          "sh"};
-  const Startup first = measure_startup(echo);
-  EXPECT_EQ(first.cold_compile_s, first.warm_compile_s);
-  EXPECT_EQ(first.cold_pipelines_s, 0.5);
-  EXPECT_EQ(first.cold_first_call_s, 2);
-  EXPECT_NE(measure_startup(echo).cold_compile_s, first.cold_compile_s);
+  const Texts first = measure_startup(echo);
+  EXPECT_EQ(first.at("cold_compile_s"), first.at("warm_compile_s"));
+  EXPECT_EQ(first.at("cold_pipelines_s"), "0.5");
+  EXPECT_EQ(first.at("cold_first_call_s"), "2");
+  EXPECT_NE(measure_startup(echo).at("cold_compile_s"), first.at("cold_compile_s"));
 }
 
 TEST(Startup, PassesOnWhyAProbeFailed) {
@@ -129,7 +128,7 @@ TEST(Startup, PassesOnWhyAProbeFailed) {
   try {
     const auto device = simulated_device({.precompiled_source = source});
     Shaders shaders(*device, Loading::metallib);
-    std::_Exit(disagreement_on(shaders, problem, Terrain::returns) ? 1 : 0);
+    std::_Exit(disagreement_on(shaders, problem, InputKind::returns) ? 1 : 0);
   } catch (const std::exception&) {
     std::_Exit(1);
   }
@@ -144,7 +143,7 @@ TEST(BindingDeathTest, AnyTwoSwappedBufferIndicesAreNoticed) {
   for (const SeriesProblem& problem : problems) {
     EXPECT_EXIT(exit_by_agreement(source, problem), testing::ExitedWithCode(0), "");
     for (const Launch& launch : plan_call(problem, large_gpu).launches) {
-      const std::string name = name_in(kernel_names, launch.kernel);
+      const std::string name(launch.kernel);
       auto buffers = signature_of(name, source);
       std::erase_if(buffers, [](const Attribute& given) { return given.name != "buffer"; });
       for (std::size_t a = 0; a < buffers.size(); ++a) {

@@ -2,7 +2,6 @@
 
 #include "base/failure.hpp"
 #include "series/metal/self_test.hpp"
-#include "series/metal/startup.hpp"
 
 namespace moebench::metal {
 namespace {

@@ -30,16 +30,16 @@ void expect_agreement(const SeriesProblem& problem, const std::vector<float>& in
   });
 }
 
-std::vector<float> input_for(const SeriesProblem& problem, Terrain terrain) {
+std::vector<float> input_for(const SeriesProblem& problem, InputKind kind) {
   std::vector<float> input(problem.input_count());
-  fill_input(problem, terrain, problem.shape.length, input);
+  fill_input(problem, kind, problem.shape.length, input);
   return input;
 }
 
-void expect_agreement_on_every_terrain(const SeriesProblem& problem) {
-  for (const auto& [terrain, name] : terrain_names) {
+void expect_agreement_on_every_kind(const SeriesProblem& problem) {
+  for (const auto& [kind, name] : input_kind_names) {
     SCOPED_TRACE(name);
-    expect_agreement(problem, input_for(problem, terrain));
+    expect_agreement(problem, input_for(problem, kind));
   }
 }
 
@@ -74,20 +74,20 @@ TEST(Agreement, NamesTheFirstValueBeyondTheTolerance) {
 TEST(Kernels, AgreeAtOddShapesOnEveryTarget) {
   for (const Primitive primitive : values_in(primitive_names)) {
     for (std::size_t length = shortest_length(primitive); length < 70; ++length)
-      expect_agreement_on_every_terrain(standard_problem(primitive, {3, length}));
+      expect_agreement_on_every_kind(standard_problem(primitive, {3, length}));
     for (const SeriesShape shape : {SeriesShape{1, 257}, {67, 391}, {5, 1069}, {2, 3901}})
-      expect_agreement_on_every_terrain(standard_problem(primitive, shape));
+      expect_agreement_on_every_kind(standard_problem(primitive, shape));
   }
 }
 
 TEST(Kernels, AgreeOnFewLongSeries) {
   for (const Primitive primitive : values_in(primitive_names)) {
     SeriesProblem problem = standard_problem(primitive, {2, 32769});
-    expect_agreement(problem, input_for(problem, Terrain::returns));
+    expect_agreement(problem, input_for(problem, InputKind::returns));
     problem.shape = {1, 1'100'003};
     if (primitive == Primitive::garch_nll) problem.parameters = {problem.parameters[3]};
-    for (const Terrain terrain : {Terrain::offset, Terrain::spikes})
-      expect_agreement(problem, input_for(problem, terrain));
+    for (const InputKind kind : {InputKind::offset, InputKind::spikes})
+      expect_agreement(problem, input_for(problem, kind));
   }
 }
 
@@ -95,7 +95,7 @@ TEST(Kernels, AgreeWhereFp32PowersOverflowOrVanish) {
   for (const Primitive primitive : values_in(primitive_names)) {
     const SeriesProblem problem = standard_problem(primitive, {2, 300});
     for (const float scale : {0.0F, 1e-18F, 1e-9F, 1e12F, 1e25F}) {
-      std::vector<float> input = input_for(problem, Terrain::returns);
+      std::vector<float> input = input_for(problem, InputKind::returns);
       for (float& value : input) value *= scale;
       expect_agreement(problem, input);
     }
@@ -112,7 +112,7 @@ TEST(Kernels, RoundingDoesNotPileUpOnAConstantSeries) {
 
 TEST(Rolling, TakesAnyWindow) {
   for (const std::size_t window : {1, 2, 7, 16, 29, 31, 97, 511, 512, 513, 1500, 2490, 2500})
-    expect_agreement_on_every_terrain({Primitive::rolling_sumsq, {2, 2500}, window});
+    expect_agreement_on_every_kind({Primitive::rolling_sumsq, {2, 2500}, window});
 }
 
 TEST(Rolling, ForgetsAHugeValueAsItLeaves) {
@@ -130,21 +130,21 @@ TEST(Rolling, ForgetsAHugeValueAsItLeaves) {
 TEST(Garch, TakesAnyNumberOfSetsAndThoseAtTheEdge) {
   SeriesProblem problem = standard_problem(Primitive::garch_nll, {3, 2000});
   problem.parameters.resize(37);
-  expect_agreement_on_every_terrain(problem);
+  expect_agreement_on_every_kind(problem);
   for (const GarchParameters set : {GarchParameters{0, 0, 0.06F, 0.94F},
                                     {0, 1e-3F, 0, 0.9999F},
                                     {0, 1e-12F, 0.1F, 0.85F},
                                     {1e4F, 1e6F, 0, 0},
                                     {0, 0.01F, 0.3F, 1.01F}}) {
     problem.parameters = {set};
-    expect_agreement_on_every_terrain(problem);
+    expect_agreement_on_every_kind(problem);
   }
 }
 
 TEST(Threads, ChangeNoBitOfTheOutput) {
   for (const Primitive primitive : values_in(primitive_names)) {
     const SeriesProblem problem = standard_problem(primitive, {3, 70001});
-    const std::vector<float> input = input_for(problem, Terrain::returns);
+    const std::vector<float> input = input_for(problem, InputKind::returns);
     const auto output_with = [&](std::size_t threads) {
       std::pair output{std::vector<double>(problem.statistics_count()),
                        std::vector<float>(problem.windows_count())};
@@ -160,7 +160,7 @@ TEST(Threads, HandleEachItemOnceInEveryJob) {
   ThreadPool pool(4);
   for (std::size_t items = 0; items < 300; ++items) {
     std::vector<int> visits(items);
-    for (std::size_t i = 0; i < items % 3; ++i) pool.rouse();
+    for (std::size_t i = 0; i < items % 3; ++i) pool.start_polling();
     pool.run(items, items % 4, [&](std::size_t first, std::size_t end) {
       for (std::size_t i = first; i < end; ++i) ++visits[i];
     });
