@@ -74,7 +74,8 @@ TEST_F(Preflight, ACopyOfTheProgramIsTheSameBuildUntilItsIdChanges) {
   for (std::size_t i = 0; i < id.size(); i += 2)
     bytes += static_cast<char>(std::stoi(id.substr(i, 2), nullptr, 16));
   const std::size_t at = program.find(bytes);
-  if (at == std::string::npos) GTEST_SKIP() << "the linker gave the program no build id";
+  ASSERT_EQ(bytes.size(), 8U);
+  ASSERT_NE(at, std::string::npos) << "the id is not the one in the program";
   ++program[at];
   const std::string other = scratch.write("other", program);
   fs::permissions(other, fs::perms::owner_all);
@@ -107,7 +108,7 @@ TEST_F(Preflight, WarningsComeBeforeMeasuringAndStayInTheRun) {
   const char* variable = "is not set on rank 0";
   const char* cores = "rank 0 is one of 2 ranks on 1 core";
   EXPECT_THAT(messages(outcome.err), ElementsAre(HasSubstr(variable), HasSubstr(cores)));
-  EXPECT_LT(outcome.err.find(cores), outcome.err.find("coll allreduce"));
+  EXPECT_THAT(outcome.err, testing::ContainsRegex(std::string(cores) + ".*coll allreduce"));
   EXPECT_THAT(scratch.read("run/summary.md"), AllOf(HasSubstr(variable), HasSubstr(cores)));
   EXPECT_THAT(environment_of(1).at("warning.NCCL_ALGO"), HasSubstr("'Tree' on rank 1"));
 }

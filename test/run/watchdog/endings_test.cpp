@@ -79,14 +79,16 @@ TEST(Watchdog, CoversTheReportAndShutdown) {
 }
 
 /// A machine so busy that it stalls the job for the short limit gets a second try.
-void expect_no_alarm(const TroubledRun& run, const std::function<std::string(double ms)>& mishap) {
+Outcome expect_no_alarm(const TroubledRun& run,
+                        const std::function<std::string(double ms)>& mishap) {
   Outcome outcome;
   for (const int timeout : {1, 8}) {
     run.clear();
     outcome = run.launch(mishap(1e3 * timeout), fmt::format("--timeout {}", timeout));
-    if (outcome.status == 0) return;
+    if (outcome.status == 0) break;
   }
-  ADD_FAILURE() << outcome.err;
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return outcome;
 }
 
 TEST(Watchdog, LeavesALongCaseAloneWhileRank0SitsItOut) {
@@ -97,13 +99,15 @@ TEST(Watchdog, LeavesALongCaseAloneWhileRank0SitsItOut) {
 }
 
 TEST(Watchdog, LeavesALongReportAlone) {
-  expect_no_alarm(TroubledRun(),
-                  [](double ms) { return fmt::format("0 table 0 burn {}", 2 * ms); });
+  const auto slow_table = [](double ms) { return fmt::format("0 table 0 burn {}", 2 * ms); };
+  EXPECT_THAT(expect_no_alarm(TroubledRun(), slow_table).err, HasSubstr("(mishap)"));
 }
 
 TEST(Watchdog, ARunGoesOnWithoutIt) {
   const TroubledRun run;
-  EXPECT_EQ(run.launch("0 allreduce 2 orphan").status, 0);
+  const Outcome outcome = run.launch("0 allreduce 2 orphan");
+  EXPECT_THAT(outcome.err, HasSubstr("(mishap)"));
+  EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(run.cases("ok").size(), 8U);
 }
 

@@ -115,10 +115,14 @@ TEST(Resume, KeepsTheTeamsThatFinished) {
 }
 
 TEST(Resume, FinishesASuiteAndAHealthCheck) {
-  for (const char* command : {"suite --samples 1 --warmup 0 --backend shm", "health --samples 1"}) {
+  // Each ends within its second experiment, when both ranks have finished the first.
+  for (const auto& [command, mishap] :
+       {std::pair{"suite --samples 1 --warmup 0 --backend shm", "1 entry 4 term"},
+        {"health --samples 1", "1 entry 3 term"}}) {
     const TroubledRun run(2, command);
-    EXPECT_EQ(run.launch("1 entry 2 term").status, 3);
+    EXPECT_EQ(run.launch(mishap).status, 3);
     const Rows before = run.cases("ok");
+    EXPECT_FALSE(before.empty()) << command;
     EXPECT_FALSE(run.cases("incomplete").empty());
     // A single sample on a busy machine may well be a finding.
     EXPECT_LE(run.resume().status, std::string_view(command).starts_with("health") ? 1 : 0);

@@ -42,7 +42,7 @@ endfunction()
 device_test(metal_sim moebench_metal_sim kernels_test.cpp launch_test.cpp)
 device_test(metal_gpu moebench_metal_device kernels_test.cpp)
 set_target_properties(metal_gpu_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-set_tests_properties(metal_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  \\] 0 tests")
+set_tests_properties(metal_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU here: ")
 
 # shader_mutant(<name> <kernel> <text> <fault> [<compiler option> ...])
 #

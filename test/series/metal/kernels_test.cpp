@@ -17,7 +17,7 @@ using testing::StartsWith;
 class Gpu : public testing::Test {
  protected:
   void SetUp() override {
-    if (!found.device) GTEST_SKIP() << found.reason;
+    if (!found.device) GTEST_SKIP() << "no GPU here: " << found.reason;
     shaders = std::make_unique<Shaders>(*found.device);
   }
 

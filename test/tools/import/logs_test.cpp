@@ -43,6 +43,7 @@ TEST_F(Import, ALogHasTheKeysOfALiveRun) {
 
 TEST_F(Import, ALogReadsTheSameHoweverItWasSaved) {
   const Rows clean = import_text(named());
+  ASSERT_EQ(clean.size(), 6U);
   const Words forms{
       "\xef\xbb\xbf" + with_crlf(named()), as_utf16(named()), prefixed(named(), "\x1b[1;32m"),
       prefixed(named(), " 0: "), prefixed(named(), "[1,0]<stdout>:"),
@@ -105,6 +106,7 @@ TEST_F(Import, NoLossGoesWithoutAWarning) {
   const std::string log = named();
   for (std::size_t end = log.find("# Using"); end < log.find("# Out of"); end += 37) {
     const Rows rows = import_text(log.substr(0, end));
+    EXPECT_FALSE(rows.empty()) << end;
     EXPECT_EQ(where(rows, {{"status", "incomplete"}}), rows) << end;
     EXPECT_THAT(warnings, HasSubstr("is incomplete"));
   }

@@ -95,6 +95,7 @@ TEST_F(Import, ATableReadsTheSameHoweverItWasSaved) {
       return import({put("numa0_combine_perf_rank0.csv", form)});
     };
     const Rows expected = read(clean);
+    ASSERT_FALSE(expected.empty()) << name;
     std::string european = replaced(clean, ",", ";");
     std::replace(european.begin(), european.end(), '.', ',');
     for (const std::string& form :
