@@ -18,7 +18,8 @@ constexpr const char* command_name = "the command";
 constexpr const char* error_name = "error";
 
 #ifdef OPEN_MPI
-/// Open MPI speaks PMIx. Before version 5 it can also be built with a component for a site's PMI.
+/// Open MPI speaks PMIx. Before version 5 it can also be built with a component for a site's PMI,
+/// though no such build has been tried.
 bool mpi_can_start(const Launcher& launcher) {
   if (launcher.slurm_step.empty() || launcher.bootstrap == Bootstrap::pmix) return true;
   // The tool interface is the one part of MPI that works before MPI_Init.

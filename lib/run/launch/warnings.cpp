@@ -79,6 +79,7 @@ Texts binding_flaws(const Machine& machine, const Placement& placement, std::siz
   const std::string binding = "runs on CPUs " + format_ranges(cpus);
   Texts flaws;
   if (placement.cores_shared) {
+    // Two hardware threads of one core count as one.
     std::set<int> all;
     for (const CpuBinding& one : placement.bindings) all.insert(one.cpus.begin(), one.cpus.end());
     flaws["cores"] =

@@ -54,7 +54,7 @@ std::vector<RankState> survey(const RankMonitor& monitor, std::span<const Neighb
 void defer(RankMonitor& monitor, double seconds, bool until_signal) {
   for (const double end = now_seconds() + seconds; now_seconds() < end; monitor.wait()) {
     if (monitor.done()) _exit(0);
-    if (monitor.host_reported() || (until_signal && monitor.cause())) monitor.end_rank();
+    if (until_signal && monitor.cause()) monitor.end_rank();
   }
 }
 
@@ -78,10 +78,8 @@ void defer(RankMonitor& monitor, double seconds, bool until_signal) {
   const bool other_hosts = any(Condition::unreachable);
   if (hang && !culprit_here && other_hosts) {
     // A host that knows the culprit goes first, and then low ranks before high ones.
-    defer(
-        monitor,
-        monitor.rank() == 0 || all[0].position_known ? 3 : 5 + std::min(0.1 * monitor.rank(), 20.0),
-        true);
+    const bool early = monitor.rank() == 0 || all[0].position_known;
+    defer(monitor, early ? 3 : 5 + std::min(0.1 * monitor.rank(), 20.0), true);
   }
 
   const std::string message = explain(cause, all, monitor.timeout_seconds());
@@ -104,7 +102,6 @@ void defer(RankMonitor& monitor, double seconds, bool until_signal) {
 Message watch_alone(RankMonitor& monitor, bool leader_silent) {
   for (;; monitor.wait()) {
     if (monitor.done()) _exit(0);
-    if (monitor.host_reported()) monitor.end_rank();
     if (auto role = monitor.take_role()) return *std::move(role);
     if (const auto& cause = monitor.cause()) end_alone(monitor, *cause, leader_silent);
     if (monitor.idle_seconds() < monitor.timeout_seconds()) continue;

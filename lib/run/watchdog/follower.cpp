@@ -39,7 +39,6 @@ bool follow(RankMonitor& monitor, const std::string& contact) {
   bool alarmed = false;
   while (leader.open()) {
     monitor.wait(leader.descriptor());
-    if (monitor.host_reported()) monitor.end_rank();
     while (const auto message = leader.receive()) {
       heard = now_seconds();
       asked = 0;

@@ -84,7 +84,6 @@ class Leader {
   /// Waits a little, and deals with whatever came.
   void serve() {
     monitor_.wait(events_.get());
-    if (monitor_.host_reported()) monitor_.end_rank();
     if (!run_lock_ && !monitor_.run().empty()) {
       run_lock_ = Descriptor(open((monitor_.run() / "raw").c_str(), O_RDONLY | O_CLOEXEC));
       flock(run_lock_.get(), LOCK_SH | LOCK_NB);

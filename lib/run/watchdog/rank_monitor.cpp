@@ -45,6 +45,7 @@ void RankMonitor::wait(int descriptor) {
   // A launcher's SIGTERM may be followed at once by its SIGKILL.
   if (wanted[0].revents != 0) read_signals();
   if (wanted[1].revents != 0) read_messages();
+  if (host_reported_) end_rank();
   check_progress();
 }
 
@@ -85,6 +86,7 @@ void RankMonitor::read_messages() {
   }
 }
 
+// One operation that outlasts the timeout makes none, and neither does a pause in a debugger.
 void RankMonitor::check_progress() {
   // Time in which the whole job was suspended, this process with it, does not count.
   const double before = std::exchange(checked_, now_seconds());

@@ -40,6 +40,7 @@ class RankMonitor {
   explicit RankMonitor(RankHandle handle);
 
   /// Sleeps until the rank or `descriptor` has news, or it is time to look at the rank again.
+  /// Ends the rank if another watchdog of this host has reported for all.
   void wait(int descriptor = -1);
   RankState rank_state() const;
   double idle_seconds() const { return idle_seconds_; }
@@ -47,8 +48,6 @@ class RankMonitor {
   const std::optional<Cause>& cause() const { return cause_; }
   /// Whether the rank has finished in good order.
   bool done() const { return done_; }
-  /// Whether another watchdog of this host has reported for all.
-  bool host_reported() const { return host_reported_; }
   /// The rank's `lead` or `follow`, once.
   std::optional<Message> take_role() { return std::exchange(role_, std::nullopt); }
   void answer(std::string_view text) { handle_.channel.send(Kind::lead, 0, text); }

@@ -7,6 +7,7 @@
 // only when no rank makes progress, so long cases and ranks that sit one out are safe.
 namespace moebench::watch {
 
+/// Alone, as also behind a firewall, a host can name only its own ranks, and several may report.
 /// Returns the rank's `lead` or `follow` when it comes. `leader_silent` says that rank 0's watchdog
 /// has stopped answering.
 Message watch_alone(RankMonitor& monitor, bool leader_silent = false);

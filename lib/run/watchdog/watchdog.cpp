@@ -65,6 +65,7 @@ void handle_signals(void (*handler)(int)) {
 }
 
 /// Leaves the process group that the launcher kills, its descriptors, and the rank's name.
+/// mpirun allows a second between SIGTERM and SIGKILL, and a large run's tables take longer.
 void detach(const watch::RankHandle& handle) {
   setsid();
   for (const std::filesystem::path& entry : entries_of("/proc/self/fd")) {

@@ -7,7 +7,8 @@
 
 namespace moebench {
 
-/// The columns that a table's header names. Rows have 11 to 13 fields, and 21 with -I 1.
+/// The columns that a table's header names. Rows have 11 to 13 fields, and 21 with -I 1, which
+/// has been tried only on a log made from its description.
 struct NcclLayout {
   bool has_redop = true;
   bool has_root = true;

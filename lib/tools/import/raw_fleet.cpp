@@ -1,4 +1,5 @@
 // The folders <node>/results_*/ of a fleet of Macs. A node may lack any of its files.
+// This has been tried only on files made from the layout's description.
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,5 @@
 // The files <op>_perf_rank<N>.csv. They have the summary's header, and rows may have more cells.
+// This has been tried only on files made from the layout's description.
 
 #include <cmath>
 

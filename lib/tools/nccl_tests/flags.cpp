@@ -20,7 +20,7 @@ struct Flag {
   const char* allowed = nullptr;
 };
 
-// The last two have no short form.
+// The defaults are those of nccl-tests, but for -a. The last two flags have no short form.
 constexpr auto flags = std::to_array<Flag>({
     {'b', "minbytes", "32M", "the first size"},
     {'e', "maxbytes", "32M", "the last size"},
