@@ -2,7 +2,7 @@
 
 #include "commands.hpp"
 #include "device/host_device.hpp"
-#include "report/fleet.hpp"
+#include "report/fleet/fleet.hpp"
 #include "routes.hpp"
 #include "series/primitives/series_data.hpp"
 #include "tools/ab/protocol.hpp"

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
-#include "record/new_run.hpp"
+#include "record/run_directory.hpp"
 #include "report/report.hpp"
 
 namespace moebench {

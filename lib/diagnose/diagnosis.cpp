@@ -4,18 +4,18 @@
 #include <set>
 
 #include "base/strings.hpp"
-#include "diagnose/blame.hpp"
+#include "diagnose/attribution.hpp"
 
 namespace moebench {
 namespace {
 
 using Grade = LinkVerdict::Grade;
 using Basis = LinkVerdict::Basis;
-using Scope = Culprit::Scope;
+using Scope = Attribution::Scope;
 using Kind = Finding::Kind;
 
 /// A link with all that is known about it.
-struct Judged {
+struct JudgedLink {
   const LinkKind* kind;
   const GroupVerdict* group;
   const Link* link;
@@ -23,7 +23,7 @@ struct Judged {
 };
 
 /// A finding and what it is about, before those of all back ends and sizes are merged.
-struct Draft {
+struct ScopedFinding {
   Finding finding;
   Scope scope;
   int subject;
@@ -37,19 +37,19 @@ struct Draft {
 
 /// Marks pairs of a node that lack peer access, where half of the other links at their ends have
 /// it.
-void mark_missing_access(const std::vector<Judged>& links) {
-  const auto counts = [](const Judged& one) {
+void mark_missing_access(const std::vector<JudgedLink>& links) {
+  const auto counts = [](const JudgedLink& one) {
     return !one.kind->traits.network && one.link->state == Link::State::measured;
   };
   std::map<int, int> with, all;
-  for (const Judged& one : links) {
+  for (const JudgedLink& one : links) {
     if (!counts(one)) continue;
     for (const int end : {one.link->one, one.link->other}) {
       with[end] += one.link->peer_access ? 1 : 0;
       ++all[end];
     }
   }
-  for (const Judged& one : links) {
+  for (const JudgedLink& one : links) {
     if (!counts(one) || one.link->peer_access) continue;
     const int have = with[one.link->one] + with[one.link->other];
     if (have > 0 && 2 * have >= all[one.link->one] + all[one.link->other] - 2)
@@ -57,7 +57,7 @@ void mark_missing_access(const std::vector<Judged>& links) {
   }
 }
 
-std::string reason(const Judged& one) {
+std::string reason(const JudgedLink& one) {
   const LinkVerdict& verdict = *one.verdict;
   const std::string kind = one.kind->describe();
   if (verdict.grade == Grade::failed) return kind + ": a test did not finish";
@@ -76,37 +76,36 @@ std::string reason(const Judged& one) {
 
 class Diagnoser {
  public:
-  explicit Diagnoser(const Survey& survey) : survey_(survey) {
-    for (std::size_t rank = 0; rank < survey.node_of.size(); ++rank)
-      ranks_of_[survey.node_of[rank]].push_back(static_cast<int>(rank));
+  explicit Diagnoser(const Fabric& fabric) : fabric_(fabric) {
+    for (std::size_t rank = 0; rank < fabric.node_of.size(); ++rank)
+      ranks_of_[fabric.node_of[rank]].push_back(static_cast<int>(rank));
   }
 
   /// The links of one back end and size.
-  void examine(const std::vector<Judged>& links) {
+  void examine(const std::vector<JudgedLink>& links) {
     mark_missing_access(links);
-    std::vector<Edge> edges;
-    edges.reserve(links.size());
-    for (const Judged& one : links)
-      edges.push_back({one.link->one, one.link->other, one.verdict->bad()});
-    for (const Culprit& culprit : find_culprits(edges, survey_.node_of)) {
-      std::vector<const Judged*> bad;
-      bad.reserve(culprit.bad.size());
-      for (const std::size_t i : culprit.bad) bad.push_back(&links[i]);
-      if (bad.size() > 1 || bad.at(0)->verdict->grade != Grade::low) add(culprit, std::move(bad));
+    const auto edges = mapped(links, [](const JudgedLink& one) {
+      return Edge{one.link->one, one.link->other, one.verdict->bad()};
+    });
+    for (const Attribution& attribution : attribute_bad_edges(edges, fabric_.node_of)) {
+      auto bad = mapped(attribution.bad, [&](std::size_t i) { return &links[i]; });
+      if (bad.size() > 1 || bad.at(0)->verdict->grade != Grade::low)
+        add(attribution, std::move(bad));
     }
   }
 
   std::vector<Finding> finish() {
-    for (const Survey::Corruption& wrong : survey_.corruptions) add(wrong);
-    const auto weight = [](const Draft& draft) {
-      const double share = draft.finding.measured_gbs / draft.finding.expected_gbs;
-      return std::pair(draft.finding.kind, share >= 0 ? share : 1);
+    const Scope pair = fabric_.ends_are_ranks ? Scope::rank_pair : Scope::node_pair;
+    for (const Fabric::Corruption& wrong : fabric_.corruptions)
+      add({{.kind = Kind::wrong_data, .detail = wrong.detail}, pair, wrong.receiver, wrong.sender});
+    const auto weight = [](const ScopedFinding& scoped) {
+      const double share = scoped.finding.measured_gbs / scoped.finding.expected_gbs;
+      return std::pair(scoped.finding.kind, share >= 0 ? share : 1);
     };
-    std::stable_sort(drafts_.begin(), drafts_.end(),
-                     [&](const Draft& a, const Draft& b) { return weight(a) < weight(b); });
-    std::vector<Draft> kept;
-    for (Draft& draft : drafts_) {
-      if (is_news(draft)) kept.push_back(std::move(draft));
+    std::ranges::stable_sort(findings_, {}, weight);
+    std::vector<ScopedFinding> kept;
+    for (ScopedFinding& scoped : findings_) {
+      if (is_new(scoped)) kept.push_back(std::move(scoped));
     }
     return with_shared_ends(std::move(kept));
   }
@@ -114,110 +113,104 @@ class Diagnoser {
  private:
   std::string name(bool node, int number) const {
     if (number < 0) return "";
-    return node ? survey_.node_names[number] : end_name(survey_, number);
+    return node ? fabric_.node_names[number] : end_name(fabric_, number);
   }
-  std::string host_of(int rank) const { return survey_.node_names[survey_.node_of[rank]]; }
+  std::string host_of(int rank) const { return fabric_.node_names[fabric_.node_of[rank]]; }
 
   /// The ranks of a finding about nodes, and the nodes of one about ranks.
-  std::string whereabouts(const Draft& draft) const {
-    if (!survey_.ends_are_ranks) return "";
-    if (draft.scope == Scope::rank) return "; on " + host_of(draft.subject);
-    if (draft.scope == Scope::node) {
-      const std::vector<int>& ranks = ranks_of_.at(draft.subject);
+  std::string location(const ScopedFinding& scoped) const {
+    if (!fabric_.ends_are_ranks) return "";
+    if (scoped.scope == Scope::rank) return "; on " + host_of(scoped.subject);
+    if (scoped.scope == Scope::node) {
+      const std::vector<int>& ranks = ranks_of_.at(scoped.subject);
       return fmt::format("; it has rank{} {}", ranks.size() > 1 ? "s" : "", format_ranges(ranks));
     }
-    if (draft.scope == Scope::rank_pair) {
-      const std::string one = host_of(draft.subject), other = host_of(draft.peer);
+    if (scoped.scope == Scope::rank_pair) {
+      const std::string one = host_of(scoped.subject), other = host_of(scoped.peer);
       return one == other ? "; on " + one : fmt::format("; on {} and {}", one, other);
     }
-    if (draft.link == nullptr) return "";
-    return fmt::format("; tested by rank {} and rank {}", draft.link->one, draft.link->other);
+    if (scoped.link == nullptr) return "";
+    return fmt::format("; tested by rank {} and rank {}", scoped.link->one, scoped.link->other);
   }
 
-  void add(Draft draft) {
-    draft.finding.subject = name(draft.of_nodes(), draft.subject);
-    draft.finding.peer = name(draft.of_nodes(), draft.peer);
-    draft.finding.detail += whereabouts(draft);
-    if (draft.finding.kind == Kind::failed_link && survey_.ended_by_signal)
-      draft.finding.detail += "; a signal ended the run, so the link may be sound";
-    drafts_.push_back(std::move(draft));
+  void add(ScopedFinding scoped) {
+    scoped.finding.subject = name(scoped.of_nodes(), scoped.subject);
+    scoped.finding.peer = name(scoped.of_nodes(), scoped.peer);
+    scoped.finding.detail += location(scoped);
+    if (scoped.finding.kind == Kind::failed_link && fabric_.ended_by_signal)
+      scoped.finding.detail += "; a signal ended the run, so the link may be sound";
+    findings_.push_back(std::move(scoped));
   }
 
-  void add(const Survey::Corruption& wrong) {
-    add(Draft{{.kind = Kind::wrong_data, .detail = wrong.detail},
-              survey_.ends_are_ranks ? Scope::rank_pair : Scope::node_pair,
-              wrong.receiver,
-              wrong.sender});
-  }
-
-  void add(const Culprit& culprit, std::vector<const Judged*> bad) {
+  void add(const Attribution& attribution, std::vector<const JudgedLink*> bad) {
     // The middle one of the slow links speaks for all.
-    const auto finished = std::stable_partition(bad.begin(), bad.end(), [](const Judged* one) {
+    const auto finished = std::stable_partition(bad.begin(), bad.end(), [](const JudgedLink* one) {
       return one->verdict->grade != Grade::failed;
     });
-    std::stable_sort(bad.begin(), finished, [](const Judged* a, const Judged* b) {
-      return a->verdict->measured / a->verdict->expected <
-             b->verdict->measured / b->verdict->expected;
+    std::ranges::stable_sort(bad.begin(), finished, {}, [](const JudgedLink* one) {
+      return one->verdict->measured / one->verdict->expected;
     });
     const auto slow = static_cast<std::size_t>(finished - bad.begin());
-    const Judged& typical = *bad[slow / 2];
-    Draft draft{{.kind = slow < bad.size() ? Kind::failed_link : Kind::slow_link,
-                 .measured_gbs = typical.verdict->measured,
-                 .expected_gbs = typical.verdict->expected,
-                 .detail = reason(typical)},
-                culprit.scope,
-                culprit.subject,
-                culprit.peer,
-                bad.size() == 1 ? typical.link : nullptr};
-    if (culprit.scope == Scope::node) draft.finding.kind = Kind::slow_node;
-    if (culprit.scope == Scope::rank) draft.finding.kind = Kind::slow_rank;
-    if (culprit.edges > 1) {
-      draft.finding.detail = fmt::format(
-          "{} of its {} {} are bad{}; {}", bad.size(), culprit.edges,
-          draft.is_link() ? "rank pairs" : "links",
+    const JudgedLink& typical = *bad[slow / 2];
+    ScopedFinding scoped{{.kind = slow < bad.size() ? Kind::failed_link : Kind::slow_link,
+                          .measured_gbs = typical.verdict->measured,
+                          .expected_gbs = typical.verdict->expected,
+                          .detail = reason(typical)},
+                         attribution.scope,
+                         attribution.subject,
+                         attribution.peer,
+                         bad.size() == 1 ? typical.link : nullptr};
+    if (attribution.scope == Scope::node) scoped.finding.kind = Kind::slow_node;
+    if (attribution.scope == Scope::rank) scoped.finding.kind = Kind::slow_rank;
+    if (attribution.edges > 1) {
+      scoped.finding.detail = fmt::format(
+          "{} of its {} {} are bad{}; {}", bad.size(), attribution.edges,
+          scoped.is_link() ? "rank pairs" : "links",
           slow < bad.size() ? fmt::format(", of which {} failed", bad.size() - slow) : "",
-          draft.finding.detail);
+          scoped.finding.detail);
     }
-    add(std::move(draft));
+    add(std::move(scoped));
   }
 
-  /// Whether no earlier draft is about the same thing, or about one that explains it.
-  bool is_news(const Draft& draft) {
+  /// Whether no earlier finding is about the same thing, or about one that explains it.
+  bool is_new(const ScopedFinding& scoped) {
     const auto known = [&](Scope scope, int one, int other = -1) {
       return seen_.contains({scope, std::min(one, other), std::max(one, other)});
     };
     const auto node = [&](int end) {
-      return draft.of_nodes() || end < 0 ? end : survey_.node_of[end];
+      return scoped.of_nodes() || end < 0 ? end : fabric_.node_of[end];
     };
-    int one = draft.of_nodes() ? -1 : draft.subject;
-    int other = draft.of_nodes() ? -1 : draft.peer;
-    if (draft.link != nullptr) std::tie(one, other) = std::pair(draft.link->one, draft.link->other);
-    if (known(Scope::node, node(draft.subject)) || known(Scope::node, node(draft.peer)) ||
-        known(Scope::node_pair, node(draft.subject), node(draft.peer)) || known(Scope::rank, one) ||
-        known(Scope::rank, other) || known(Scope::rank_pair, one, other)) {
+    int one = scoped.of_nodes() ? -1 : scoped.subject;
+    int other = scoped.of_nodes() ? -1 : scoped.peer;
+    if (scoped.link != nullptr)
+      std::tie(one, other) = std::pair(scoped.link->one, scoped.link->other);
+    if (known(Scope::node, node(scoped.subject)) || known(Scope::node, node(scoped.peer)) ||
+        known(Scope::node_pair, node(scoped.subject), node(scoped.peer)) ||
+        known(Scope::rank, one) || known(Scope::rank, other) ||
+        known(Scope::rank_pair, one, other)) {
       return false;
     }
-    seen_.emplace(draft.scope, std::min(draft.subject, draft.peer),
-                  std::max(draft.subject, draft.peer));
+    seen_.emplace(scoped.scope, std::min(scoped.subject, scoped.peer),
+                  std::max(scoped.subject, scoped.peer));
     return true;
   }
 
-  static std::vector<Finding> with_shared_ends(std::vector<Draft> drafts) {
+  static std::vector<Finding> with_shared_ends(std::vector<ScopedFinding> all) {
     std::map<std::string, std::map<Kind, std::size_t>> at_end;
-    for (const Draft& draft : drafts) {
-      if (!draft.is_link()) continue;
-      ++at_end[draft.finding.subject][draft.finding.kind];
-      ++at_end[draft.finding.peer][draft.finding.kind];
+    for (const ScopedFinding& scoped : all) {
+      if (!scoped.is_link()) continue;
+      ++at_end[scoped.finding.subject][scoped.finding.kind];
+      ++at_end[scoped.finding.peer][scoped.finding.kind];
     }
     const std::map<Kind, const char*> words{
         {Kind::wrong_data, "corrupting"}, {Kind::failed_link, "failed"}, {Kind::slow_link, "slow"}};
     std::vector<Finding> findings;
-    for (Draft& draft : drafts) {
-      Finding& finding = findings.emplace_back(std::move(draft.finding));
+    for (ScopedFinding& scoped : all) {
+      Finding& finding = findings.emplace_back(std::move(scoped.finding));
       for (const std::string& end : {finding.subject, finding.peer}) {
         std::size_t links = 0;
         for (const auto& entry : at_end[end]) links += entry.second;
-        if (!draft.is_link() || links < 2) continue;
+        if (!scoped.is_link() || links < 2) continue;
         finding.detail += fmt::format("; {} {} links share {}", links,
                                       at_end[end].size() > 1 ? "bad" : words.at(finding.kind), end);
       }
@@ -225,30 +218,30 @@ class Diagnoser {
     return findings;
   }
 
-  const Survey& survey_;
+  const Fabric& fabric_;
   std::map<int, std::vector<int>> ranks_of_;
-  std::vector<Draft> drafts_;
+  std::vector<ScopedFinding> findings_;
   std::set<std::tuple<Scope, int, int>> seen_;
 };
 
 }  // namespace
 
-std::string end_name(const Survey& survey, int end) {
-  return survey.ends_are_ranks ? fmt::format("rank {}", end) : survey.node_names[end];
+std::string end_name(const Fabric& fabric, int end) {
+  return fabric.ends_are_ranks ? fmt::format("rank {}", end) : fabric.node_names[end];
 }
 
-Diagnosis diagnose(const Survey& survey) {
+Diagnosis diagnose(const Fabric& fabric) {
   std::size_t population = 0;
-  for (const auto& [kind, group] : survey.groups) population += group.links.size();
+  for (const auto& [kind, group] : fabric.groups) population += group.links.size();
   Diagnosis diagnosis;
-  std::map<std::pair<std::string, std::uint64_t>, std::vector<Judged>> tests;
-  for (const auto& [kind, group] : survey.groups) {
-    GroupVerdict& verdict = diagnosis.verdicts[kind] = judge(group, population, survey.cut_short);
-    std::vector<Judged>& links = tests[{kind.backend, kind.size_bytes}];
+  std::map<std::pair<std::string, std::uint64_t>, std::vector<JudgedLink>> tests;
+  for (const auto& [kind, group] : fabric.groups) {
+    GroupVerdict& verdict = diagnosis.verdicts[kind] = judge(group, population, fabric.cut_short);
+    std::vector<JudgedLink>& links = tests[{kind.backend, kind.size_bytes}];
     for (std::size_t i = 0; i < group.links.size(); ++i)
       links.push_back({&kind, &verdict, &group.links[i], &verdict.links[i]});
   }
-  Diagnoser diagnoser(survey);
+  Diagnoser diagnoser(fabric);
   for (const auto& [test, links] : tests) diagnoser.examine(links);
   diagnosis.findings = diagnoser.finish();
   return diagnosis;

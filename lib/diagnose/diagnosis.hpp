@@ -30,14 +30,14 @@ inline constexpr auto finding_names =
                                         {Finding::Kind::slow_link, "slow_link"}});
 
 struct Diagnosis {
-  /// Has the keys of the survey's groups.
+  /// Has the keys of the fabric's groups.
   std::map<LinkKind, GroupVerdict> verdicts;
   std::vector<Finding> findings;
 };
 
-Diagnosis diagnose(const Survey& survey);
+Diagnosis diagnose(const Fabric& fabric);
 
 /// "rank 3", or a node's name where the ends are nodes.
-std::string end_name(const Survey& survey, int end);
+std::string end_name(const Fabric& fabric, int end);
 
 }  // namespace moebench

@@ -12,14 +12,22 @@ using Grade = LinkVerdict::Grade;
 using Basis = LinkVerdict::Basis;
 
 // Shares of the expected rate. They put a loss of 25% several deviations from either error when a
-// test has 5% noise.
-constexpr double cleared_from = 0.92;
-constexpr double stated_met_from = 0.9;
-constexpr double suspect_below = 0.87;
-constexpr double low_below = 0.85;
+// test has 5% noise. A link that is 20% slower in every test is found even if it was built so.
+constexpr double cleared_from = 0.92;    // One retest this good clears a suspect.
+constexpr double stated_met_from = 0.9;  // Of --expect RATE, which has no noise of its own.
+constexpr double suspect_below = 0.87;   // It is tested again, alone.
+constexpr double low_below = 0.85;       // It counts against its ends, but is no finding itself.
 constexpr double slow_below = 0.83;
-constexpr double beyond_drift_below = 0.4;
+constexpr double beyond_drift_below = 0.4;  // Of --expect RUN, where sound links drift.
 
+// Noise lowers these limits further, by so many deviations, and so makes a verdict more lenient.
+constexpr double low_deviations = 2;
+constexpr double earlier_run_deviations = 3;
+constexpr double retest_deviations = 4;
+/// The share of healthy runs in which the worst link of all may pass for slow without a retest.
+constexpr double false_alarm_rate = 1.0 / 300;
+
+/// The ordinary links that are retested among the suspects, to show what is normal alone.
 constexpr std::size_t control_links = 4;
 /// This keeps the retests linear in the number of ends, however many links are slow.
 constexpr int suspects_per_end = 8;
@@ -32,10 +40,11 @@ double after(double drop) {
   return drop < knee ? 1 - drop : (1 - knee) * std::exp((knee - drop) / (1 - knee));
 }
 
-/// The deviations below the mean that the worst of `count` normal values passes once in 300 runs.
+/// The deviations below the mean that the worst of `count` normal values passes that rarely.
 double worst_of(std::size_t count) {
   double deviations = 2;
-  while (static_cast<double>(count) * std::erfc(deviations / std::numbers::sqrt2) / 2 > 1.0 / 300)
+  while (static_cast<double>(count) * std::erfc(deviations / std::numbers::sqrt2) / 2 >
+         false_alarm_rate)
     deviations += 0.02;
   return deviations;
 }
@@ -50,11 +59,9 @@ GroupVerdict baseline_of(const LinkGroup& group) {
     by_end[link.other].push_back(link.rate);
   }
   std::unordered_map<int, double> best;
-  std::vector<double> bests;
-  bests.reserve(by_end.size());
-  for (const auto& [end, rates] : by_end)
-    bests.push_back(best[end] = Distribution(rates).percentile(75));
-  const double least = low_below * Distribution(bests).median();
+  for (const auto& [end, rates] : by_end) best[end] = Distribution(rates).percentile(75);
+  const double least =
+      low_below * distribution_of(best, [](auto end) { return end.second; }).median();
   std::vector<double> rates;
   for (const Link& link : group.links) {
     if (is_measured(link) && best[link.one] >= least && best[link.other] >= least)
@@ -68,8 +75,8 @@ bool is_suspect(const Link& link, double median) {
 }
 
 /// What the ordinary links gave when they were tested alone.
-struct Alone {
-  Alone(const LinkGroup& group, double first_median) {
+struct RetestBaseline {
+  RetestBaseline(const LinkGroup& group, double first_median) {
     std::vector<double> rates;
     for (const Link& link : group.links) {
       if (!is_suspect(link, first_median))
@@ -88,7 +95,7 @@ struct Alone {
   /// Interference only ever slows a link, so one good test clears it, or one very good sample.
   bool clears(const Link& link) const {
     const auto good = [&](double rate) { return rate >= cleared_from * median; };
-    return link.peak >= median || std::any_of(link.retests.begin(), link.retests.end(), good);
+    return link.peak >= median || std::ranges::any_of(link.retests, good);
   }
 
   LinkVerdict judge(const Link& link) const {
@@ -102,7 +109,8 @@ struct Alone {
     // However wild the noise, it does not keep every sample far below every ordinary test.
     const bool apart = count >= most_retests && link.peak < lowest / 2;
     const bool slow =
-        !clears(link) && (apart || mean < median * std::min(slow_below, after(4 * error)));
+        !clears(link) &&
+        (apart || mean < median * std::min(slow_below, after(retest_deviations * error)));
     return {slow ? Grade::slow : Grade::fine, Basis::alone, mean, median};
   }
 
@@ -146,7 +154,8 @@ void apply_expectation(const LinkGroup& group, GroupVerdict& verdict) {
   if (std::isnan(expected)) return;
   const double share = group.drifts ? beyond_drift_below : slow_below;
   const double noise = std::max(relative_spread(group.rates()), group.sample_spread);
-  const double limit = expected * (stated ? stated_met_from : std::min(share, after(3 * noise)));
+  const double limit = expected * (stated ? stated_met_from
+                                          : std::min(share, after(earlier_run_deviations * noise)));
   if (!(verdict.median < limit)) return;
   for (std::size_t i = 0; i < group.links.size(); ++i) {
     const Link& link = group.links[i];
@@ -161,8 +170,8 @@ GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_shor
   GroupVerdict verdict = baseline_of(group);
   const double median = verdict.median;
   const double limit = median * std::min(slow_below, after(worst_of(population) * verdict.spread));
-  const double low = median * std::min(low_below, after(2 * verdict.spread));
-  const Alone alone(group, median);
+  const double low = median * std::min(low_below, after(low_deviations * verdict.spread));
+  const RetestBaseline alone(group, median);
   verdict.spread_alone = alone.spread;
   for (const Link& link : group.links) {
     LinkVerdict own{.measured = link.rate * link.scale, .expected = median * link.scale};
@@ -190,9 +199,8 @@ std::vector<std::size_t> next_retests(const LinkGroup& group) {
   for (std::size_t i = 0; i < links.size(); ++i) {
     if (is_measured(links[i])) (is_suspect(links[i], median) ? suspects : ordinary).push_back(i);
   }
-  std::stable_sort(suspects.begin(), suspects.end(),
-                   [&](std::size_t a, std::size_t b) { return links[a].rate < links[b].rate; });
-  const Alone alone(group, median);
+  std::ranges::stable_sort(suspects, {}, [&](std::size_t i) { return links[i].rate; });
+  const RetestBaseline alone(group, median);
   std::unordered_map<int, int> taken;
   std::vector<std::size_t> chosen;
   for (const std::size_t i : suspects) {
@@ -207,9 +215,8 @@ std::vector<std::size_t> next_retests(const LinkGroup& group) {
     return std::pair(std::abs(links[i].rate - median), i);
   };
   const std::size_t controls = std::min(control_links, ordinary.size());
-  std::partial_sort(ordinary.begin(), ordinary.begin() + static_cast<std::ptrdiff_t>(controls),
-                    ordinary.end(),
-                    [&](std::size_t a, std::size_t b) { return distance(a) < distance(b); });
+  std::ranges::partial_sort(ordinary, ordinary.begin() + static_cast<std::ptrdiff_t>(controls), {},
+                            distance);
   // Spread among the suspects, so that both meet the same background.
   const std::size_t count = chosen.size();
   for (std::size_t i = controls; i-- > 0;)

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "diagnose/survey.hpp"
+#include "diagnose/fabric.hpp"
 
 namespace moebench {
 
@@ -44,6 +44,7 @@ struct GroupVerdict {
 };
 
 /// `population` is the number of links in the whole run, each of which is a chance to err.
+/// Without an expectation, nothing is found where most links are slow alike or there is only one.
 GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_short = false);
 
 /// The links to test alone next, by position: suspects that no retest has cleared, and among them

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "base/strings.hpp"
-#include "diagnose/survey.hpp"
+#include "diagnose/fabric.hpp"
 
 namespace moebench {
 namespace {
@@ -19,7 +19,7 @@ struct PairLogs {
 
 /// What a row measured, whichever hosts it ran on.
 std::string test_of(CaseKey key) {
-  for (const char* axis : {"hosts", "log", "repeat"}) key.axes.erase(axis);
+  for (const char* axis : {keys::hosts, keys::log, keys::repeat}) key.axes.erase(axis);
   return key.describe();
 }
 
@@ -30,9 +30,7 @@ std::vector<Link> links_of(const std::vector<PairLogs>& pairs, std::size_t tests
   for (const PairLogs& pair : pairs) {
     for (const auto& [test, rate] : pair.rows) rates[test].push_back(rate);
   }
-  std::vector<double> usual;
-  usual.reserve(tests);
-  for (const auto& all : rates) usual.push_back(Distribution(all).median());
+  const auto usual = mapped(rates, [](const auto& all) { return Distribution(all).median(); });
 
   std::vector<Link> links;
   std::vector<double> scales;
@@ -61,14 +59,14 @@ std::vector<Link> links_of(const std::vector<PairLogs>& pairs, std::size_t tests
 
 }  // namespace
 
-Survey survey_of_logs(const Run& run) {
-  Survey survey{.ends_are_ranks = false};
+Fabric fabric_of_logs(const Run& run) {
+  Fabric fabric{.ends_are_ranks = false};
   std::unordered_map<std::string, int> nodes;
   const auto node_named = [&](const std::string& name) {
     const auto [entry, added] = nodes.emplace(name, static_cast<int>(nodes.size()));
     if (added) {
-      survey.node_of.push_back(entry->second);
-      survey.node_names.push_back(name);
+      fabric.node_of.push_back(entry->second);
+      fabric.node_names.push_back(name);
     }
     return entry->second;
   };
@@ -77,8 +75,8 @@ Survey survey_of_logs(const Run& run) {
   std::vector<PairLogs> pairs;
   std::string backend;
   for (const Case& one : run.cases) {
-    const std::string both = one.key.axis("hosts");
-    if (std::count(both.begin(), both.end(), ',') != 1 || one.status == Status::skipped) continue;
+    const std::string both = one.key.axis(keys::hosts);
+    if (std::ranges::count(both, ',') != 1 || one.status == Status::skipped) continue;
     const auto [entry, added] = pair_numbers.emplace(both, pairs.size());
     if (added) {
       const std::vector<std::string> hosts = split(both, ',');
@@ -88,14 +86,14 @@ Survey survey_of_logs(const Run& run) {
     backend = one.key.backend;
     pair.failed = pair.failed || one.status == Status::incomplete;
     if (one.status == Status::wrong)
-      survey.corruptions.push_back({pair.one, pair.other, test_of(one.key) + ": " + one.note});
+      fabric.corruptions.push_back({pair.one, pair.other, test_of(one.key) + ": " + one.note});
     const double rate = one.busbw_gbs();
     if (std::isfinite(rate))
       pair.rows.emplace_back(tests.emplace(test_of(one.key), tests.size()).first->second, rate);
   }
   if (pairs.size() < 2) return {};
-  survey.groups[{backend, 0, {.network = true}}].links = links_of(pairs, tests.size());
-  return survey;
+  fabric.groups[{backend, 0, {.network = true}}].links = links_of(pairs, tests.size());
+  return fabric;
 }
 
 }  // namespace moebench

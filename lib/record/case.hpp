@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/names.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 
@@ -21,6 +22,13 @@ inline constexpr auto status_names =
 using Texts = std::map<std::string, std::string>;
 using Facts = std::map<std::string, double>;
 
+template <class Value>
+Value value_or(const std::map<std::string, Value>& map, const std::string& name,
+               std::type_identity_t<Value> absent = {}) {
+  const auto found = map.find(name);
+  return found == map.end() ? absent : found->second;
+}
+
 /// What identifies a case across ranks and across runs.
 struct CaseKey {
   std::string benchmark;
@@ -34,7 +42,7 @@ struct CaseKey {
 
   bool operator==(const CaseKey&) const = default;
   /// Empty where the axis does not apply.
-  std::string axis(const std::string& name) const;
+  std::string axis(const std::string& name) const { return value_or(axes, name); }
   /// For people, and different for different keys.
   std::string describe() const;
 };
@@ -55,7 +63,7 @@ struct Series {
 };
 
 /// The series that holds the time of one whole operation.
-inline constexpr const char* time_series = "time_us";
+inline constexpr const char* time_series = keys::time_us;
 
 /// One rank's view of a case.
 struct CaseRecord {
@@ -73,6 +81,24 @@ struct CaseRecord {
   bool operator==(const CaseRecord&) const = default;
 };
 
+/// What a route declares about itself. Reports go by these, and never by its name.
+struct RecordedTraits {
+  /// Kinds of baseline. Other routes are compared with the highest that is present.
+  static constexpr int host = 1, gpu = 2;
+  int baseline = 0;
+  bool peer_memory = false;
+  bool gpu_memory = false;
+  /// False for a case that was stored without them.
+  bool declared = false;
+  /// Imported from a table of samples, where a log has one value for a case.
+  bool imported_table = false;
+};
+
+/// From the case's facts. The first release and imports store none, so there the name decides.
+RecordedTraits traits_of(const CaseRecord& record);
+/// The first release's routes with peer memory, all of which its reports name.
+std::vector<std::string> undeclared_peer_routes();
+
 /// Everything that one rank stores.
 struct RankRecord {
   int rank = 0;
@@ -83,6 +109,8 @@ struct RankRecord {
   std::vector<CaseRecord> cases;
 
   bool operator==(const RankRecord&) const = default;
+  /// Empty where the environment lacks it.
+  std::string setting(const std::string& name) const { return value_or(environment, name); }
 };
 
 /// Raised when a stored run could no longer be read by the previous release.

@@ -75,8 +75,6 @@ class Hdf5Tables::Handle {
   hid_t id_;
 };
 
-Hdf5Tables::Hdf5Tables() : Hdf5Tables(std::string()) {}
-
 Hdf5Tables::Hdf5Tables(std::string image) : image_(std::move(image)) {
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const Handle access(H5Pcreate(H5P_FILE_ACCESS), "start");
@@ -134,7 +132,10 @@ void Hdf5Tables::write(const char* name, const Columns& columns) {
     offset += width;
   }
   const Handle space(H5Screate_simple(1, &rows, nullptr), action);
-  const Handle table(H5Dcreate2(*file_, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
+  // Without a time stamp, the same tables give the same bytes.
+  const Handle creation(H5Pcreate(H5P_DATASET_CREATE), action);
+  check(H5Pset_obj_track_times(creation, false), action);
+  const Handle table(H5Dcreate2(*file_, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT),
                      action);
   if (rows > 0) check(H5Dwrite(table, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, packed.data()), action);
 }

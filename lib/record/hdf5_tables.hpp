@@ -21,9 +21,8 @@ using Columns = std::vector<std::pair<std::string, Column>>;
 /// often refuse. Failures throw InputError with the cause, for the caller to add the file's name.
 class Hdf5Tables {
  public:
-  /// An empty file.
-  Hdf5Tables();
-  explicit Hdf5Tables(std::string image);
+  /// Without an image, a new file.
+  explicit Hdf5Tables(std::string image = {});
   ~Hdf5Tables();
   Hdf5Tables(const Hdf5Tables&) = delete;
   Hdf5Tables& operator=(const Hdf5Tables&) = delete;

@@ -87,6 +87,7 @@
   KEY(simulated, axis | env, flag, "", "the GPU was simulated") \
   KEY(baseline, fact, integer, "", "the route is 0 no baseline, 1 the host's, 2 the GPU's") \
   KEY(peer_memory, fact, flag, "", "the route's buffers lie where peers can reach them") \
+  KEY(gpu_memory, fact, flag, "", "the route's buffers are on the GPU") \
   KEY(batch, fact, integer, "", "operations in a sample") \
   KEY(warmup, fact | axis, integer, "", "untimed samples") \
   KEY(memory_bytes, fact, integer, "B", "memory that the case needs on a rank") \
@@ -104,7 +105,7 @@
   KEY(buffers, axis, text, "", "OSU's placement of the buffers") \
   KEY(size_of, axis, text, "", "`share` if the size is one rank's share") \
   KEY(collective, axis, text, "", "the operation that OSU overlapped") \
-  KEY(slowest_rank, fact, integer, "", "the rank that the imported times are from") \
+  KEY(slowest_rank, fact, integer, "", "the rank of those times; also in summary.h5") \
   KEY(imported, env, text, "", "how many files were read") \
   KEY(nccl_tests, env, text, "", "version of the tool that wrote the logs") \
   KEY(osu, env, text, "", "likewise") \
@@ -124,6 +125,7 @@
   KEY(earlier_hosts, env, text, "", "where the rank ran before that") \
   KEY(ended, env, text, "", "on rank 0, why the run ended early") \
   KEY(ended_by, env, text, "", "hang, signal, failure or death") \
+  KEY(rank_files, env, text, "", "in summary.h5, a checksum of the files that it is made from") \
   NAMED(warning, "warning.", env, text, "", "a warning, by topic or in an import by number") \
   NAMED(variable, "env.", env, text, "", "a variable of MPI, UCX, NCCL, OpenMP or Slurm") \
   /* Versions */ \

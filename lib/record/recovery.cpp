@@ -62,10 +62,7 @@ std::optional<RankRecord> find_rank(const fs::path& run, int rank) {
   const bool journal = !present(file_of(run, rank, false));
   const fs::path path = file_of(run, rank, journal);
   if (journal && (!present(path) || journal_lacks_plan(path))) return std::nullopt;
-  RankRecord record = journal ? read_journal(path) : read_rank_file(path);
-  if (record.rank != rank)
-    throw InputError("{} holds rank {}; give it its own name back", path.string(), record.rank);
-  return record;
+  return read_rank(path, rank);
 }
 
 std::unique_ptr<Journal> restart_rank(const fs::path& run, RankRecord planned) {

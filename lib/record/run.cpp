@@ -6,8 +6,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/files.hpp"
 #include "base/random.hpp"
 #include "base/units.hpp"
+#include "record/rank_file.hpp"
 #include "record/run_directory.hpp"
 
 namespace moebench {
@@ -75,13 +77,13 @@ class Reducer {
       run_.environment = environment;
     }
     run_.places[record.rank] = {
-        environment["host"],
-        static_cast<int>(to_integer(environment["node"]).value_or(0)),
-        environment["cpus"],
-        environment["numa"],
-        environment["machine"],
-        environment["cores_shared"] == "1",
-        std::string(trim(environment["gpu_name"] + " " + environment["gpu_bus_id"]))};
+        environment[keys::host],
+        static_cast<int>(to_integer(environment[keys::node]).value_or(0)),
+        environment[keys::cpus],
+        environment[keys::numa],
+        environment[keys::machine],
+        environment[keys::cores_shared] == "1",
+        std::string(trim(environment[keys::gpu_name] + " " + environment[keys::gpu_bus_id]))};
     for (CaseRecord& one : record.cases) add_case(one, record.rank);
   }
 
@@ -92,13 +94,13 @@ class Reducer {
     note_missing_ranks();
     for (std::size_t i = 0; i < run_.cases.size(); ++i) {
       Case& all = run_.cases[i];
-      if (tallies_[i].awaited <= 0 || all.status == Status::skipped) continue;
+      if (progress_[i].awaited <= 0 || all.status == Status::skipped) continue;
       // The slowest rank may be among the missing, so no time can be given.
       all.series.clear();
       all.slowest_rank = -1;
       if (all.status == Status::wrong) continue;
       all.status = Status::incomplete;
-      all.note = fmt::format("{} did not finish it", counted(tallies_[i].awaited, "rank"));
+      all.note = fmt::format("{} did not finish it", counted(progress_[i].awaited, "rank"));
     }
     indices_ = {};
     sort_by_order(run_.cases);
@@ -106,7 +108,7 @@ class Reducer {
   }
 
  private:
-  struct Tally {
+  struct Progress {
     int awaited = 0;
     double slowest_median = -1;
   };
@@ -117,16 +119,20 @@ class Reducer {
       if (run_.cases[entry->second].key == one.key) return entry->second;
     }
     indices_.emplace(hash, run_.cases.size());
-    run_.cases.push_back(
-        {.key = std::move(one.key), .order = one.order, .status = one.status, .note = one.note});
-    tallies_.push_back({one.participants});
+    const RecordedTraits traits = traits_of(one);
+    run_.cases.push_back({.key = std::move(one.key),
+                          .order = one.order,
+                          .status = one.status,
+                          .note = one.note,
+                          .traits = traits});
+    progress_.push_back({one.participants});
     return run_.cases.size() - 1;
   }
 
   void add_case(CaseRecord& one, int rank) {
     const std::size_t index = index_of(one);
     Case& all = run_.cases[index];
-    Tally& tally = tallies_[index];
+    Progress& progress = progress_[index];
     // Some notes are one rank's alone.
     if (one.status > all.status || (one.status == all.status && all.note.empty())) {
       all.status = one.status;
@@ -137,40 +143,37 @@ class Reducer {
     // An imported case has no participants, and keeps what its log printed before it broke off.
     const bool imported = one.participants == 0;
     if (one.status == Status::skipped || (one.status == Status::incomplete && !imported)) return;
-    --tally.awaited;
+    --progress.awaited;
     fold_facts(all.facts, std::move(one.facts));
     for (const auto& [name, series] : one.series) fold_series(all.series[name], series, rank);
     if (imported) {
-      const double slowest = all.fact("slowest_rank");
+      const double slowest = all.fact(keys::slowest_rank);
       if (slowest >= 0 && slowest <= INT_MAX) all.slowest_rank = static_cast<int>(slowest);
       return;
     }
-    const std::vector<double>& times = one.series[time_series].values;
+    const std::vector<double>& times = one.series[keys::time_us].values;
     // A median above the highest so far needs half of the times above it, which is quick to count.
-    const auto above = std::count_if(times.begin(), times.end(),
-                                     [&](double time) { return !(time <= tally.slowest_median); });
+    const auto above = std::count_if(times.begin(), times.end(), [&](double time) {
+      return !(time <= progress.slowest_median);
+    });
     if (2 * static_cast<std::size_t>(above) < times.size()) return;
     const double median = Distribution(times).median();
-    if (median > tally.slowest_median) {
-      tally.slowest_median = median;
+    if (median > progress.slowest_median) {
+      progress.slowest_median = median;
       all.slowest_rank = rank;
     }
   }
 
   void note_missing_ranks() {
     std::vector<std::string> gaps;
-    int next = 0;
-    const auto gap_until = [&](int rank) {
-      if (rank > next)
-        gaps.push_back(rank == next + 1 ? std::to_string(next)
-                                        : fmt::format("{}-{}", next, rank - 1));
-    };
-    for (const auto& [rank, place] : run_.places) {
-      if (rank >= run_.ranks) break;
-      gap_until(rank);
-      next = rank + 1;
+    for (int next = 0; next < run_.ranks;) {
+      const auto present = run_.places.lower_bound(next);
+      const int last =
+          (present == run_.places.end() ? run_.ranks : std::min(present->first, run_.ranks)) - 1;
+      if (last >= next)
+        gaps.push_back(last == next ? std::to_string(next) : fmt::format("{}-{}", next, last));
+      next = std::max(next, last) + 1;
     }
-    gap_until(run_.ranks);
     if (gaps.empty()) return;
     run_.problems.push_back(
         fmt::format("raw/ has no readable file of rank {}; if nodes do not share the folder, "
@@ -179,16 +182,25 @@ class Reducer {
   }
 
   Run run_;
-  std::vector<Tally> tallies_;
+  std::vector<Progress> progress_;
   std::unordered_multimap<std::uint64_t, std::size_t> indices_;
 };
 
-}  // namespace
-
-double Case::fact(const std::string& name) const {
-  const auto found = facts.find(name);
-  return found == facts.end() ? no_value : found->second;
+/// Fletcher's sums over the files' 64-bit words, which NumPy computes as fast as it can read.
+std::string checksum_of_files(const Run& run) {
+  std::uint64_t sum = 0, sum_of_sums = 0;
+  for (const auto& [rank, place] : run.places) {
+    const std::string bytes = read_bytes(rank_path(run.path, rank, ".h5"), 16 * gib);
+    for (std::size_t at = 0; at < bytes.size(); at += sizeof sum) {
+      std::uint64_t word = 0;
+      bytes.copy(reinterpret_cast<char*>(&word), sizeof word, at);
+      sum_of_sums += sum += word;
+    }
+  }
+  return fmt::format("{} {}", sum, sum_of_sums);
 }
+
+}  // namespace
 
 const ReducedSeries& Case::find(const std::string& name) const {
   static const ReducedSeries none;
@@ -204,28 +216,29 @@ std::int64_t Case::number(const std::string& axis) const {
   return to_integer(key.axis(axis)).value_or(-1);
 }
 
+bool Run::cores_shared() const {
+  return std::ranges::any_of(places, [](const auto& entry) { return entry.second.cores_shared; });
+}
+
 Run load_run(const std::filesystem::path& path) {
   // Any file may be the foreign one, so each run is reduced and the one with most files is kept.
   std::map<std::string, Reducer> runs;
   std::vector<std::string> problems = for_each_rank(path, [&](RankRecord&& record) {
-    Reducer& reducer = runs[record.environment["run_id"]];
+    Reducer& reducer = runs[record.setting(keys::run_id)];
     reducer.add(std::move(record));
   });
   if (runs.empty()) throw InputError("{}", problems.front());
   const auto claim = [](const auto& entry) {
     return std::pair(entry.second.places().size(), -entry.second.places().begin()->first);
   };
-  Reducer& main = std::max_element(runs.begin(), runs.end(), [&](const auto& a, const auto& b) {
-                    return claim(a) < claim(b);
-                  })->second;
+  Reducer& main = std::ranges::max_element(runs, {}, claim)->second;
   for (const auto& [id, other] : runs) {
     if (&other == &main) continue;
     for (const auto& [rank, place] : other.places()) {
       problems.push_back(
           fmt::format("{}: the file of rank {} is from another run than that of rank {}; put the "
                       "right one back",
-                      (path / "raw" / fmt::format("rank{:05}.h5", rank)).string(), rank,
-                      main.places().begin()->first));
+                      rank_path(path, rank, ".h5").string(), rank, main.places().begin()->first));
     }
   }
   Run run = main.finish(std::move(problems));
@@ -233,16 +246,22 @@ Run load_run(const std::filesystem::path& path) {
   return run;
 }
 
-std::vector<std::pair<std::string, Cases>> group_by(
-    const Cases& cases, const std::function<std::string(const Case&)>& label) {
-  std::vector<std::pair<std::string, Cases>> groups;
-  std::unordered_map<std::string, std::size_t> indices;
-  for (const Case* one : cases) {
-    const auto [entry, added] = indices.emplace(label(*one), groups.size());
-    if (added) groups.emplace_back(entry->first, Cases());
-    groups[entry->second].second.push_back(one);
+void store_reduced(Run run) try {
+  // An import has each case in one file, so there is nothing to reduce.
+  if (run.imported() || !run.problems.empty()) return;
+  RankRecord reduced{.ranks = run.ranks,
+                     .environment = {{keys::rank_files, checksum_of_files(run)}}};
+  for (Case& one : run.cases) {
+    one.facts[keys::slowest_rank] = one.slowest_rank;
+    reduced.cases.push_back(
+        {std::move(one.key), one.order, 1, one.status, one.note, std::move(one.facts)});
+    for (auto& [name, series] : one.series)
+      reduced.cases.back().series[name].values = std::move(series.values);
   }
-  return groups;
+  write_rank_file(run.path / "summary.h5", reduced);
+} catch (const Error&) {
+  // A rank is still running, or the disk is full. Readers then reduce the rank files themselves.
+  return;
 }
 
 std::vector<std::pair<std::string, Cases>> by_backend(const Cases& cases) {
@@ -250,10 +269,14 @@ std::vector<std::pair<std::string, Cases>> by_backend(const Cases& cases) {
 }
 
 Cases with_op(const Cases& cases, std::string_view op) {
-  Cases chosen;
-  std::copy_if(cases.begin(), cases.end(), std::back_inserter(chosen),
-               [&](const Case* one) { return one->key.op == op; });
-  return chosen;
+  return filtered(cases, [&](const Case* one) { return one->key.op == op; });
+}
+
+const Case& case_on(const Cases& cases, std::string_view backend) {
+  static const Case none;
+  const auto found =
+      std::ranges::find(cases, backend, [](const Case* one) { return one->key.backend; });
+  return found == cases.end() ? none : **found;
 }
 
 }  // namespace moebench

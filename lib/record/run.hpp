@@ -4,12 +4,12 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "base/statistics.hpp"
 #include "record/case.hpp"
+#include "record/ranges.hpp"
 
 namespace moebench {
 
@@ -34,11 +34,12 @@ struct Case {
   std::map<std::string, ReducedSeries> series;
   /// The rank with the highest median time, or -1.
   int slowest_rank = -1;
+  RecordedTraits traits;
 
   /// NaN, or empty, where the case has none of that name.
-  double fact(const std::string& name) const;
+  double fact(const std::string& name) const { return value_or(facts, name, no_value); }
   const ReducedSeries& find(const std::string& name) const;
-  Distribution values(const std::string& name = time_series) const {
+  Distribution values(const std::string& name = keys::time_us) const {
     return Distribution(find(name).values);
   }
   /// The mean over samples and over the case's ranks.
@@ -46,14 +47,13 @@ struct Case {
   /// An axis that holds a whole number; -1 where it does not apply.
   std::int64_t number(const std::string& axis) const;
 
+  double bytes() const { return static_cast<double>(key.size_bytes); }
   double median_us() const { return values().median(); }
-  /// `bytes` over the median time.
-  double rate_gbs(double bytes) const { return bytes / median_us() / 1e3; }
-  double algbw_gbs() const {
-    return key.size_bytes > 0 ? rate_gbs(static_cast<double>(key.size_bytes)) : no_value;
-  }
-  double busbw_gbs() const { return algbw_gbs() * fact("bus_factor"); }
-  double limit_percent() const { return 100 * fact("floor_us") / median_us(); }
+  /// `moved` bytes over the median time.
+  double rate_gbs(double moved) const { return moved / median_us() / 1e3; }
+  double algbw_gbs() const { return key.size_bytes > 0 ? rate_gbs(bytes()) : no_value; }
+  double busbw_gbs() const { return algbw_gbs() * fact(keys::bus_factor); }
+  double limit_percent() const { return 100 * fact(keys::floor_us) / median_us(); }
 };
 
 /// Where a rank ran.
@@ -83,19 +83,38 @@ struct Run {
   /// when it ended.
   std::optional<std::int64_t> first_unfinished;
 
-  bool imported() const { return environment.contains("imported"); }
-  bool simulated() const { return environment.contains("simulated"); }
+  /// Empty where the environment lacks it.
+  std::string setting(const std::string& name) const { return value_or(environment, name); }
+  bool cores_shared() const;
+  bool imported() const { return environment.contains(keys::imported); }
+  bool simulated() const { return environment.contains(keys::simulated); }
 };
 
 /// Throws InputError if no rank of it can be read.
 Run load_run(const std::filesystem::path& path);
 
+/// Stores a whole run as summary.h5, for readers that would otherwise repeat the reduction.
+void store_reduced(Run run);
+
 using Cases = std::vector<const Case*>;
 
 /// Splits cases by a label, keeping the order in which labels first appear.
-std::vector<std::pair<std::string, Cases>> group_by(
-    const Cases& cases, const std::function<std::string(const Case&)>& label);
+template <class LabelOf>
+auto group_by(const Cases& cases, const LabelOf& label_of) {
+  using Label = std::decay_t<std::invoke_result_t<LabelOf, const Case&>>;
+  std::vector<std::pair<Label, Cases>> groups;
+  std::map<Label, std::size_t> indices;
+  for (const Case* one : cases) {
+    const auto [entry, added] = indices.emplace(std::invoke(label_of, *one), groups.size());
+    if (added) groups.emplace_back(entry->first, Cases());
+    groups[entry->second].second.push_back(one);
+  }
+  return groups;
+}
+
 std::vector<std::pair<std::string, Cases>> by_backend(const Cases& cases);
 Cases with_op(const Cases& cases, std::string_view op);
+/// The first case of that back end, or else an empty one, whose figures are all NaN.
+const Case& case_on(const Cases& cases, std::string_view backend);
 
 }  // namespace moebench

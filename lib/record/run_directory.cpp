@@ -2,6 +2,7 @@
 
 #include <array>
 #include <ctime>
+#include <random>
 
 #include "base/units.hpp"
 #include "record/rank_file.hpp"
@@ -31,21 +32,20 @@ std::map<std::int64_t, fs::path> rank_files(const fs::path& run) {
   return files;
 }
 
-RankRecord read_rank(const fs::path& path) {
-  if (path.extension() == ".h5") return read_rank_file(path);
+/// Reads a rank's file, and converts a journal that its rank has left behind.
+RankRecord read_and_convert(const fs::path& path, std::int64_t rank) {
+  if (path.extension() == ".h5") return read_rank(path, rank);
   const bool running = journal_in_use(path);
   RankRecord record;
   try {
-    record = read_journal(path);
+    record = read_rank(path, rank);
+    if (!running) convert(path, record);
   } catch (const InputError&) {
     // Its rank, or another report, may have converted it since the folder was listed.
     const fs::path converted = fs::path(path).replace_extension(".h5");
     std::error_code unknown;
     if (!fs::exists(converted, unknown)) throw;
-    return read_rank_file(converted);
-  }
-  try {
-    if (!running) convert(path, record);
+    return read_rank(converted, rank);
   } catch (const RunError&) {
     // A read-only run keeps its journal and is still reported.
     return record;
@@ -53,14 +53,36 @@ RankRecord read_rank(const fs::path& path) {
   return record;
 }
 
+std::string time_now(const char* format, std::tm* (*calendar)(const std::time_t*, std::tm*)) {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), format, calendar(&now, &parts));
+  return text.data();
+}
+
 }  // namespace
 
+std::string named_run(const Arguments& arguments) {
+  if (!arguments.given("--out")) return "";
+  if (arguments.text("--out").empty()) throw InputError("--out is empty; name a new folder");
+  return arguments.text("--out");
+}
+
+fs::path choose_new_run(const Arguments& arguments) {
+  fs::path run = named_run(arguments);
+  if (run.empty()) run = fresh_run_name("");
+  require_unused(run);
+  return run;
+}
+
+std::string new_run_id() { return fmt::format("{:08x}", std::random_device()()); }
+
+std::string utc_time_stamp() { return time_now("%Y-%m-%dT%H:%M:%SZ", gmtime_r); }
+
 fs::path fresh_run_name(const std::string& job_id) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  std::array<char, 32> stamp{};
-  std::strftime(stamp.data(), stamp.size(), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-  const std::string base = "moebench-" + (job_id.empty() ? std::string(stamp.data()) : job_id);
+  const std::string base =
+      "moebench-" + (job_id.empty() ? time_now("%Y%m%d-%H%M%S", localtime_r) : job_id);
   fs::path name = base;
   std::error_code unknown;
   for (int i = 2; fs::exists(name, unknown); ++i) name = fmt::format("{}-{}", base, i);
@@ -102,6 +124,13 @@ std::unique_ptr<Journal> start_rank(const fs::path& run, RankRecord planned) {
 
 void finish_rank(const Journal& journal) { convert(journal.path(), journal.record()); }
 
+RankRecord read_rank(const fs::path& path, std::int64_t rank) {
+  RankRecord record = path.extension() == ".h5" ? read_rank_file(path) : read_journal(path);
+  if (record.rank != rank)
+    throw InputError("{} holds rank {}; give it its own name back", path.string(), record.rank);
+  return record;
+}
+
 std::vector<std::string> for_each_rank(const fs::path& run,
                                        const std::function<void(RankRecord&&)>& visit) {
   const auto files = rank_files(run);
@@ -112,11 +141,7 @@ std::vector<std::string> for_each_rank(const fs::path& run,
   std::vector<std::string> problems;
   for (const auto& [rank, path] : files) {
     try {
-      RankRecord record = read_rank(path);
-      if (record.rank != rank) {
-        throw InputError("{} holds rank {}; give it its own name back", path.string(), record.rank);
-      }
-      visit(std::move(record));
+      visit(read_and_convert(path, rank));
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
     }

@@ -6,10 +6,23 @@
 #include <string>
 #include <vector>
 
+#include "base/options.hpp"
 #include "record/case.hpp"
 #include "record/journal.hpp"
 
 namespace moebench {
+
+/// The value of --out; empty if it is not given. Throws InputError if it is given but empty.
+std::string named_run(const Arguments& arguments);
+
+/// For a program of one process: --out, which must be unused, or else a fresh name.
+std::filesystem::path choose_new_run(const Arguments& arguments);
+
+/// What tells the files of one run from those of another.
+std::string new_run_id();
+
+/// Now, as 2025-01-31T12:00:00Z.
+std::string utc_time_stamp();
 
 /// `moebench-<job id>`, or `moebench-<time>` without one, numbered if that is taken.
 std::filesystem::path fresh_run_name(const std::string& job_id);
@@ -28,6 +41,9 @@ std::unique_ptr<Journal> start_rank(const std::filesystem::path& run, RankRecord
 
 /// Writes the rank's HDF5 file and removes its journal.
 void finish_rank(const Journal& journal);
+
+/// Reads a journal or an HDF5 file. Throws InputError unless it is whole and holds `rank`.
+RankRecord read_rank(const std::filesystem::path& path, std::int64_t rank);
 
 /// Passes on each readable rank, in order and one at a time, so that memory does not grow with
 /// their number. Journals left by dead ranks become HDF5 files on the way. Returns a message for

@@ -1,2 +1,3 @@
-moebench_layer(report
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+moebench_layer(report SOURCES ${sources}
   PUBLIC moebench_text moebench_record moebench_diagnose)

@@ -69,9 +69,8 @@ void Document::file(const std::string& benchmark, const std::string& backend,
                     const std::string& name, Table table) {
   // The name comes from a rank file, and must not lead out of the report's folder.
   std::string folder = backend;
-  std::replace_if(
-      folder.begin(), folder.end(),
-      [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
+  std::ranges::replace_if(
+      folder, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
   file(fmt::format("{}/{}/{}", benchmark, folder, name), std::move(table));
 }
 
@@ -79,6 +78,8 @@ void Document::file(const std::string& path, Table table) {
   if (simulated_) table.add_column("simulated", 1);
   raw_file(path, table.csv());
 }
+
+Table csv_table(const std::string& header) { return Table(split(header, ',')); }
 
 Cell time_cell(double microseconds) {
   return figure(std::isfinite(microseconds) ? format_us(microseconds) : "");

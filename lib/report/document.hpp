@@ -49,6 +49,11 @@ class Document {
   std::map<std::string, std::string> files_;
 };
 
+/// A number in a CSV file of a back end's folder.
+inline Cell csv_number(double value, int decimals = 6) { return fixed(value, decimals, "nan"); }
+/// A table with the columns of a CSV header.
+Table csv_table(const std::string& header);
+
 // Cells as people read them; empty where there is no value.
 Cell time_cell(double microseconds);
 Cell size_cell(double bytes);

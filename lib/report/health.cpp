@@ -1,10 +1,9 @@
-#include "report/health.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "base/strings.hpp"
+#include "report/sections.hpp"
 
 namespace moebench {
 namespace {
@@ -12,28 +11,25 @@ namespace {
 using Grade = LinkVerdict::Grade;
 
 Table findings_table(const Diagnosis& diagnosis) {
-  Table table({"kind", "subject", "peer", "measured_GBs", "expected_GBs", "detail"});
+  Table table = csv_table("kind,subject,peer,measured_GBs,expected_GBs,detail");
   for (const Finding& one : diagnosis.findings) {
     table.add({name_in(finding_names, one.kind), one.subject, one.peer,
-               fixed(one.measured_gbs, 6, "nan"), fixed(one.expected_gbs, 6, "nan"), one.detail});
+               csv_number(one.measured_gbs), csv_number(one.expected_gbs), one.detail});
   }
   return table;
 }
 
-Table kinds_table(const Survey& survey, const Diagnosis& diagnosis) {
+Table kinds_table(const Fabric& fabric, const Diagnosis& diagnosis) {
   Table table({"links", "tested", "median GB/s", "expected", "lowest", "highest", "spread %",
                "retested", "bad"});
-  for (const auto& [kind, group] : survey.groups) {
+  for (const auto& [kind, group] : fabric.groups) {
     const GroupVerdict& verdict = diagnosis.verdicts.at(kind);
-    std::vector<double> rates;
-    std::size_t retested = 0;
-    std::size_t bad = 0;
-    for (std::size_t i = 0; i < group.links.size(); ++i) {
-      rates.push_back(group.links[i].rate * group.links[i].scale);
-      retested += verdict.links[i].basis == LinkVerdict::Basis::alone ? 1 : 0;
-      bad += verdict.links[i].grade > Grade::low ? 1 : 0;
-    }
-    const Distribution all(rates);
+    const auto retested =
+        std::ranges::count(verdict.links, LinkVerdict::Basis::alone, &LinkVerdict::basis);
+    const auto bad =
+        std::ranges::count_if(verdict.links, [](auto& one) { return one.grade > Grade::low; });
+    const Distribution all =
+        distribution_of(group.links, [](const Link& link) { return link.rate * link.scale; });
     if (all.size() == 0) continue;
     table.add({kind.describe(), all.size(), rate_cell(verdict.median),
                rate_cell(std::fmax(group.stated_gbs, group.earlier_gbs)), rate_cell(all.min()),
@@ -43,11 +39,12 @@ Table kinds_table(const Survey& survey, const Diagnosis& diagnosis) {
 }
 
 /// What the diagnosis could not see.
-std::vector<std::string> blind_spots(const Survey& survey, const Diagnosis& diagnosis) {
+std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diagnosis) {
+  // With this much spread, noise alone reaches the limit below which a link is slow.
   constexpr double noisy_from = 0.15;
   std::size_t unreached = 0, lone = 0, noisy = 0;
   std::vector<std::string> unconfirmed;
-  for (const auto& [kind, group] : survey.groups) {
+  for (const auto& [kind, group] : fabric.groups) {
     const GroupVerdict& verdict = diagnosis.verdicts.at(kind);
     noisy += std::max(verdict.spread, verdict.spread_alone) > noisy_from ? 1 : 0;
     if (group.links.size() == 1 && verdict.compared == 1 &&
@@ -60,7 +57,7 @@ std::vector<std::string> blind_spots(const Survey& survey, const Diagnosis& diag
       if (verdict.links[i].grade != Grade::unconfirmed) continue;
       unconfirmed.push_back(fmt::format(
           "{} and {} reached {:.0f}% of the median ({}), but the run ended before their retests.",
-          end_name(survey, link.one), end_name(survey, link.other),
+          end_name(fabric, link.one), end_name(fabric, link.other),
           100 * link.rate / verdict.median, kind.describe()));
     }
   }
@@ -86,10 +83,9 @@ void report_soak(const Run& run, Document& document) {
   double samples = 0;
   double bytes = 0;
   for (const Case& one : run.cases) {
-    if (one.key.benchmark != "health" || !one.facts.contains("soak_samples")) continue;
-    samples += one.fact("soak_samples");
-    bytes +=
-        2 * one.fact("soak_samples") * one.fact("batch") * static_cast<double>(one.key.size_bytes);
+    if (one.key.benchmark != "health" || !one.facts.contains(keys::soak_samples)) continue;
+    samples += one.fact(keys::soak_samples);
+    bytes += 2 * one.fact(keys::soak_samples) * one.fact(keys::batch) * one.bytes();
   }
   if (samples == 0) return;
   document.paragraph(fmt::format("The soak checked {:.0f} more samples, {} in all.", samples,
@@ -98,14 +94,14 @@ void report_soak(const Run& run, Document& document) {
 
 }  // namespace
 
-void report_unhealthy(const Survey& survey, const Diagnosis& diagnosis, Document& document) {
+void report_unhealthy(const Fabric& fabric, const Diagnosis& diagnosis, Document& document) {
   if (diagnosis.findings.empty()) return;
   document.mark_unhealthy();
   document.paragraph(fmt::format("UNHEALTHY: {}, listed in {}.",
                                  counted(diagnosis.findings.size(), "finding"), findings_path));
   const auto slow_nodes =
       std::ranges::count(diagnosis.findings, Finding::Kind::slow_node, &Finding::kind);
-  if (slow_nodes > 1 && std::cmp_equal(slow_nodes, survey.node_names.size())) {
+  if (slow_nodes > 1 && std::cmp_equal(slow_nodes, fabric.node_names.size())) {
     document.paragraph(
         "Every node is slow, so look first at what they share: the switches, the transport that "
         "the library chose, and --expect, which is for one pair of ranks in one direction.");
@@ -123,21 +119,21 @@ void report_unhealthy(const Survey& survey, const Diagnosis& diagnosis, Document
   document.list(lines);
 }
 
-void report_health(const Run& run, const Survey& survey, const Diagnosis& diagnosis,
+void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagnosis,
                    Document& document) {
-  if (survey.groups.empty()) return;
+  if (fabric.groups.empty()) return;
   document.file(findings_path, findings_table(diagnosis));
   document.heading(2, "Health");
   const std::size_t found = diagnosis.findings.size();
-  const std::string nodes = counted(survey.node_names.size(), "node");
+  const std::string nodes = counted(fabric.node_names.size(), "node");
   document.paragraph(fmt::format(
       "{} among {}. Rates are one direction's bus bandwidth.",
       found == 0 ? "No findings" : counted(found, "finding"),
-      survey.ends_are_ranks ? fmt::format("{} on {}", counted(run.places.size(), "rank"), nodes)
+      fabric.ends_are_ranks ? fmt::format("{} on {}", counted(run.places.size(), "rank"), nodes)
                             : nodes));
-  document.table(kinds_table(survey, diagnosis));
+  document.table(kinds_table(fabric, diagnosis));
   report_soak(run, document);
-  document.list(blind_spots(survey, diagnosis), 8);
+  document.list(limitations(fabric, diagnosis), 8);
 }
 
 }  // namespace moebench

@@ -21,7 +21,7 @@ constexpr const char* column_names =
     "  (GB/s)  (GB/s)         \n";
 
 std::string renamed(const std::string& name, const Texts& names) {
-  return names.contains(name) ? names.at(name) : name;
+  return value_or(names, name, name);
 }
 
 std::string program_of(const std::string& op) {
@@ -47,15 +47,15 @@ std::string row_start(const CaseKey& key) {
   return fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:>6}", key.size_bytes,
                      whole_buffer.contains(key.op) ? elements : elements / key.ranks,
                      renamed(key.dtype, types),
-                     renamed(key.axis("redop"), {{"", key.op == "sendrecv" ? "sum" : "none"}}),
-                     renamed(key.axis("root"), {{"", "-1"}}));
+                     renamed(key.axis(keys::redop), {{"", key.op == "sendrecv" ? "sum" : "none"}}),
+                     renamed(key.axis(keys::root), {{"", "-1"}}));
 }
 
 /// The rest of the cases' keys, so that an import can restore them.
 std::string key_line(const CaseKey& key) {
   std::string line = "# moebench backend=" + key.backend;
   for (const auto& [name, value] : key.axes) {
-    if (name != "in_place" && name != "redop" && name != "root")
+    if (name != keys::in_place && name != keys::redop && name != keys::root)
       line += fmt::format(" {}={}", name, value);
   }
   return line + '\n';
@@ -64,7 +64,7 @@ std::string key_line(const CaseKey& key) {
 std::string sweep_line(const NcclTestsSweep& sweep, const Cases& cases) {
   std::uint64_t fewest = 0;
   for (const Case* one : cases) {
-    const std::uint64_t samples = one->find(time_series).values.size();
+    const std::uint64_t samples = one->find(keys::time_us).values.size();
     if (samples > 0 && (fewest == 0 || samples < fewest)) fewest = samples;
   }
   const bool grows = sweep.step_factor > 1;
@@ -76,19 +76,20 @@ std::string sweep_line(const NcclTestsSweep& sweep, const Cases& cases) {
       sweep.validation, sweep.graph_launches);
 }
 
-std::string device_lines(std::span<const LoggedRank> ranks, const CaseKey& key) {
-  const bool on_host = key.backend == "mpi" || key.backend == "shm";
+std::string device_lines(std::span<const LoggedRank> ranks, const Case& any) {
+  const bool on_host = !any.traits.gpu_memory;
   std::map<std::string, int> seen_on;
   std::string lines = "#\n# Using devices\n";
   for (const LoggedRank& one : ranks) {
     Texts about = one.environment;
-    const int position = seen_on[about["host"]]++;
-    if (one.group != key.axis("group")) continue;
-    lines += fmt::format("#  Rank {:2} Group {:>2} Pid {:>6} on {:>10} device {:>2} [{}] {}\n",
-                         one.rank, renamed(one.group, {{"", "0"}}), about["pid"], about["host"],
-                         on_host || about["gpu"].empty() ? std::to_string(position) : about["gpu"],
-                         on_host ? "cpu" : split(about["gpu_bus_id"], '.')[0],
-                         one_line(on_host ? split(about["machine"], ',')[0] : about["gpu_name"]));
+    const int position = seen_on[about[keys::host]]++;
+    if (one.group != any.key.axis(keys::group)) continue;
+    lines += fmt::format(
+        "#  Rank {:2} Group {:>2} Pid {:>6} on {:>10} device {:>2} [{}] {}\n", one.rank,
+        renamed(one.group, {{"", "0"}}), about[keys::pid], about[keys::host],
+        on_host || about[keys::gpu].empty() ? std::to_string(position) : about[keys::gpu],
+        on_host ? "cpu" : split(about[keys::gpu_bus_id], '.')[0],
+        one_line(on_host ? split(about[keys::machine], ',')[0] : about[keys::gpu_name]));
   }
   return lines;
 }
@@ -105,7 +106,7 @@ class Test {
       return !timed;
     });
     if (placements.size() != 2) return;
-    if (placements[0]->key.axis("in_place") == "1") std::swap(placements[0], placements[1]);
+    if (placements[0]->key.axis(keys::in_place) == "1") std::swap(placements[0], placements[1]);
     rows_ += row_start(placements[0]->key);
     for (const Case* one : placements) add_columns(*one);
     rows_ += '\n';
@@ -122,13 +123,13 @@ class Test {
 
  private:
   double time_us(const Case& one) const {
-    return sweep_.mean_time ? one.mean_per_rank(time_series) : one.median_us();
+    return sweep_.mean_time ? one.mean_per_rank(keys::time_us) : one.median_us();
   }
 
   void add_columns(const Case& one) {
     const double time = time_us(one);
-    const double rate = static_cast<double>(one.key.size_bytes) / time / 1e3;
-    const double bus_rate = rate * one.fact("bus_factor");
+    const double rate = one.bytes() / time / 1e3;
+    const double bus_rate = rate * one.fact(keys::bus_factor);
     // Shared memory takes well under a microsecond, of which two decimals would say too little.
     const int decimals = 2 + (time < 10 ? 1 : 0) + (time < 1 ? 1 : 0);
     const char* passed = sweep_.validation > 0 ? "0" : "N/A";
@@ -152,19 +153,16 @@ std::vector<LoggedRank> logged_ranks(const std::filesystem::path& run) {
   std::vector<LoggedRank> ranks;
   for_each_rank(run, [&](RankRecord&& record) {
     ranks.push_back({record.rank, std::move(record.environment),
-                     record.cases.empty() ? "" : record.cases[0].key.axis("group")});
+                     record.cases.empty() ? "" : record.cases[0].key.axis(keys::group)});
   });
-  std::sort(ranks.begin(), ranks.end(),
-            [](const LoggedRank& a, const LoggedRank& b) { return a.rank < b.rank; });
   return ranks;
 }
 
 std::string nccl_tests_log(const Run& run, std::span<const LoggedRank> ranks,
                            const NcclTestsSweep& sweep) {
-  Cases all;
-  for (const Case& one : run.cases) {
-    if (one.key.benchmark == "coll" && one.status != Status::skipped) all.push_back(&one);
-  }
+  const Cases all = pointers_to(run.cases, [](const Case& one) {
+    return one.key.benchmark == "coll" && one.status != Status::skipped;
+  });
   std::string log;
   for (const auto& [label, cases] :
        group_by(all, [](const Case& one) { return key_line(one.key) + one.key.op; })) {
@@ -173,7 +171,7 @@ std::string nccl_tests_log(const Run& run, std::span<const LoggedRank> ranks,
     for (const auto& row : group_by(cases, [](const Case& one) { return row_start(one.key); }))
       test.add_row(row.second);
     log += key_line(key) + fmt::format("# Collective test starting: {}\n", program_of(key.op)) +
-           sweep_line(sweep, cases) + device_lines(ranks, key) + column_names +
+           sweep_line(sweep, cases) + device_lines(ranks, *cases.front()) + column_names +
            test.text(program_of(key.op));
   }
   return log;

@@ -7,16 +7,7 @@ namespace moebench {
 namespace {
 
 Cases with_status(const Run& run, Status status) {
-  Cases cases;
-  for (const Case& one : run.cases) {
-    if (one.status == status) cases.push_back(&one);
-  }
-  return cases;
-}
-
-std::string setting(const Run& run, const std::string& name) {
-  const auto found = run.environment.find(name);
-  return found == run.environment.end() ? "" : found->second;
+  return pointers_to(run.cases, [&](const Case& one) { return one.status == status; });
 }
 
 std::string verdict(const Run& run, bool unhealthy) {
@@ -25,7 +16,7 @@ std::string verdict(const Run& run, bool unhealthy) {
   const std::size_t incomplete = with_status(run, Status::incomplete).size();
   std::set<std::string> hosts;
   for (const auto& [rank, place] : run.places) hosts.insert(place.host);
-  const std::string where = run.imported() ? "imported from " + setting(run, "imported")
+  const std::string where = run.imported() ? "imported from " + run.setting(keys::imported)
                                            : fmt::format("{} on {}", counted(run.ranks, "rank"),
                                                          counted(hosts.size(), "host"));
   if (wrong > 0 || incomplete > 0 || !run.problems.empty()) {
@@ -35,12 +26,12 @@ std::string verdict(const Run& run, bool unhealthy) {
   }
   const char* grade = unhealthy ? "" : "OK: ";
   if (run.imported()) return fmt::format("{}{} {}.", grade, counted(ok, "case"), where);
-  return fmt::format("{}{} passed, with {} checked; {}.", grade, counted(ok, "case"),
-                     setting(run, "check") == "first" ? "the first sample of each" : "every sample",
-                     where);
+  return fmt::format(
+      "{}{} passed, with {} checked; {}.", grade, counted(ok, "case"),
+      run.setting(keys::check) == "first" ? "the first sample of each" : "every sample", where);
 }
 
-bool is_warning(const std::string& name) { return name.starts_with("warning."); }
+bool is_warning(const std::string& name) { return name.starts_with(keys::warning); }
 
 std::string sentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
 
@@ -53,10 +44,8 @@ std::vector<std::string> warnings(const Run& run) {
   return all;
 }
 
-std::string backends_of(const Cases& cases) {
-  std::vector<std::string> backends;
-  for (const auto& group : by_backend(cases)) backends.push_back(group.first);
-  return join(backends, ", ");
+std::vector<std::string> backends_of(const Cases& cases) {
+  return mapped(by_backend(cases), [](const auto& group) { return group.first; });
 }
 
 std::vector<std::string> caveats(const Run& run) {
@@ -64,43 +53,41 @@ std::vector<std::string> caveats(const Run& run) {
   if (run.simulated())
     notes.emplace_back(
         "SIMULATED: the GPUs were simulated on the CPU, so no time here is a speed.");
-  if (!setting(run, "gpu_finding").empty()) notes.push_back(setting(run, "gpu_finding") + ".");
-  if (!run.environment.contains("warning.cores") &&
-      std::any_of(run.places.begin(), run.places.end(),
-                  [](const auto& entry) { return entry.second.cores_shared; })) {
+  if (!run.setting(keys::gpu_finding).empty())
+    notes.push_back(run.setting(keys::gpu_finding) + ".");
+  if (!run.environment.contains(std::string(keys::warning) + "cores") && run.cores_shared()) {
     notes.emplace_back(
         "Ranks share cores, so times include waiting for one. Use fewer ranks, or give the job "
         "more cores.");
   }
   const CaseKey first = run.cases.empty() ? CaseKey() : run.cases.front().key;
-  if (!first.axis("ranks_per_node").empty()) {
+  if (!first.axis(keys::ranks_per_node).empty()) {
     notes.push_back(
         fmt::format("Nodes are virtual (--ranks-per-node {}): traffic between those of one host "
                     "crosses no network.",
-                    first.axis("ranks_per_node")));
+                    first.axis(keys::ranks_per_node)));
   }
-  if (first.axis("cache") == "warm")
+  if (first.axis(keys::cache) == "warm")
     notes.emplace_back(
         "Inputs stayed the same between samples (--cache warm), which flatters small sizes.");
-  if (!first.axis("thread_level").empty()) {
+  if (!first.axis(keys::thread_level).empty()) {
     notes.push_back(fmt::format("MPI ran at the thread level '{}', which can slow small messages.",
-                                first.axis("thread_level")));
+                                first.axis(keys::thread_level)));
   }
-  Cases noted = with_status(run, Status::ok);
-  std::erase_if(noted, [](const Case* one) { return one->note.empty(); });
-  for (const auto& [note, cases] : group_by(noted, [](const Case& one) { return one.note; })) {
-    notes.push_back(
-        fmt::format("{} on {}: {}.", counted(cases.size(), "case"), backends_of(cases), note));
+  const Cases noted =
+      filtered(with_status(run, Status::ok), [](const Case* one) { return !one->note.empty(); });
+  for (const auto& [note, cases] : group_by(noted, &Case::note)) {
+    notes.push_back(fmt::format("{} on {}: {}.", counted(cases.size(), "case"),
+                                join(backends_of(cases), ", "), note));
   }
-  for (const auto& [reason, cases] :
-       group_by(with_status(run, Status::skipped), [](const Case& one) { return one.note; })) {
+  for (const auto& [reason, cases] : group_by(with_status(run, Status::skipped), &Case::note)) {
     const auto kinds = group_by(cases, [](const Case& one) {
       return fmt::format("{} {}", one.key.benchmark,
-                         one.key.op == "pattern" ? one.key.axis("pattern") : one.key.op);
+                         one.key.op == "pattern" ? one.key.axis(keys::pattern) : one.key.op);
     });
     notes.push_back(fmt::format("Skipped {} on {}: {}.",
                                 kinds.size() == 1 ? kinds[0].first : counted(cases.size(), "case"),
-                                backends_of(cases), reason));
+                                join(backends_of(cases), ", "), reason));
   }
   return notes;
 }
@@ -108,25 +95,31 @@ std::vector<std::string> caveats(const Run& run) {
 }  // namespace
 
 const std::string& baseline_of(const Cases& cases) {
-  for (const char* library : {"nccl", "mpi"}) {
-    for (const Case* one : cases) {
-      if (one->key.backend == library) return one->key.backend;
-    }
-  }
-  return cases.front()->key.backend;
+  return std::ranges::max(cases, {}, [](const Case* one) { return one->traits.baseline; })
+      ->key.backend;
+}
+
+std::string buffers_note(const Cases& cases) {
+  const auto names =
+      cases.front()->traits.declared
+          ? backends_of(filtered(cases, [](const Case* one) { return one->traits.peer_memory; }))
+          : undeclared_peer_routes();
+  if (names.empty()) return "";
+  return fmt::format(
+      " The buffers of {} lie in memory that peers can reach; the others' are private.",
+      join(names, " and "));
 }
 
 void report_findings(const Run& run, Document& document) {
   document.paragraph(verdict(run, document.unhealthy()));
-  if (!setting(run, "ended").empty())
-    document.paragraph("The run ended early: " + sentence(setting(run, "ended")));
+  if (!run.setting(keys::ended).empty())
+    document.paragraph("The run ended early: " + sentence(run.setting(keys::ended)));
   document.list(run.problems);
   for (const Status status : {Status::wrong, Status::incomplete}) {
-    std::vector<std::string> findings;
-    for (const Case* one : with_status(run, status)) {
-      findings.push_back(
-          fmt::format("{}: {}: {}", name_in(status_names, status), one->key.describe(), one->note));
-    }
+    const auto findings = mapped(with_status(run, status), [&](const Case* one) {
+      return fmt::format("{}: {}: {}", name_in(status_names, status), one->key.describe(),
+                         one->note);
+    });
     document.list(findings, status == Status::wrong ? 20 : 5);
   }
   const std::vector<std::string> warned = warnings(run);
@@ -148,11 +141,11 @@ void report_environment(const Run& run, Document& document) {
   constexpr std::size_t most_rows = 16;
   document.heading(2, "Environment", true);
   Table settings({"name", "value"});
-  const std::set<std::string> of_one_rank{"host",       "node",    "cpus",         "numa",
-                                          "gpu",        "machine", "cores_shared", "gpu_name",
-                                          "gpu_bus_id", "gpu_uuid"};
+  const std::set<std::string> of_one_rank{
+      keys::host,    keys::node,         keys::cpus,     keys::numa,       keys::gpu,
+      keys::machine, keys::cores_shared, keys::gpu_name, keys::gpu_bus_id, keys::gpu_uuid};
   for (const auto& [name, value] : run.environment) {
-    if (!of_one_rank.contains(name) && !is_warning(name) && !name.starts_with("fleet.") &&
+    if (!of_one_rank.contains(name) && !is_warning(name) && !name.starts_with(keys::fleet) &&
         !value.empty())
       settings.add({name, value});
   }

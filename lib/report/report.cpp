@@ -5,24 +5,38 @@
 
 #include "base/files.hpp"
 #include "base/out_folder.hpp"
-#include "report/fleet.hpp"
-#include "report/health.hpp"
+#include "report/fleet/fleet.hpp"
 #include "report/sections.hpp"
-#include "report/summary_csv.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;
 namespace {
 
+void report_benchmarks(const Run& run, Document& document) {
+  using Section = void (*)(const Run&, const Cases&, Document&);
+  const std::map<std::string, Section> sections{{"moe", report_moe},
+                                                {"coll", report_coll},
+                                                {"async", report_async},
+                                                {"p2p", report_p2p},
+                                                {"primitives", report_primitives}};
+  const Cases good =
+      pointers_to(run.cases, [](const Case& one) { return one.status == Status::ok; });
+  for (const auto& [benchmark, cases] :
+       group_by(good, [](const Case& one) { return one.key.benchmark; })) {
+    // The health section also needs the cases that failed, and comes first.
+    if (benchmark != "health") value_or(sections, benchmark, report_plainly)(run, cases, document);
+  }
+}
+
 Document describe(const Run& run, const std::string& name) {
-  const Survey survey = survey_of(run);
-  const Diagnosis diagnosis = diagnose(survey);
+  const Fabric fabric = fabric_of(run);
+  const Diagnosis diagnosis = diagnose(fabric);
   Document document(run.simulated());
   document.heading(1, "moebench: " + name);
-  report_unhealthy(survey, diagnosis, document);
+  report_unhealthy(fabric, diagnosis, document);
   report_findings(run, document);
-  report_health(run, survey, diagnosis, document);
-  report_sections(run, document);
+  report_health(run, fabric, diagnosis, document);
+  report_benchmarks(run, document);
   report_environment(run, document);
   return document;
 }
@@ -43,7 +57,7 @@ ExitStatus status_of(std::span<const Run> runs) {
 std::string name_of(const fs::path& run, const std::vector<std::string>& taken) {
   const std::string base = fs::canonical(run).filename();
   std::string name = base;
-  for (int i = 2; std::find(taken.begin(), taken.end(), name) != taken.end(); ++i)
+  for (int i = 2; std::ranges::find(taken, name) != taken.end(); ++i)
     name = fmt::format("{}-{}", base, i);
   return name;
 }
@@ -110,7 +124,7 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     report.unhealthy = report.unhealthy || document.unhealthy();
   };
   save(out / "summary.csv", summary_csv(runs, names));
-  Document across(std::any_of(runs.begin(), runs.end(), std::mem_fn(&Run::simulated)));
+  Document across(std::ranges::any_of(runs, &Run::simulated));
   report_fleet(runs, across);
   if (across.files().empty()) {
     std::error_code absent;
@@ -123,7 +137,7 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     const std::size_t shown = report.text.size();
     publish(document, several ? out / names[i] : out);
     // On a terminal, the pages of its sound nodes would bury a fleet's table.
-    if (several && runs[i].environment.contains("node_name") &&
+    if (several && runs[i].environment.contains(keys::node_name) &&
         status_of({&runs[i], 1}) == ExitStatus::success) {
       report.text.resize(shown);
     }
@@ -131,6 +145,8 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
   }
   if (!several) publish(across, out);
   save(out / "summary.md", markdown);
+  std::error_code unknown;
+  if (!several && fs::equivalent(out, paths[0], unknown)) store_reduced(std::move(runs[0]));
   if (unwritten.empty()) {
     report.text +=
         fmt::format("More in {} and summary.csv.\n", one_line((out / "summary.md").string()));

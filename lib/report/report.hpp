@@ -19,6 +19,7 @@ struct Report {
 
 /// Reduces the runs' rank files and writes every table below `out`. With several runs, summary.csv
 /// and summary.md hold them all, and each run's other tables get a folder named after it.
+/// A run that is reported into its own folder also gets summary.h5.
 Report write_report(const std::vector<std::filesystem::path>& paths,
                     const std::filesystem::path& out);
 

@@ -1,12 +1,18 @@
 #pragma once
 
+#include "diagnose/diagnosis.hpp"
 #include "record/run.hpp"
 #include "report/document.hpp"
 
 namespace moebench {
 
-/// The section of each benchmark in the run.
-void report_sections(const Run& run, Document& document);
+inline constexpr const char* findings_path = "health/findings.csv";
+
+/// The findings, for the top of a summary; nothing if there are none.
+void report_unhealthy(const Fabric& fabric, const Diagnosis& diagnosis, Document& document);
+/// What was compared, and findings.csv; nothing if the run tested no links.
+void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagnosis,
+                   Document& document);
 
 // A benchmark's section gets its cases that finished with right data, and is never called with
 // none.
@@ -23,15 +29,17 @@ void report_plainly(const Run& run, const Cases& cases, Document& document);
 void report_moe_scaling(std::span<const Run> runs, std::span<const std::string> names,
                         Document& document);
 
+/// One row for each case. Several runs are told apart by a `run` column holding their `names`.
+std::string summary_csv(std::span<const Run> runs, std::span<const std::string> names);
+
 /// The verdict and what a reader must know before trusting a number.
 void report_findings(const Run& run, Document& document);
 void report_environment(const Run& run, Document& document);
 
-/// The back end that others are compared with: `nccl`, or `mpi`, or else the first.
+/// The back end that others are compared with: the highest baseline, or else the first.
 const std::string& baseline_of(const Cases& cases);
 /// Goes beside every ratio between back ends.
-inline constexpr const char* buffers_note =
-    "The buffers of shm and ipc lie in memory that peers can reach; the others' are private.";
+std::string buffers_note(const Cases& cases);
 /// Tells an MoE workload from the others of its run, as "128 x 7168, top-8 of 256, bf16, gate".
 std::string moe_label(const Case& one);
 

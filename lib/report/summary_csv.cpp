@@ -1,12 +1,10 @@
-#include "report/summary_csv.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
-#include "text/table.hpp"
+#include "report/sections.hpp"
 
 namespace moebench {
 namespace {
@@ -38,6 +36,7 @@ class Writer {
   explicit Writer(std::string& out) : out_(out) {}
 
   void add_case(const Case& one) {
+    // With fewer samples it would be the maximum.
     constexpr std::size_t least_for_p99 = 100;
     const CaseKey& key = one.key;
     const Distribution times = one.values();
@@ -93,8 +92,8 @@ class Writer {
 std::string summary_csv(std::span<const Run> runs, std::span<const std::string> names) {
   std::vector<std::string> columns = split(
       "benchmark op backend status ranks nodes dtype size_bytes samples median_us ci_low_us "
-      "ci_high_us "
-      "min_us p95_us p99_us cv_percent algbw_GBs busbw_GBs limit_percent slowest_rank note",
+      "ci_high_us min_us p95_us p99_us cv_percent algbw_GBs busbw_GBs limit_percent slowest_rank "
+      "note",
       ' ');
   const std::vector<std::string> axes = axis_columns(runs);
   columns.insert(columns.end(), axes.begin(), axes.end());
@@ -108,9 +107,7 @@ std::string summary_csv(std::span<const Run> runs, std::span<const std::string> 
     for (const Case& one : runs[i].cases) {
       // The cases of a sweep share their axes.
       if (last == nullptr || *last != one.key.axes) {
-        std::vector<Cell> cells;
-        cells.reserve(axes.size() + 1);
-        for (const std::string& axis : axes) cells.emplace_back(one.key.axis(axis));
+        auto cells = mapped(axes, [&](const auto& axis) { return Cell(one.key.axis(axis)); });
         if (runs.size() > 1) cells.emplace_back(names[i]);
         ending = csv_line(cells);
         last = &one.key.axes;

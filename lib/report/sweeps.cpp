@@ -8,15 +8,17 @@ namespace {
 
 std::string label_of(const CaseKey& key, bool imported) {
   std::string label = key.op;
-  for (const std::string& part : {key.dtype, key.axis("redop")})
+  for (const std::string& part : {key.dtype, key.axis(keys::redop)})
     label += part.empty() ? "" : " " + part;
-  if (key.axis("in_place") == "1") label += " in place";
+  if (key.axis(keys::in_place) == "1") label += " in place";
   // A live run's cases agree in the rest, or differ only as their back ends do.
   if (imported && key.ranks > 0) label += ", " + counted(key.ranks, "rank");
   if (imported && key.nodes > 0) label += ", " + counted(key.nodes, "node");
   for (const auto& [name, value] : key.axes) {
-    if (name == "redop" || name == "in_place" || (name == "graph" && value == "0")) continue;
-    if (imported || name == "root" || name == "group") label += fmt::format(", {} {}", name, value);
+    if (name == keys::redop || name == keys::in_place || (name == keys::graph && value == "0"))
+      continue;
+    if (imported || name == keys::root || name == keys::group)
+      label += fmt::format(", {} {}", name, value);
   }
   return label;
 }
@@ -43,9 +45,7 @@ std::vector<std::pair<std::string, Cases>> sweeps_of(const Run& run, const Cases
     sweeps[index].second.push_back(cases[i]);
   }
   for (auto& [label, sweep] : sweeps) {
-    std::stable_sort(sweep.begin(), sweep.end(), [](const Case* a, const Case* b) {
-      return a->key.size_bytes < b->key.size_bytes;
-    });
+    std::ranges::stable_sort(sweep, {}, [](const Case* one) { return one->key.size_bytes; });
   }
   return sweeps;
 }
@@ -60,22 +60,17 @@ bool refer_to_csv(std::size_t sweeps, Document& document) {
 
 void report_logged(const Run& run, const std::string& title, Cases& cases, Document& document) {
   if (!run.imported()) return;
-  const auto first = std::stable_partition(cases.begin(), cases.end(), [](const Case* one) {
-    return one->key.backend.starts_with("imported");
-  });
-  const auto sweeps = sweeps_of(run, Cases(first, cases.end()));
-  cases.erase(first, cases.end());
+  const auto is_logged = [](const Case* one) { return !one->traits.imported_table; };
+  const auto sweeps = sweeps_of(run, filtered(cases, is_logged));
+  std::erase_if(cases, is_logged);
   if (sweeps.empty()) return;
   document.heading(2, title + ", from logs");
   if (refer_to_csv(sweeps.size(), document)) return;
   Table digests({"test", "backend", "time", "at", "peak GB/s"});
   for (const auto& [label, sweep] : sweeps) {
     for (const auto& [backend, own] : by_backend(sweep)) {
-      std::vector<double> rates;
-      for (const Case* one : own) rates.push_back(one->busbw_gbs());
-      digests.add({label, backend, time_cell(own[0]->median_us()),
-                   size_cell(static_cast<double>(own[0]->key.size_bytes)),
-                   rate_cell(Distribution(rates).max())});
+      digests.add({label, backend, time_cell(own[0]->median_us()), size_cell(own[0]->bytes()),
+                   rate_cell(distribution_of(own, &Case::busbw_gbs).max())});
     }
   }
   if (sweeps.size() > most_printed_sweeps) document.heading(3, "All sweeps", true);
@@ -83,8 +78,8 @@ void report_logged(const Run& run, const std::string& title, Cases& cases, Docum
   for (const auto& [label, sweep] : sweeps) {
     Table table({"size", "backend", "time", "GB/s"});
     for (const Case* one : sweep) {
-      table.add({size_cell(static_cast<double>(one->key.size_bytes)), one->key.backend,
-                 time_cell(one->median_us()), rate_cell(one->busbw_gbs())});
+      table.add({size_cell(one->bytes()), one->key.backend, time_cell(one->median_us()),
+                 rate_cell(one->busbw_gbs())});
     }
     document.heading(3, label, sweeps.size() > 2);
     document.table(table.without_empty_columns());

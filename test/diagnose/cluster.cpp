@@ -7,7 +7,7 @@
 
 namespace moebench::test {
 
-Survey Cluster::survey(std::uint64_t seed, bool retest) const {
+Fabric Cluster::fabric(std::uint64_t seed, bool retest) const {
   constexpr double usual_gbs = 40;
   Random random(seed);
   const auto test = [&](const Link& link) {
@@ -15,16 +15,16 @@ Survey Cluster::survey(std::uint64_t seed, bool retest) const {
     const double normal = radius * std::cos(2 * std::numbers::pi * random.unit());
     return usual_gbs * share(link.one, link.other) * (1 + noise * normal);
   };
-  Survey survey;
+  Fabric fabric;
   for (int node = 0; node < nodes; ++node) {
-    survey.node_names.push_back(fmt::format("n{}", node));
-    survey.node_of.insert(survey.node_of.end(), ranks_per_node, node);
+    fabric.node_names.push_back(fmt::format("n{}", node));
+    fabric.node_of.insert(fabric.node_of.end(), ranks_per_node, node);
   }
   for (const bool network : {false, true}) {
     LinkGroup group;
     for (int one = 0; one < nodes * ranks_per_node; ++one) {
       for (int other = one + 1; other < nodes * ranks_per_node; ++other) {
-        if ((survey.node_of[one] != survey.node_of[other]) != network) continue;
+        if ((fabric.node_of[one] != fabric.node_of[other]) != network) continue;
         Link& link = group.links.emplace_back(Link{one, other});
         link.rate = test(link);
       }
@@ -33,9 +33,9 @@ Survey Cluster::survey(std::uint64_t seed, bool retest) const {
       for (const std::size_t i : next_retests(group))
         group.links[i].retests.push_back(test(group.links[i]));
     }
-    if (!group.links.empty()) survey.groups[{"mpi", 1024, {.network = network}}] = std::move(group);
+    if (!group.links.empty()) fabric.groups[{"mpi", 1024, {.network = network}}] = std::move(group);
   }
-  return survey;
+  return fabric;
 }
 
 Accuracy measure_accuracy(int nodes, int runs) {
@@ -43,7 +43,7 @@ Accuracy measure_accuracy(int nodes, int runs) {
   for (int run = 0; run < runs; ++run) {
     Random random(seed_from(nodes, run));
     Cluster cluster{.nodes = nodes};
-    accuracy.false_alarms += diagnose(cluster.survey(random.next())).findings.empty() ? 0 : 1;
+    accuracy.false_alarms += diagnose(cluster.fabric(random.next())).findings.empty() ? 0 : 1;
 
     const int node = static_cast<int>(random.below(nodes));
     const int one = (node + 1) % nodes;
@@ -51,10 +51,10 @@ Accuracy measure_accuracy(int nodes, int runs) {
     cluster.share = [&](int a, int b) {
       return a == node || b == node || std::minmax(a, b) == std::minmax(one, other) ? 0.75 : 1;
     };
-    const Survey survey = cluster.survey(random.next());
-    const std::vector<std::string>& names = survey.node_names;
+    const Fabric fabric = cluster.fabric(random.next());
+    const std::vector<std::string>& names = fabric.node_names;
     int link_rows = 0, node_rows = 0, wrong_rows = 0;
-    for (const Finding& found : diagnose(survey).findings) {
+    for (const Finding& found : diagnose(fabric).findings) {
       if (found.kind == Finding::Kind::slow_node && found.subject == names[node]) {
         ++node_rows;
       } else if (found.kind == Finding::Kind::slow_link &&

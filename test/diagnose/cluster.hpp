@@ -18,7 +18,7 @@ struct Cluster {
   std::function<double(int one, int other)> share = [](int, int) { return 1.0; };
 
   /// Tests all links, and with `retest` goes on as `moebench health` does.
-  Survey survey(std::uint64_t seed, bool retest = true) const;
+  Fabric fabric(std::uint64_t seed, bool retest = true) const;
 };
 
 /// Counts of seeded runs.

@@ -1,5 +1,4 @@
 #include "bench/p2p/schedule.hpp"
-#include "report/health.hpp"
 #include "support/runs.hpp"
 
 namespace moebench::test {
@@ -36,7 +35,7 @@ TEST(HealthReport, AHealthyRunHasOnlyTheHeader) {
 TEST(HealthReport, FindingsComeFirstAndLeaveTheStatusAlone) {
   MadeRun run(8, 1);
   add_links(run, [](CaseRecord& record, int) {
-    if (joins(record, "2-5")) record.series[time_series].values = {2.5};
+    if (joins(record, "2-5")) record.series[keys::time_us].values = {2.5};
   });
   const Report report = run.report();
   EXPECT_TRUE(report.unhealthy);
@@ -52,8 +51,8 @@ TEST(HealthReport, WhenEveryNodeIsSlowItPointsToWhatTheyShare) {
   for (const bool all : {false, true}) {
     MadeRun run(8, 1);
     add_links(run, [&](CaseRecord& record, int) {
-      record.facts[stated_fact] = 1;
-      if (all || record.key.axis("src") == "0") record.series[time_series].values = {4};
+      record.facts[keys::expected_GBs] = 1;
+      if (all || record.key.axis("src") == "0") record.series[keys::time_us].values = {4};
     });
     const Report report = run.report();
     EXPECT_EQ(run.table("health/findings.csv").size(), all ? 8 : 1);
@@ -85,7 +84,7 @@ TEST(HealthReport, AMissingRankFileFailsNoLink) {
   std::filesystem::remove(run.rank_file(3));
   const Report report = run.report_stored();
   EXPECT_EQ(report.status, ExitStatus::unfinished);
-  EXPECT_FALSE(report.unhealthy);
+  EXPECT_THAT(report.text, HasSubstr("No findings among 7 ranks"));
 }
 
 /// Imported logs of all pairs of 5 hosts, each with a small and a large size.
@@ -108,14 +107,14 @@ TEST(HealthOfLogs, AShorterSweepIsNoSlowerLink) {
   add_logs(run, [](CaseRecord& row) {
     return row.key.axis("hosts") != "a,b" || row.key.size_bytes == 1000;
   });
-  EXPECT_FALSE(run.report().unhealthy);
+  EXPECT_THAT(run.report().text, HasSubstr("No findings among 5 nodes"));
 }
 
 TEST(HealthOfLogs, ALinkHasTheMeanOfItsRowsAndFailsWithAny) {
   MadeRun run(1);
   add_logs(run, [](CaseRecord& row) {
     const std::string hosts = row.key.axis("hosts");
-    if (hosts == "a,b") row.series[time_series].values = {20};
+    if (hosts == "a,b") row.series[keys::time_us].values = {20};
     if ((hosts == "c,d" || hosts == "c,e") && row.key.size_bytes > 1000)
       row.status = Status::incomplete;
     return true;

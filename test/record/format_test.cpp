@@ -32,7 +32,7 @@ RankRecord stored(int rank) {
             Status::ok,
             "",
             {{"bus_factor", 1}, {"floor_us", 50}},
-            {{time_series, {Fold::slowest, {100 - later, 200 - 50 * later, 300 + 100 * later}}},
+            {{keys::time_us, {Fold::slowest, {100 - later, 200 - 50 * later, 300 + 100 * later}}},
              {"loads", {Fold::each, {later, 0.1}}}}},
            {coll("nccl", 1'000'000), 1, 2, Status::skipped, "no GPU"},
            {coll("mpi", std::uint64_t{1} << 33U),
@@ -41,14 +41,14 @@ RankRecord stored(int rank) {
             rank == 0 ? Status::ok : Status::wrong,
             rank == 0 ? "" : "rank 1, sample 0, element 7: expected 1, found 2",
             {},
-            {{time_series, {Fold::slowest, {2e6}}}}},
+            {{keys::time_us, {Fold::slowest, {2e6}}}}},
            rank == 0 ? CaseRecord{coll("shm", 8),
                                   2000,
                                   2,
                                   Status::ok,
                                   "",
                                   {},
-                                  {{time_series, {Fold::slowest, {0.5}}}}}
+                                  {{keys::time_us, {Fold::slowest, {0.5}}}}}
                      : CaseRecord{coll("shm", 8), 2000, 2, Status::incomplete}}};
 }
 

@@ -23,7 +23,8 @@ CaseRecord make_case(int number, Status status) {
   if (status == Status::incomplete) return record;
   record.note = "a note";
   record.facts = {{"batch", 4}};
-  record.series = {{time_series, {Fold::slowest, {1.5, 2.5, 1e-300}}}, {"loads", {Fold::each, {}}}};
+  record.series = {{keys::time_us, {Fold::slowest, {1.5, 2.5, 1e-300}}},
+                   {"loads", {Fold::each, {}}}};
   return record;
 }
 

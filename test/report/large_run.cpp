@@ -17,7 +17,7 @@ CaseRecord measured(CaseKey key, int participants, double time_us, std::size_t s
   key.axes["cache"] = "fresh";
   CaseRecord record{.key = std::move(key), .participants = participants, .status = Status::ok};
   record.facts = {{"batch", 1}, {"bus_factor", 1}, {"memory_bytes", 1e6}, {"warmup", 2}};
-  for (const char* name : {time_series, "check_us"}) {
+  for (const char* name : {keys::time_us, "check_us"}) {
     for (std::size_t i = 0; i < samples; ++i)
       record.series[name].values.push_back(time_us * (1 + 0.1 * random.unit()));
   }

@@ -131,6 +131,7 @@ TEST(Report, MoeRunsOfSeveralSizesStandSideBySide) {
       small.scratch.read("sizes/summary.md"),
       HasSubstr("| mpi | 2 | 1 | 10 us |  | run-2 |\n"
                 "| 8 x 64, top-2 of 4, bf16, uniform | mpi | 4 | 2 | 25 us | 2.50x | run |\n\n"));
+  EXPECT_THAT(small.scratch.read("sizes/summary.md"), HasSubstr("by rank count"));
   EXPECT_THAT(write_report({two, store(again, 1, 11)}, small.scratch.path("same")).text,
               Not(HasSubstr("by rank count")));
 }
@@ -156,6 +157,37 @@ TEST(Report, CollectivesGetLatencyPeakHalfSizeAndRatio) {
   EXPECT_THAT(
       run.text("summary.md"),
       HasSubstr("| allreduce fp32 sum | shm | 1 us | 8 B | 2.00 | 4 KiB | 4.00x | 2.00x |"));
+}
+
+TEST(Report, RoutesAreComparedByTheirTraitsAndNotByTheirNames) {
+  MadeRun run(1);
+  for (const auto& [name, baseline, time_us] :
+       {std::tuple{"nccl", 0.0, 1.0}, {"host", 1, 2}, {"device", 2, 4}}) {
+    run.add(0, allreduce(name, 8), 1, {time_us}).facts = {
+        {keys::baseline, baseline}, {keys::peer_memory, baseline == 0 ? 1 : 0}};
+  }
+  run.report();
+  EXPECT_THAT(run.text("summary.md"),
+              AllOf(HasSubstr("| vs device |"), HasSubstr("| nccl | 1 us | 8 B | 4.00x |"),
+                    HasSubstr("The buffers of nccl lie in")));
+}
+
+TEST(Report, TheReducedRunIsStoredOnlyInItsOwnFolderAndOnlyIfWhole) {
+  MadeRun run(2);
+  run.add(0, allreduce("mpi", 8), 2, {1, 9, 1}).facts[keys::floor_us] = 2;
+  run.add(1, allreduce("mpi", 8), 2, {2, 2, 4}).facts[keys::floor_us] = 1;
+  run.store();
+  const std::string stored = run.scratch.path("run/summary.h5");
+  write_report({run.scratch.path("run")}, run.scratch.path("elsewhere"));
+  EXPECT_FALSE(std::filesystem::exists(stored));
+  run.report_stored();
+  const CaseRecord reduced = read_rank_file(stored).cases.at(0);
+  EXPECT_THAT(reduced.series.at(keys::time_us).values, ElementsAre(2, 9, 4));
+  EXPECT_EQ(reduced.facts, (Facts{{keys::floor_us, 2}, {keys::slowest_rank, 1}}));
+  std::filesystem::remove(stored);
+  std::filesystem::remove(run.rank_file(1));
+  run.report_stored();
+  EXPECT_FALSE(std::filesystem::exists(stored));
 }
 
 TEST(Report, MoeTablesUseTheLargestMeanAndGibibytes) {

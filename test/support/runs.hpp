@@ -22,7 +22,7 @@ class MadeRun {
     key.ranks = static_cast<int>(ranks.size());
     auto& cases = ranks[rank].cases;
     cases.push_back({.key = std::move(key), .participants = participants, .status = Status::ok});
-    cases.back().series[time_series].values = std::move(times);
+    cases.back().series[keys::time_us].values = std::move(times);
     return cases.back();
   }
 

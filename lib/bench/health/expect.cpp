@@ -24,7 +24,7 @@ void expect_rate(double rate, std::span<Experiment> experiments, const Context& 
   for_each_case(experiments, [&](CaseRecord& record) {
     const LinkKind kind = kind_of(record);
     if (kind.size_bytes == largest && kind.traits.network == (context.world.nodes() > 1))
-      record.facts[stated_fact] = rate / 1e9;
+      record.facts[keys::expected_GBs] = rate / 1e9;
   });
 }
 
@@ -38,15 +38,15 @@ std::array<std::string, 2> names_of(const LinkKind& kind) {
 
 /// A line for each kind of link in the run: its name, a tab and its median.
 std::string medians_in(const std::string& path) {
-  const Survey survey = survey_of(load_run(path));
-  if (survey.groups.empty() || !survey.ends_are_ranks) {
+  const Fabric fabric = fabric_of(load_run(path));
+  if (fabric.groups.empty() || !fabric.ends_are_ranks) {
     throw InputError(
         "--expect {} has no health cases; name a run of 'moebench health' or 'suite', "
         "or give a rate such as 20GB/s",
         path);
   }
   std::string lines;
-  for (const auto& [kind, group] : survey.groups) {
+  for (const auto& [kind, group] : fabric.groups) {
     const double median = Distribution(group.rates()).median();
     if (!std::isfinite(median)) continue;
     for (const std::string& name : names_of(kind)) lines += fmt::format("{}\t{}\n", name, median);
@@ -70,7 +70,7 @@ void expect_run(const std::string& path, std::span<Experiment> experiments,
   for_each_case(experiments, [&](CaseRecord& record) {
     for (const std::string& name : names_of(kind_of(record))) {
       if (!medians.contains(name)) continue;
-      record.facts.emplace(earlier_fact, medians[name]);
+      record.facts.emplace(keys::earlier_run_GBs, medians[name]);
       matched = true;
     }
   });

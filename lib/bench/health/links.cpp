@@ -39,7 +39,7 @@ CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int
   if (const GpuLimits* limits = backend.gpu_limits(); limits != nullptr && !traits.network) {
     // Between the GPUs of a node the links matter, and the CPUs only where there is none.
     if (limits->pair_rates[peer] > 0) traits = {.gpu_link_gbs = limits->pair_rates[peer] / 1e9};
-    if (!backend.peer_access(context.world, rank, peer)) record.facts[no_access_fact] = 1;
+    if (!backend.peer_access(context.world, rank, peer)) record.facts[keys::no_peer_access] = 1;
   }
   traits.store(record.facts);
 

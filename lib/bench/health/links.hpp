@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/context.hpp"
-#include "diagnose/survey.hpp"
+#include "diagnose/fabric.hpp"
 
 namespace moebench {
 

@@ -64,7 +64,7 @@ std::vector<Reading> own_readings(const Context& context, const RankRecord& own)
     const double kilobytes = static_cast<double>(bytes) / 1e3;
     const Distribution all(slowest);
     readings.push_back({rank, peer, backend_named(context, record->key.backend),
-                        number(*record, retest_axis), bytes, LinkTraits::from(record->facts),
+                        number(*record, keys::retest), bytes, LinkTraits::from(record->facts),
                         kilobytes / all.median(), kilobytes / all.min()});
   }
   return readings;
@@ -83,10 +83,10 @@ std::vector<Reading> choose(const Context& context,
     }
   }
   if (passes >= most_retests) return {};
-  Survey survey;
-  collector.finish(survey);
+  Fabric fabric;
+  collector.finish(fabric);
   std::vector<Reading> chosen;
-  for (const auto& [kind, group] : survey.groups) {
+  for (const auto& [kind, group] : fabric.groups) {
     for (const std::size_t i : next_retests(group)) {
       chosen.push_back({group.links[i].one, group.links[i].other,
                         backend_named(context, kind.backend), passes + 1, kind.size_bytes});
@@ -118,7 +118,7 @@ std::vector<Experiment> plan_retests(const Context& context, const RankRecord& o
     if (rank != test.one && rank != test.other) continue;
     CaseRecord& record = planner.add(experiment, *context.backends.present[test.backend],
                                      test.one + test.other - rank, test.bytes);
-    record.key.axes[retest_axis] = std::to_string(test.pass);
+    record.key.axes[keys::retest] = std::to_string(test.pass);
   }
   return experiments;
 }

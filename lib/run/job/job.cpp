@@ -5,7 +5,6 @@
 #include <future>
 
 #include "measure/harness.hpp"
-#include "record/new_run.hpp"
 #include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
@@ -78,7 +77,7 @@ class Job {
         setup_(arguments, session, settings_.cache, heartbeat_),
         world_(setup_.context().world),
         axes_(setup_.axes()) {
-    if (benchmark.labels_thread_level) axes_["thread_level"] = session.thread_level();
+    if (benchmark.labels_thread_level) axes_[keys::thread_level] = session.thread_level();
   }
 
   ExitStatus run(const std::string& command_line) {
@@ -153,11 +152,11 @@ class Job {
                       const std::string& command_line) const {
     RankRecord record = setup_.record();
     record.environment.insert(
-        {{"command", command_line},
-         {"options", canonical_command(benchmark_.name, job_options(benchmark_), arguments_)},
-         {"check", name_in(checking_names, settings_.checking)},
-         {"started", world_.broadcast(utc_time_stamp(), 0)},
-         {"run_id", world_.broadcast(new_run_id(), 0)}});
+        {{keys::command, command_line},
+         {keys::options, canonical_command(benchmark_.name, job_options(benchmark_), arguments_)},
+         {keys::check, name_in(checking_names, settings_.checking)},
+         {keys::started, world_.broadcast(utc_time_stamp(), 0)},
+         {keys::run_id, world_.broadcast(new_run_id(), 0)}});
     record.cases = planned_cases(experiments);
     return record;
   }

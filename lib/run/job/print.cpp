@@ -31,7 +31,8 @@ void print_nccl_tests_log(const Arguments& arguments, const fs::path& path,
   const Run run = load_run(path);
   Document notes(run.simulated());
   report_findings(run, notes);
-  if (!arguments.given("--backend") && !run.cases.empty() && run.cases[0].key.backend == "mpi") {
+  if (!arguments.given("--backend") && !run.cases.empty() &&
+      run.cases[0].traits.baseline == RecordedTraits::host) {
     notes.paragraph(
         "There is no GPU, so these are MPI's figures in host memory, not NCCL's. --backend nccl "
         "makes that an error.");

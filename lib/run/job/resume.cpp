@@ -23,27 +23,24 @@ CasesByKey by_key(const RankRecord& record) {
   return cases;
 }
 
-std::string setting(const RankRecord& record, const std::string& name) {
-  const auto found = record.environment.find(name);
-  return found == record.environment.end() ? "" : found->second;
-}
-
 bool measured(const CaseRecord& one) {
   return one.status == Status::ok || one.status == Status::wrong;
+}
+
+std::int64_t largest(std::int64_t mine, MpiRanks& world) {
+  return std::ranges::max(world.all_gather(mine));
 }
 
 std::int64_t experiment_of(const CaseRecord& one) { return one.order / cases_per_experiment; }
 
 /// The number of the last experiment in any rank's plan. Later ones were planned from results.
 std::int64_t last_experiment(const RankRecord& planned, MpiRanks& world) {
-  auto last = static_cast<double>(planned.cases.empty() ? 0 : experiment_of(planned.cases.back()));
-  world.max({&last, 1});
-  return static_cast<std::int64_t>(last);
+  return largest(planned.cases.empty() ? 0 : experiment_of(planned.cases.back()), world);
 }
 
 /// Of two records of one rank, the later has the larger value.
 std::pair<std::int64_t, std::ptrdiff_t> age(const RankRecord& record) {
-  return {to_integer(setting(record, "resumed")).value_or(0),
+  return {to_integer(record.setting(keys::resumed)).value_or(0),
           std::ranges::count_if(record.cases, measured)};
 }
 
@@ -65,14 +62,14 @@ void require_same_command(const RankRecord& old, const RankRecord& planned,
     throw InputError("{} was started on {}, not {}; resume it on as many, or name a new --out", run,
                      counted(old.ranks, "rank"), planned.ranks);
   }
-  const std::string before = setting(old, "options");
+  const std::string before = old.setting(keys::options);
   if (before.empty()) {
     throw InputError("{} does not record its options, so it cannot be resumed; name a new --out",
                      run);
   }
-  if (before != setting(planned, "options")) {
+  if (before != planned.setting(keys::options)) {
     throw InputError("{} was started as '{}', not '{}'; give the same command, or a new --out", run,
-                     before, setting(planned, "options"));
+                     before, planned.setting(keys::options));
   }
 }
 
@@ -114,11 +111,9 @@ std::size_t hash_of(const CaseRecord& one) { return std::hash<std::string>()(one
 /// has finished something. A kill leaves few of those.
 std::unordered_set<std::size_t> unfinished_somewhere(std::span<const CaseRecord> cases,
                                                      MpiRanks& world) {
-  double count = 0;
-  for (const CaseRecord& one : cases)
-    count = std::max(count, static_cast<double>(experiment_of(one) + 1));
-  world.max({&count, 1});
-  std::vector<double> begun(static_cast<std::size_t>(count));
+  std::int64_t count = 0;
+  for (const CaseRecord& one : cases) count = std::max(count, experiment_of(one) + 1);
+  std::vector<double> begun(largest(count, world));
   for (const CaseRecord& one : cases) {
     if (measured(one)) begun[experiment_of(one)] = 1;
   }
@@ -170,16 +165,16 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRec
     if (world.agree(!std::filesystem::exists(folder.path() / "summary.csv", unknown))) return;
     throw InputError("{} holds tables but no rank files to resume; name a new --out", run);
   }
-  witness_ = static_cast<int>(first - have.begin());
-  const std::string run_id = world.broadcast(setting(record_, "run_id"), witness_);
+  first_stored_ = static_cast<int>(first - have.begin());
+  const std::string run_id = world.broadcast(record_.setting(keys::run_id), first_stored_);
   const std::int64_t last = last_experiment(planned, world);
   agree_on_input(world, [&] {
     if (record_.ranks == 0) return;
-    if (setting(record_, "run_id") != run_id) {
+    if (record_.setting(keys::run_id) != run_id) {
       throw InputError(
           "the files of ranks {} and {} in {} are from different runs; put the right "
           "one back",
-          witness_, world.rank(), run);
+          first_stored_, world.rank(), run);
     }
     require_same_command(record_, planned, run);
     require_same_cases(record_, planned, last, run);
@@ -192,21 +187,18 @@ bool EarlierAttempt::finished() const {
 }
 
 void EarlierAttempt::carry_into(RankRecord& planned) const {
-  if (witness_ < 0) return;
-  for (const char* name : {"run_id", "started"})
-    planned.environment[name] = world_.broadcast(setting(record_, name), witness_);
-  auto resumed = static_cast<double>(age(record_).first + 1);
-  world_.max({&resumed, 1});
-  planned.environment["resumed"] = fmt::format("{}", resumed);
-  std::string earlier = setting(record_, "earlier_hosts");
-  if (record_.ranks > 0 && setting(record_, "host") != setting(planned, "host"))
-    earlier += (earlier.empty() ? "" : ",") + setting(record_, "host");
-  if (!earlier.empty()) planned.environment["earlier_hosts"] = earlier;
+  if (first_stored_ < 0) return;
+  for (const char* name : {keys::run_id, keys::started})
+    planned.environment[name] = world_.broadcast(record_.setting(name), first_stored_);
+  planned.environment[keys::resumed] = std::to_string(largest(age(record_).first + 1, world_));
+  std::string earlier = record_.setting(keys::earlier_hosts);
+  if (record_.ranks > 0 && record_.setting(keys::host) != planned.setting(keys::host))
+    earlier += (earlier.empty() ? "" : ",") + record_.setting(keys::host);
+  if (!earlier.empty()) planned.environment[keys::earlier_hosts] = earlier;
   if (!world_.agree(earlier.empty())) {
-    planned.environment["warning.resumed"] =
+    planned.environment[std::string(keys::warning) + "resumed"] =
         "Some ranks moved to other hosts when the run was resumed, so its earlier cases did not "
-        "run "
-        "on the hosts named here; each rank file has 'earlier_hosts'";
+        "run on the hosts named here; each rank file has 'earlier_hosts'";
   }
 
   const std::int64_t last = last_experiment(planned, world_);

@@ -33,7 +33,7 @@ class EarlierAttempt {
   RankRecord record_;
   bool ahead_ = false;
   /// The lowest rank that has a record, or -1.
-  int witness_ = -1;
+  int first_stored_ = -1;
 };
 
 }  // namespace moebench

@@ -22,65 +22,67 @@ void require_one_kind(const RunSides& sides) {
 }
 
 /// A case of one side, over that side's runs.
-struct Gathered {
+struct PooledCase {
   CaseKey key;
   std::string thread_level;
   SideCase state;
   std::vector<Timing> timings;
   bool imported = false;
-  Gathered* partner = nullptr;
+  PooledCase* partner = nullptr;
 };
 
-std::vector<Gathered> gather(std::span<const Run> runs) {
-  std::vector<Gathered> all;
+std::vector<PooledCase> pool_runs(std::span<const Run> runs) {
+  std::vector<PooledCase> all;
   std::unordered_map<std::string, std::size_t> indices;
   for (std::size_t run = 0; run < runs.size(); ++run) {
     const bool imported = runs[run].imported();
     for (const Case& one : runs[run].cases) {
       CaseKey key = one.key;
       // Only `suite` has this axis. Every run's level shows in its environment.
-      key.axes.erase("thread_level");
+      key.axes.erase(keys::thread_level);
       const auto [entry, added] = indices.emplace(key.describe(), all.size());
-      if (added) all.push_back({std::move(key), one.key.axis("thread_level"), {}, {}, imported});
-      Gathered& gathered = all[entry->second];
-      SideCase& state = gathered.state;
+      if (added)
+        all.push_back({std::move(key), one.key.axis(keys::thread_level), {}, {}, imported});
+      PooledCase& pooled = all[entry->second];
+      SideCase& state = pooled.state;
       if (added || state.status == Status::skipped ||
           (one.status != Status::skipped && one.status > state.status)) {
         state.status = one.status;
         state.note = one.note;
       }
       if (one.status != Status::ok) continue;
-      const Timing timing = summarise_times(one.find(time_series).values, run);
-      if (timing.samples > 0) gathered.timings.push_back(timing);
+      const Timing timing = summarise_times(one.find(keys::time_us).values, run);
+      if (timing.samples > 0) pooled.timings.push_back(timing);
     }
   }
-  for (Gathered& gathered : all) {
-    gathered.state.runs = gathered.timings.size();
-    for (const Timing& timing : gathered.timings) gathered.state.samples += timing.samples;
-    gathered.state.median_us = median_of_runs(gathered.timings);
+  for (PooledCase& pooled : all) {
+    pooled.state.runs = pooled.timings.size();
+    for (const Timing& timing : pooled.timings) pooled.state.samples += timing.samples;
+    pooled.state.median_us = median_of_runs(pooled.timings);
   }
   return all;
 }
 
 /// What other tools' logs may not say. A count that is not known is 0.
-constexpr std::array unstated_axes{"cache", "graph", "hosts"};
+constexpr std::array unstated_axes{keys::cache, keys::graph, keys::hosts};
 
 /// An imported fleet's cases name their node. A side that has only one is like that node's own run.
-bool is_one_node(const std::vector<Gathered>& side) {
-  return std::all_of(side.begin(), side.end(), [&](const Gathered& one) {
-    return one.key.axis("node") == side[0].key.axis("node");
+bool is_one_node(const std::vector<PooledCase>& side) {
+  return std::ranges::all_of(side, [&](const PooledCase& one) {
+    return one.key.axis(keys::node) == side[0].key.axis(keys::node);
   });
 }
 
 CaseKey loosened(CaseKey key, bool any_node) {
-  if (any_node) key.axes.erase("node");
+  if (any_node) key.axes.erase(keys::node);
   for (const char* axis : unstated_axes) key.axes.erase(axis);
   key.nodes = 0;
   return key;
 }
 
 /// The parts in which two loosely equal keys differ; nothing unless an import left each unsaid.
-std::optional<std::vector<std::string>> gaps_between(const Gathered& one, const Gathered& other) {
+std::optional<std::vector<std::string>> gaps_between(const PooledCase& one,
+                                                     const PooledCase& other) {
   std::vector<std::string> gaps;
   bool explained = true;
   const auto look = [&](const char* name, const auto& mine, const auto& theirs) {
@@ -96,13 +98,13 @@ std::optional<std::vector<std::string>> gaps_between(const Gathered& one, const 
 }
 
 /// Pairs equal keys, then the loosely equal ones that leave no choice. Returns what it overlooked.
-std::set<std::string> pair_up(std::array<std::vector<Gathered>, 2>& sides) {
+std::set<std::string> pair_up(std::array<std::vector<PooledCase>, 2>& sides) {
   std::set<std::string> ignored;
   const bool any_node = is_one_node(sides[0]) && is_one_node(sides[1]);
   for (const bool loosely : {false, true}) {
-    std::unordered_map<std::string, std::array<std::vector<Gathered*>, 2>> groups;
+    std::unordered_map<std::string, std::array<std::vector<PooledCase*>, 2>> groups;
     for (const std::size_t side : {0, 1}) {
-      for (Gathered& one : sides[side]) {
+      for (PooledCase& one : sides[side]) {
         if (one.partner != nullptr) continue;
         groups[loosely ? loosened(one.key, any_node).describe() : one.key.describe()][side]
             .push_back(&one);
@@ -113,7 +115,8 @@ std::set<std::string> pair_up(std::array<std::vector<Gathered>, 2>& sides) {
       const auto gaps = gaps_between(*group[0][0], *group[1][0]);
       if (!gaps) continue;
       ignored.insert(gaps->begin(), gaps->end());
-      if (group[0][0]->thread_level != group[1][0]->thread_level) ignored.insert("thread_level");
+      if (group[0][0]->thread_level != group[1][0]->thread_level)
+        ignored.insert(keys::thread_level);
       group[0][0]->partner = group[1][0];
       group[1][0]->partner = group[0][0];
     }
@@ -149,7 +152,7 @@ std::string CaseComparison::note() const {
 }
 
 std::size_t Comparison::count(Change change) const {
-  return std::count_if(cases.begin(), cases.end(), [&](const CaseComparison& one) {
+  return std::ranges::count_if(cases, [&](const CaseComparison& one) {
     return one.judgement && one.judgement->change == change;
   });
 }
@@ -162,28 +165,28 @@ std::vector<double> Comparison::ratios() const {
   return all;
 }
 
+std::size_t Comparison::count_new(Status status) const {
+  return std::ranges::count_if(cases, [&](auto& one) { return one.sides[1].status == status; });
+}
+
 ExitStatus Comparison::status() const {
-  const auto any_new = [&](Status status) {
-    return std::any_of(cases.begin(), cases.end(),
-                       [&](const CaseComparison& one) { return one.sides[1].status == status; });
-  };
-  if (count(Change::slower) > 0 || any_new(Status::wrong)) return ExitStatus::verdict_failed;
-  if (lacks_ranks || any_new(Status::incomplete)) return ExitStatus::unfinished;
+  if (count(Change::slower) > 0 || count_new(Status::wrong) > 0) return ExitStatus::verdict_failed;
+  if (lacks_ranks || count_new(Status::incomplete) > 0) return ExitStatus::unfinished;
   return ratios().empty() ? ExitStatus::bad_input : ExitStatus::success;
 }
 
 Comparison compare_runs(const RunSides& sides, double tolerance_percent) {
   require_one_kind(sides);
-  std::array gathered{gather(sides[0]), gather(sides[1])};
-  const std::set<std::string> ignored = pair_up(gathered);
+  std::array pooled{pool_runs(sides[0]), pool_runs(sides[1])};
+  const std::set<std::string> ignored = pair_up(pooled);
   Comparison comparison{.tolerance_percent = tolerance_percent,
                         .ignored_axes = {ignored.begin(), ignored.end()}};
   for (const Run& run : sides[1]) comparison.lacks_ranks |= !run.problems.empty();
 
   std::vector<TimingPair> timings;
   std::vector<std::size_t> judged;
-  Gathered absent;
-  const auto add = [&](const CaseKey& key, Gathered& base, Gathered& fresh) {
+  PooledCase absent;
+  const auto add = [&](const CaseKey& key, PooledCase& base, PooledCase& fresh) {
     if (!ran(base.state) && !ran(fresh.state)) return;
     if (base.state.runs > 0 && fresh.state.runs > 0 && fresh.state.status != Status::wrong) {
       judged.push_back(comparison.cases.size());
@@ -191,11 +194,11 @@ Comparison compare_runs(const RunSides& sides, double tolerance_percent) {
     }
     comparison.cases.push_back({key, {base.state, fresh.state}});
   };
-  for (Gathered& base : gathered[0]) {
-    Gathered& fresh = base.partner != nullptr ? *base.partner : absent;
+  for (PooledCase& base : pooled[0]) {
+    PooledCase& fresh = base.partner != nullptr ? *base.partner : absent;
     add(base.imported && base.partner != nullptr ? fresh.key : base.key, base, fresh);
   }
-  for (Gathered& fresh : gathered[1]) {
+  for (PooledCase& fresh : pooled[1]) {
     if (fresh.partner == nullptr) add(fresh.key, absent, fresh);
   }
   const std::vector<Judgement> judgements = judge_timings(timings, tolerance_percent);

@@ -50,6 +50,7 @@ struct Comparison {
   bool lacks_ranks = false;
 
   std::size_t count(Change change) const;
+  std::size_t count_new(Status status) const;
   /// Of the cases that have one.
   std::vector<double> ratios() const;
   /// Only the new side can fail: by a slower or wrong case, or else by an incomplete one. Short of

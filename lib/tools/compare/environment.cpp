@@ -1,19 +1,18 @@
-#include "tools/compare/environment.hpp"
-
-#include <algorithm>
 #include <set>
+
+#include "tools/compare/report.hpp"
 
 namespace moebench {
 namespace {
 
 /// What names one run or job, what repeats the command, and the first rank's place, which is taken
 /// from all ranks instead.
-bool says_nothing(const std::string& name) {
+bool differs_trivially(const std::string& name) {
   static const std::set<std::string> names{
-      "run_id",   "started",  "resumed", "pid",  "env.SLURM_JOB_ID", "env.SLURM_STEP_ID",
-      "host",     "node",     "gpu",     "numa", "gpu_uuid",         "gpu_bus_id",
-      "imported", "gpu_name", "options"};
-  return names.contains(name) || name.starts_with("warning.");
+      keys::run_id,        keys::started,    keys::resumed,  keys::pid,      "env.SLURM_JOB_ID",
+      "env.SLURM_STEP_ID", keys::host,       keys::node,     keys::gpu,      keys::numa,
+      keys::gpu_uuid,      keys::gpu_bus_id, keys::imported, keys::gpu_name, keys::options};
+  return names.contains(name) || name.starts_with(keys::warning);
 }
 
 std::string without_out(const std::string& command) {
@@ -39,20 +38,21 @@ std::string listed(const std::set<std::string>& items, std::string_view separato
 Texts settings_of(const Run& run) {
   Texts settings;
   for (const auto& [name, value] : run.environment) {
-    if (!says_nothing(name) && !value.empty()) settings[name] = value;
+    if (!differs_trivially(name) && !value.empty()) settings[name] = value;
   }
   if (run.imported()) {
-    settings["imported"] = "yes";
-    settings.erase("command");
+    settings[keys::imported] = "yes";
+    settings.erase(keys::command);
     return settings;
   }
-  if (settings.contains("command")) settings["command"] = without_out(settings["command"]);
+  if (settings.contains(keys::command))
+    settings[keys::command] = without_out(settings[keys::command]);
   std::map<std::string, std::set<std::string>> of_ranks;
   for (const auto& [rank, place] : run.places) {
     of_ranks["hosts"].insert(place.host);
-    of_ranks["machine"].insert(place.machine);
+    of_ranks[keys::machine].insert(place.machine);
     // Without the bus id.
-    of_ranks["gpu_name"].insert(place.gpu.substr(0, place.gpu.rfind(' ')));
+    of_ranks[keys::gpu_name].insert(place.gpu.substr(0, place.gpu.rfind(' ')));
   }
   for (const auto& [name, values] : of_ranks) settings[name] = listed(values, ", ");
   settings["ranks"] = std::to_string(run.ranks);
@@ -62,26 +62,22 @@ Texts settings_of(const Run& run) {
 
 }  // namespace
 
-std::vector<EnvironmentDifference> environment_differences(const RunSides& sides) {
-  std::array<std::vector<Texts>, 2> settings;
-  std::set<std::string> names;
-  for (const std::size_t side : {0, 1}) {
-    for (const Run& run : sides[side]) {
-      for (const auto& entry : settings[side].emplace_back(settings_of(run)))
-        names.insert(entry.first);
+Table environment_differences(const RunSides& sides) {
+  const std::array settings{mapped(sides[0], settings_of), mapped(sides[1], settings_of)};
+  std::map<std::string, std::array<std::set<std::string>, 2>> values;
+  for (const auto& side : settings) {
+    for (const Texts& run : side) {
+      for (const auto& entry : run) values[entry.first];
     }
   }
-  std::vector<EnvironmentDifference> differences;
-  for (const std::string& name : names) {
-    std::array<std::set<std::string>, 2> values;
+  Table table({"name", "base", "new"});
+  for (auto& [name, seen] : values) {
     for (const std::size_t side : {0, 1}) {
-      for (const Texts& run : settings[side])
-        values[side].insert(run.contains(name) ? run.at(name) : "(none)");
+      for (const Texts& run : settings[side]) seen[side].insert(value_or(run, name, "(none)"));
     }
-    if (values[0] != values[1])
-      differences.push_back({name, {listed(values[0], " or "), listed(values[1], " or ")}});
+    if (seen[0] != seen[1]) table.add({name, listed(seen[0], " or "), listed(seen[1], " or ")});
   }
-  return differences;
+  return table;
 }
 
 }  // namespace moebench

@@ -2,22 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include "tools/compare/environment.hpp"
+#include <set>
 
 namespace moebench {
 namespace {
 
 using Compared = std::vector<const CaseComparison*>;
 
-template <class Predicate>
-Compared select(const Comparison& comparison, const Predicate& wanted) {
-  Compared chosen;
-  for (const CaseComparison& one : comparison.cases) {
-    if (wanted(one)) chosen.push_back(&one);
-  }
-  return chosen;
-}
+// Two runs of one command seldom differ twofold, so such a change is more than their spread.
+constexpr double beyond_noise = 2;
 
 /// The parts of a key that have no column of their own in the text.
 Texts details_of(const CaseKey& key) {
@@ -28,10 +21,7 @@ Texts details_of(const CaseKey& key) {
 }
 
 std::vector<std::string> detail_words(const CaseKey& key) {
-  std::vector<std::string> words;
-  for (const auto& [name, value] : details_of(key))
-    words.push_back(fmt::format("{}={}", name, value));
-  return words;
+  return mapped(details_of(key), [](const auto& part) { return part.first + "=" + part.second; });
 }
 
 Texts parts_of(const CaseKey& key) {
@@ -45,10 +35,7 @@ Texts parts_of(const CaseKey& key) {
 }
 
 std::string names_of(const std::vector<Run>& runs) {
-  std::vector<std::string> names;
-  names.reserve(runs.size());
-  for (const Run& run : runs) names.push_back(run.path.string());
-  return join(names, ",");
+  return join(mapped(runs, [](const Run& run) { return run.path.string(); }), ",");
 }
 
 std::vector<std::string> advice(const RunSides& sides, const Comparison& comparison,
@@ -63,11 +50,11 @@ std::vector<std::string> advice(const RunSides& sides, const Comparison& compari
   const std::string how =
       "Run each side three times or more, taking turns, and give the lists: "
       "moebench compare a1,a2,a3 b1,b2,b3";
-  const auto bare = select(comparison, [](const CaseComparison& one) {
+  const auto bare = pointers_to(comparison.cases, [](const CaseComparison& one) {
     return one.judgement && std::isnan(one.judgement->interval.low);
   });
   const double mean = geometric_mean(comparison.ratios());
-  const bool sweeping = !same_setting && std::max(mean, 1 / mean) > 2;
+  const bool sweeping = !same_setting && std::max(mean, 1 / mean) > beyond_noise;
   if (runs == 2 && slower + faster > 0 && !sweeping) {
     const char* sign = same_setting                   ? "The environment is the same"
                        : std::min(slower, faster) > 0 ? "Cases moved both ways"
@@ -85,8 +72,9 @@ std::vector<std::string> advice(const RunSides& sides, const Comparison& compari
                   : "repeat the runs more often, or use a quieter machine."));
   }
   // Else a verdict of OK could hide a case that is very probably much slower.
-  const auto suspects = select(comparison, [](const CaseComparison& one) {
-    return one.judgement && one.judgement->change == Change::too_noisy && one.judgement->ratio > 2;
+  const auto suspects = pointers_to(comparison.cases, [](const CaseComparison& one) {
+    return one.judgement && one.judgement->change == Change::too_noisy &&
+           one.judgement->ratio > beyond_noise;
   });
   if (!suspects.empty()) {
     const auto ratio = [](const CaseComparison* one) {
@@ -104,7 +92,7 @@ std::vector<std::string> advice(const RunSides& sides, const Comparison& compari
   if (!comparison.ignored_axes.empty()) {
     notes.push_back(fmt::format("Cases were matched without {}, which only one side states{}",
                                 join(comparison.ignored_axes, ", "),
-                                comparison.ignored_axes.back() == "thread_level"
+                                comparison.ignored_axes.back() == keys::thread_level
                                     ? "; MPI's thread level can slow small messages."
                                     : "."));
   }
@@ -158,18 +146,19 @@ void add_list(const std::string& title, const Compared& cases, Document& documen
   document.list(items, 50);
 }
 
-bool is_one_sided(const CaseComparison& one) { return one.verdict().starts_with("only in"); }
+Compared only_in(const Comparison& comparison, const std::string& side) {
+  return pointers_to(comparison.cases,
+                     [&](auto& one) { return one.verdict() == "only in " + side; });
+}
 
 }  // namespace
 
 std::string comparison_verdict(const Comparison& comparison) {
-  const auto new_with = [&](Status status) {
-    return select(comparison, [&](const auto& one) { return one.sides[1].status == status; })
-        .size();
-  };
+  const std::size_t wrong = comparison.count_new(Status::wrong);
+  const std::size_t incomplete = comparison.count_new(Status::incomplete);
   const std::vector<double> ratios = comparison.ratios();
   const std::size_t noisy = comparison.count(Change::too_noisy);
-  const char* word = new_with(Status::wrong) > 0                     ? "WRONG DATA"
+  const char* word = wrong > 0                                       ? "WRONG DATA"
                      : comparison.count(Change::slower) > 0          ? "REGRESSION"
                      : comparison.status() == ExitStatus::unfinished ? "INCOMPLETE"
                      : ratios.empty()                                ? "NOT COMPARED"
@@ -183,9 +172,8 @@ std::string comparison_verdict(const Comparison& comparison) {
     text += fmt::format(" Geometric mean of new/base: {:.3f} over {}.", geometric_mean(ratios),
                         counted(ratios.size(), "case"));
   }
-  if (new_with(Status::wrong) + new_with(Status::incomplete) > 0) {
-    text += fmt::format(" The new side has {} wrong and {} incomplete.", new_with(Status::wrong),
-                        new_with(Status::incomplete));
+  if (wrong + incomplete > 0) {
+    text += fmt::format(" The new side has {} wrong and {} incomplete.", wrong, incomplete);
   }
   if (const std::size_t rest = comparison.cases.size() - ratios.size(); rest > 0)
     text += fmt::format(" {} could not be compared.", counted(rest, "case"));
@@ -193,11 +181,8 @@ std::string comparison_verdict(const Comparison& comparison) {
 }
 
 std::string why_incomparable(const Comparison& comparison) {
-  const auto only_in = [&](const char* verdict) {
-    return select(comparison, [&](const auto& one) { return one.verdict() == verdict; });
-  };
-  const Compared base = only_in("only in base");
-  const Compared fresh = only_in("only in new");
+  const Compared base = only_in(comparison, "base");
+  const Compared fresh = only_in(comparison, "new");
   if (base.empty() || fresh.empty() || base.size() + fresh.size() < comparison.cases.size())
     return "no case has times of right data on both sides; run the side that lacks them again";
   std::vector<std::string> nearest;
@@ -219,35 +204,57 @@ std::string why_incomparable(const Comparison& comparison) {
 }
 
 Document describe_comparison(const RunSides& sides, const Comparison& comparison) {
-  const std::vector<EnvironmentDifference> differences = environment_differences(sides);
+  const Table differences = environment_differences(sides);
   Document document(sides[0].front().simulated());
   document.heading(1,
                    fmt::format("moebench: {} against {}", names_of(sides[1]), names_of(sides[0])));
   document.paragraph(comparison_verdict(comparison));
   document.list(advice(sides, comparison, differences.empty()));
-  add_list("Wrong, incomplete or without a time",
-           select(comparison,
-                  [](const auto& one) {
-                    return !is_one_sided(one) && (!one.judgement || !one.note().empty());
-                  }),
+  const auto is_faulty = [](const CaseComparison& one) {
+    return !one.verdict().starts_with("only in") && (!one.judgement || !one.note().empty());
+  };
+  add_list("Wrong, incomplete or without a time", pointers_to(comparison.cases, is_faulty),
            document);
 
   document.heading(2, "Environment");
-  Table table({"name", "base", "new"});
-  for (const auto& [name, values] : differences) table.add({name, values[0], values[1]});
   if (differences.empty()) document.paragraph("Nothing recorded differs.");
-  document.table(table);
+  document.table(differences);
 
-  const Compared judged = select(comparison, [](const auto& one) { return one.judgement; });
+  const Compared judged =
+      pointers_to(comparison.cases, [](const auto& one) { return one.judgement; });
   if (!judged.empty()) document.heading(2, "Cases");
   add_changes(judged, document);
-  for (const std::string side : compared_sides) {
-    add_list(
-        "Only in " + side,
-        select(comparison, [&](const auto& one) { return one.verdict() == "only in " + side; }),
-        document);
-  }
+  for (const std::string side : compared_sides)
+    add_list("Only in " + side, only_in(comparison, side), document);
   return document;
+}
+
+std::string comparison_csv(const Comparison& comparison) {
+  std::vector<std::string> columns = split(
+      "benchmark op backend ranks nodes dtype size_bytes verdict base_us new_us ratio ratio_low "
+      "ratio_high base_runs new_runs base_samples new_samples note",
+      ' ');
+  std::set<std::string> axes;
+  for (const CaseComparison& one : comparison.cases) {
+    for (const auto& [name, value] : one.key.axes) axes.insert(name);
+  }
+  columns.insert(columns.end(), axes.begin(), axes.end());
+  std::string text = csv_line(std::vector<Cell>(columns.begin(), columns.end()));
+  for (const CaseComparison& one : comparison.cases) {
+    const CaseKey& key = one.key;
+    const auto& [base, fresh] = one.sides;
+    const Judgement judgement = one.judgement.value_or(Judgement());
+    std::vector<Cell> row{key.benchmark, key.op,    key.backend,    key.ranks,
+                          key.nodes,     key.dtype, key.size_bytes, one.verdict()};
+    for (const double value : {base.median_us, fresh.median_us, judgement.ratio,
+                               judgement.interval.low, judgement.interval.high}) {
+      row.push_back(fixed(value, 6));
+    }
+    row.insert(row.end(), {base.runs, fresh.runs, base.samples, fresh.samples, one.note()});
+    for (const std::string& axis : axes) row.emplace_back(key.axis(axis));
+    text += csv_line(row);
+  }
+  return text;
 }
 
 }  // namespace moebench

@@ -14,6 +14,10 @@ std::string comparison_verdict(const Comparison& comparison);
 /// Why no case could be compared, and what to do.
 std::string why_incomparable(const Comparison& comparison);
 
+/// What differs between the sides, without what differs between any two runs. Where a side's runs
+/// disagree, it has all their values.
+Table environment_differences(const RunSides& sides);
+
 /// A row for each case, compared or not.
 std::string comparison_csv(const Comparison& comparison);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "record/ranges.hpp"
 #include "tools/compare/math.hpp"
 
 // All arithmetic is on logarithms, so that a difference is a ratio.
@@ -11,12 +12,18 @@
 namespace moebench {
 namespace {
 
-/// The chances of a false alarm that the cases share. They leave some of the 1% for data that is
-/// not normal.
+/// The chances of a false alarm that the cases share, by Bonferroni's correction. They leave some
+/// of the promised 1% for data that is not normal; two runs against one are too few to keep it.
 constexpr double usual_risk = 0.005;
 constexpr double unusual_risk = 0.001;
 /// With fewer cases, none says much about the others.
 constexpr std::size_t least_to_pool = 3;
+/// A case whose noise is this unlikely under the others' keeps its own.
+constexpr double unusual_below = 0.01;
+/// In median deviations: about 6 standard ones, which only a disturbance reaches.
+constexpr double outlier_from = 9;
+/// A case is the same only if its interval rules out this much more than the tolerance.
+constexpr double same_margin = 0.05;
 
 /// The noise of one case's difference: the variance of a sample or a run, times `share`.
 struct Noise {
@@ -46,9 +53,7 @@ class Limits {
 /// Widens each case's margin to what its noise calls for. Few samples say little of their own
 /// variance, so it is drawn towards that of the other cases, unless it is clearly larger.
 void allow_for(std::span<const Noise> noises, std::vector<double>& margins) {
-  std::vector<Variance> units;
-  for (const Noise& noise : noises) units.push_back(noise.unit);
-  const Variance common = common_variance(units);
+  const Variance common = common_variance(mapped(noises, &Noise::unit));
   std::vector<const Noise*> unusual;
   Limits limits(usual_risk / static_cast<double>(noises.size()));
   const auto widen = [&](const Noise& noise, Variance unit, Limits& own) {
@@ -58,7 +63,7 @@ void allow_for(std::span<const Noise> noises, std::vector<double>& margins) {
   for (const Noise& noise : noises) {
     const Variance& own = noise.unit;
     if (common.freedom > 0 && own.value > common.value &&
-        f_tail(own.value / common.value, own.freedom, common.freedom) < 0.01) {
+        f_tail(own.value / common.value, own.freedom, common.freedom) < unusual_below) {
       unusual.push_back(&noise);
       continue;
     }
@@ -159,7 +164,7 @@ std::vector<double> margins_of(std::span<const TimingPair> cases) {
 
 /// The variance of a median whose interval is mostly a gap between two speeds, and otherwise 0. The
 /// mean would seem certain, while the other side may have lost its slow speed to the trimming.
-double variance_if_torn(std::span<const double> sorted) {
+double variance_if_bimodal(std::span<const double> sorted) {
   // Among fewer, such a gap is common by chance.
   if (sorted.size() < 12) return 0;
   const auto [low, high] = Distribution(sorted).median_interval();
@@ -175,7 +180,7 @@ Change classify(double ratio, Interval interval, double tolerance_percent) {
   const double allowed = 1 + tolerance_percent / 100 + 1e-12;
   if (ratio > allowed && !(interval.low <= 1)) return Change::slower;
   if (1 / ratio > allowed && !(interval.high >= 1)) return Change::faster;
-  const double doubtful = allowed + 0.05;
+  const double doubtful = allowed + same_margin;
   return interval.high > doubtful || 1 / interval.low > doubtful ? Change::too_noisy : Change::same;
 }
 
@@ -187,18 +192,15 @@ Timing summarise_times(std::span<const double> times, std::size_t run) {
   Timing timing{.samples = values.size(), .median = Distribution(values).median(), .run = run};
   if (values.empty()) return timing;
   std::sort(values.begin(), values.end());
-  std::vector<double> distances;
-  for (double& value : values) {
-    value = std::log(value / timing.median);
-    distances.push_back(std::abs(value));
-  }
+  for (double& value : values) value = std::log(value / timing.median);
 
   // Yuen's trimmed mean, but only what lies far out is cut. Disturbances slow a sample; cutting the
   // fast end of a short series too would take either of two common speeds for the only one.
   const std::size_t count = values.size();
   const std::size_t most_slow = count < 5 ? 0 : (count + 1) / 4;
   const std::size_t most_fast = count / 16;
-  const double far = 9 * Distribution(distances).median();
+  const double far =
+      outlier_from * distribution_of(values, [](double x) { return std::abs(x); }).median();
   std::size_t first = 0;
   std::size_t last = count - 1;
   while (first < most_fast && values[first] < -far) ++first;
@@ -207,19 +209,17 @@ Timing summarise_times(std::span<const double> times, std::size_t run) {
   timing.centre = std::log(timing.median) +
                   Distribution(std::span(values).subspan(first, last - first + 1)).mean();
   if (count < 2) return timing;
-  const double torn = variance_if_torn(values);
+  const double bimodal = variance_if_bimodal(values);
   for (double& value : values) value = std::clamp(value, values[first], values[last]);
   const double mean = Distribution(values).mean();
   for (const double value : values)
     timing.variance += std::pow(value - mean, 2) / (timing.kept * (timing.kept - 1));
-  if (torn > 4 * timing.variance) timing.variance = torn;
+  if (bimodal > 4 * timing.variance) timing.variance = bimodal;
   return timing;
 }
 
 double median_of_runs(std::span<const Timing> runs) {
-  std::vector<double> medians;
-  for (const Timing& run : runs) medians.push_back(run.median);
-  return Distribution(medians).median();
+  return distribution_of(runs, &Timing::median).median();
 }
 
 std::vector<Judgement> judge_timings(std::span<const TimingPair> cases, double tolerance_percent) {

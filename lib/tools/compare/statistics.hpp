@@ -48,7 +48,8 @@ struct Judgement {
 };
 
 /// A judgement for each case. They are judged together, since each is a chance of a false alarm and
-/// each tells something of the others' noise.
+/// each tells something of the others' noise. To find a 10% slowdown in one of 200 cases 99 times
+/// in 100, at 3% noise, takes 10 samples a side, and about 30 with skew, stalls or two speeds.
 std::vector<Judgement> judge_timings(std::span<const TimingPair> cases, double tolerance_percent);
 
 }  // namespace moebench

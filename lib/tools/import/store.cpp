@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/version.hpp"
-#include "record/new_run.hpp"
 #include "record/rank_file.hpp"
+#include "record/run_directory.hpp"
 #include "text/table.hpp"
 #include "tools/import/import.hpp"
 

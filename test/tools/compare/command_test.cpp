@@ -12,7 +12,7 @@ CaseRecord timed(const std::string& op, double us, Texts axes = {}) {
   CaseRecord record{.key = {"coll", op, "mpi", 1, 1, "fp32", 1024, std::move(axes)},
                     .participants = 1,
                     .status = Status::ok};
-  for (int i = -5; i <= 5; ++i) record.series[time_series].values.push_back(us * (1 + 0.002 * i));
+  for (int i = -5; i <= 5; ++i) record.series[keys::time_us].values.push_back(us * (1 + 0.002 * i));
   return record;
 }
 
@@ -90,7 +90,7 @@ TEST_F(Compare, AsksForRepeatsAndThenCountsTheirSpread) {
 TEST_F(Compare, ANoisyCaseWhoseMedianDoubledIsNamed) {
   const auto stalled = [](double us) {
     CaseRecord record = timed("stalls", us);
-    record.series[time_series].values = {us, us, us, us, 500 * us, 600 * us, 700 * us};
+    record.series[keys::time_us].values = {us, us, us, us, 500 * us, 600 * us, 700 * us};
     return record;
   };
   const std::string base = store("a", {timed("x", 10), stalled(1)});
@@ -189,7 +189,9 @@ TEST_F(Compare, ImportedNodesMatchEachOtherButFleetsMatchByName) {
           fmt::format(R"({{"kernel":"k","S":1,"n":9,"backend":"metal","wall_seconds":{}}})",
                       seconds));
     }
-    run_moebench({"import", scratch.path(name + "-raw"), "--out", scratch.path(name)});
+    EXPECT_EQ(
+        run_moebench({"import", scratch.path(name + "-raw"), "--out", scratch.path(name)}).status,
+        0);
     return scratch.path(name);
   };
   const std::string one = imported("one", {{"a", "1"}});
@@ -250,12 +252,14 @@ TEST_F(Compare, TwoRealRunsOfOneCommandDifferInNothingRecorded) {
                   .status,
               0);
   }
-  const std::string summary = scratch.read("a/summary.csv");
+  // A table that was made again would have the same text, so this one is marked.
+  const std::string summary = scratch.read("a/summary.md") + "marked";
+  scratch.write("a/summary.md", summary);
   EXPECT_THAT(compare(scratch.path("a"), scratch.path("b")).out,
               HasSubstr("Nothing recorded differs."));
   EXPECT_EQ(table().at(0).at("base_us"),
             only(read_csv(scratch.path("a/summary.csv")), {{"status", "ok"}}).at("median_us"));
-  EXPECT_EQ(scratch.read("a/summary.csv"), summary);
+  EXPECT_EQ(scratch.read("a/summary.md"), summary);
 }
 
 }  // namespace

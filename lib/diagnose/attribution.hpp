@@ -14,7 +14,7 @@ struct Edge {
 };
 
 /// The simplest account of some bad links.
-struct Culprit {
+struct Attribution {
   enum class Scope { node, rank, node_pair, rank_pair };
 
   Scope scope = Scope::rank_pair;
@@ -28,6 +28,7 @@ struct Culprit {
 
 /// Puts every bad edge down to a node or rank that has mostly bad ones, or else to its own link.
 /// `node_of` is by rank.
-std::vector<Culprit> find_culprits(std::span<const Edge> edges, std::span<const int> node_of);
+std::vector<Attribution> attribute_bad_edges(const std::vector<Edge>& edges,
+                                             std::span<const int> node_of);
 
 }  // namespace moebench

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/units.hpp"
-#include "report/fleet.hpp"
+#include "report/fleet/fleet.hpp"
 #include "text/json.hpp"
 
 namespace moebench {
@@ -12,27 +12,22 @@ using Fields = std::vector<std::pair<std::string, Cell>>;
 
 Cell exact(double value) { return figure(std::isfinite(value) ? fmt::format("{}", value) : ""); }
 
-Cell memory_cell(const FleetNode& node) { return fixed(node.number("mem_bytes") / gib, 0); }
-
-Cell verdict_cell(const FleetNode& node, const std::string& test) {
-  return node.fact(test).empty() ? "?" : node.fact(test);
-}
+Cell memory_cell(const FleetNode& node) { return fixed(node.number(keys::mem_bytes) / gib, 0); }
 
 double record_count(const FleetNode& node) {
-  if (!node.fact("n_bench_records").empty()) return node.number("n_bench_records");
+  if (!node.fact(keys::n_bench_records).empty()) return node.number(keys::n_bench_records);
   if (node.status() == "no results") return no_value;
-  double count = 0;
-  for (const Case* one : node.cases)
-    count += static_cast<double>(one->find(time_series).values.size());
-  return count;
+  std::size_t count = 0;
+  for (const Case* one : node.cases) count += one->find(keys::time_us).values.size();
+  return static_cast<double>(count);
 }
 
 Fields fields_of(const FleetNode& node, bool any_simulated) {
   std::map<std::string, Cell> sorted{{"status", node.status()},
-                                     {"library", node.fact("library")},
+                                     {"library", node.fact(keys::library)},
                                      {"n_bench_records", exact(record_count(node))}};
-  for (const char* test : {"tests_metallib", "tests_runtime_msl"})
-    sorted[test] = verdict_cell(node, test);
+  for (const char* test : self_tests)
+    sorted[test] = node.fact(test).empty() ? "?" : node.fact(test);
   for (const char* time : {"cold_compile_s", "cold_first_call_s", "warm_compile_s"})
     sorted[time] = exact(node.number(time));
   for (const auto& [kernel, shape] : reference_shapes) {
@@ -44,11 +39,11 @@ Fields fields_of(const FleetNode& node, bool any_simulated) {
     sorted[prefix + "metal_ms"] = exact(metal_ms);
     sorted[prefix + "speedup_MT"] = exact(threads_ms / metal_ms);
   }
-  if (any_simulated) sorted["simulated"] = node.facts.contains("simulated") ? 1 : 0;
-  Fields fields{{"chip", node.fact("chip")},
-                {"cpu_threads", exact(node.number("cpu_threads"))},
-                {"gpu_cores", exact(node.number("gpu_cores"))},
-                {"macos", node.fact("os")},
+  if (any_simulated) sorted["simulated"] = node.facts.contains(keys::simulated) ? 1 : 0;
+  Fields fields{{"chip", node.fact(keys::chip)},
+                {"cpu_threads", exact(node.number(keys::cpu_threads))},
+                {"gpu_cores", exact(node.number(keys::gpu_cores))},
+                {"macos", node.fact(keys::os)},
                 {"mem_gb", memory_cell(node)},
                 {"node", node.name}};
   fields.insert(fields.end(), sorted.begin(), sorted.end());
@@ -57,7 +52,7 @@ Fields fields_of(const FleetNode& node, bool any_simulated) {
 
 void write_files(std::span<const FleetNode> nodes, Document& document) {
   const bool any_simulated = std::ranges::any_of(
-      nodes, [](const FleetNode& node) { return node.facts.contains("simulated"); });
+      nodes, [](const FleetNode& node) { return node.facts.contains(keys::simulated); });
   std::string csv;
   std::vector<std::string> objects;
   for (const FleetNode& node : nodes) {
@@ -84,10 +79,11 @@ void list_nodes(std::span<const FleetNode> nodes, Document& document) {
                  "cold first call", "warm compile", "warm first call"});
   std::vector<std::string> notes;
   for (const FleetNode& node : nodes) {
-    machines.add({node.name, node.status(), node.fact("chip"), exact(node.number("cpu_threads")),
-                  exact(node.number("gpu_cores")), memory_cell(node), node.fact("os")});
-    std::vector<Cell> row{node.name, node.fact("tests_metallib"), node.fact("tests_runtime_msl"),
-                          node.fact("library")};
+    machines.add({node.name, node.status(), node.fact(keys::chip),
+                  exact(node.number(keys::cpu_threads)), exact(node.number(keys::gpu_cores)),
+                  memory_cell(node), node.fact(keys::os)});
+    std::vector<Cell> row{node.name, node.fact(self_tests[0]), node.fact(self_tests[1]),
+                          node.fact(keys::library)};
     for (const char* time :
          {"cold_compile_s", "cold_first_call_s", "warm_compile_s", "warm_first_call_s"}) {
       row.push_back(time_cell(1e6 * node.number(time)));
@@ -130,7 +126,39 @@ void report_fleet(std::span<const Run> runs, Document& document) {
   document.heading(1, nodes.size() > 1 ? "Fleet of " + counted(nodes.size(), "node") : "Node");
   list_nodes(nodes, document);
   // The run of a single node has shown its times already.
-  if (runs.size() > 1 || !runs[0].environment.contains("node_name")) compare_nodes(nodes, document);
+  if (runs.size() > 1 || !runs[0].environment.contains(keys::node_name))
+    compare_nodes(nodes, document);
+}
+
+void report_primitives(const Run& run, const Cases& cases, Document& document) {
+  // An import has many nodes, which the fleet's table compares.
+  if (!run.environment.contains(keys::node_name)) return;
+  Table times({"kernel", "shape", "reference", "cpu1", "cpu-mt", "metal wall", "metal GPU"});
+  Table ratios({"kernel", "shape", "cpu1 vs reference", "cpu1 memory %", "cpu-mt vs cpu1",
+                "metal vs cpu1", "metal vs cpu-mt"});
+  for (const auto& [label, group] :
+       group_by(cases, [](const Case& one) { return one.key.op + one.key.axis(keys::shape); })) {
+    const CaseKey& key = group.front()->key;
+    const Case& one = case_on(group, "cpu1");
+    const double reference_us = one.values(keys::reference_us).median();
+    const double threads_us = case_on(group, "cpu-mt").median_us();
+    const Case& metal = case_on(group, "metal");
+    times.add({key.op, key.axis(keys::shape), time_cell(reference_us), time_cell(one.median_us()),
+               time_cell(threads_us), time_cell(metal.median_us()),
+               time_cell(metal.values(keys::gpu_us).median())});
+    ratios.add({key.op, key.axis(keys::shape), ratio_cell(reference_us / one.median_us()),
+                fixed(one.limit_percent(), 0), ratio_cell(one.median_us() / threads_us),
+                ratio_cell(one.median_us() / metal.median_us()),
+                ratio_cell(threads_us / metal.median_us())});
+  }
+  document.heading(2, "Primitives");
+  document.table(times.without_empty_columns());
+  if (by_backend(cases).size() == 1 && cases.front()->key.backend != "cpu1") return;
+  document.table(ratios.without_empty_columns());
+  document.paragraph(
+      "Times are medians, and speed-ups compare wall times. The reference is the plain FP64 loop, "
+      "timed on a part of the input and scaled up. Memory % is of the bandwidth that one thread "
+      "reached in this run on as many bytes.");
 }
 
 }  // namespace moebench

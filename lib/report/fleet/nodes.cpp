@@ -3,37 +3,34 @@
 #include <tuple>
 
 #include "base/units.hpp"
-#include "report/fleet.hpp"
+#include "report/fleet/fleet.hpp"
 
 namespace moebench {
 namespace {
 
 /// An import holds many nodes, with their facts under "fleet.<field>.<node>".
-std::vector<FleetNode> nodes_of(const Run& run) {
-  constexpr std::string_view prefix = "fleet.";
+void add_nodes(const Run& run, std::vector<FleetNode>& all) {
+  constexpr std::string_view prefix = keys::fleet;
   std::map<std::string, FleetNode> nodes;
   for (const auto& [name, value] : run.environment) {
     const std::size_t dot = name.find('.', prefix.size());
     if (!name.starts_with(prefix) || dot == std::string::npos) continue;
     nodes[name.substr(dot + 1)].facts[name.substr(prefix.size(), dot - prefix.size())] = value;
   }
-  const auto own = run.environment.find("node_name");
-  if (own != run.environment.end()) nodes[own->second].facts = run.environment;
+  if (run.environment.contains(keys::node_name))
+    nodes[run.setting(keys::node_name)].facts = run.environment;
   for (const Case& one : run.cases) {
     if (one.key.benchmark != "primitives") continue;
-    nodes[own != run.environment.end() ? own->second : one.key.axis("node")].cases.push_back(&one);
+    nodes[value_or(run.environment, keys::node_name, one.key.axis(keys::node))].cases.push_back(
+        &one);
   }
-  std::vector<FleetNode> named;
-  for (auto& [name, node] : nodes) {
-    node.name = name;
-    named.push_back(std::move(node));
-  }
-  return named;
+  for (auto& [name, node] : nodes) all.emplace_back(std::move(node)).name = name;
 }
 
 bool same_hardware(const FleetNode& a, const FleetNode& b) {
   return std::ranges::all_of(
-      std::array{"chip", "cpu_threads", "gpu_cores", "mem_bytes"}, [&](const char* field) {
+      std::array{keys::chip, keys::cpu_threads, keys::gpu_cores, keys::mem_bytes},
+      [&](const char* field) {
         return a.fact(field).empty() || b.fact(field).empty() || a.fact(field) == b.fact(field);
       });
 }
@@ -42,15 +39,15 @@ void update(FleetNode& node, const FleetNode& later) {
   ++node.runs;
   for (const auto& [field, value] : later.facts) node.facts[field] = value;
   // A self-test or a start-up leaves a case, without a shape, only if it fails.
-  if (!later.fact("tests_runtime_msl").empty())
-    std::erase_if(node.cases, [](const Case* old) { return old->key.axis("shape").empty(); });
+  if (!later.fact(self_tests[1]).empty())
+    std::erase_if(node.cases, [](const Case* old) { return old->key.axis(keys::shape).empty(); });
   // The count of one import no longer fits, so the samples are counted instead.
-  node.facts.erase("n_bench_records");
+  node.facts.erase(keys::n_bench_records);
   for (const Case* one : later.cases) {
     if (one->status == Status::skipped) continue;
     std::erase_if(node.cases, [&](const Case* old) {
       return old->key.op == one->key.op && old->key.backend == one->key.backend &&
-             old->key.axis("shape") == one->key.axis("shape") &&
+             old->key.axis(keys::shape) == one->key.axis(keys::shape) &&
              (one->status != Status::incomplete || old->status == Status::incomplete);
     });
     node.cases.push_back(one);
@@ -82,48 +79,39 @@ bool tells_of_failure(const std::string& verdict) {
 
 }  // namespace
 
-std::string FleetNode::fact(const std::string& field) const {
-  const auto found = facts.find(field);
-  return found == facts.end() ? "" : found->second;
-}
-
 double FleetNode::number(const std::string& field) const {
   return to_finite(fact(field)).value_or(no_value);
 }
 
 double FleetNode::median_us(std::string_view kernel, std::string_view shape,
                             std::string_view backend) const {
-  for (const Case* one : cases) {
-    if (one->status == Status::ok && one->key.op == kernel && one->key.backend == backend &&
-        one->key.axis("shape") == shape) {
-      return one->median_us();
-    }
-  }
-  return no_value;
+  const auto wanted = [&](const Case* one) {
+    return one->status == Status::ok && one->key.axis(keys::shape) == shape;
+  };
+  return case_on(filtered(with_op(cases, kernel), wanted), backend).median_us();
 }
 
 std::string FleetNode::status() const {
   const auto any = [&](Status status) {
-    return std::ranges::any_of(cases, [&](const Case* one) { return one->status == status; });
+    return std::ranges::count(cases, status, &Case::status) > 0;
   };
   // An import has no case for a failed self-test.
   const auto failed = [&](const char* test) {
-    return !facts.contains("node_name") && tells_of_failure(fact(test));
+    return !facts.contains(keys::node_name) && tells_of_failure(fact(test));
   };
-  if (any(Status::wrong) || failed("tests_metallib") || failed("tests_runtime_msl")) return "wrong";
+  if (any(Status::wrong) || std::ranges::any_of(self_tests, failed)) return "wrong";
   if (any(Status::incomplete)) return any(Status::ok) ? "incomplete" : "no results";
-  const bool tested = !fact("tests_metallib").empty() || !fact("tests_runtime_msl").empty() ||
+  const bool tested = !fact(self_tests[0]).empty() || !fact(self_tests[1]).empty() ||
                       !fact("cold_compile_s").empty() || !fact("warm_compile_s").empty();
   return any(Status::ok) || tested ? "ok" : "no results";
 }
 
 std::vector<FleetNode> fleet_nodes(std::span<const Run> runs) {
   std::vector<FleetNode> all;
-  for (const Run& run : runs) {
-    for (FleetNode& node : nodes_of(run)) all.push_back(std::move(node));
-  }
-  std::ranges::stable_sort(
-      all, {}, [](const FleetNode& node) { return std::tuple(node.name, node.fact("started")); });
+  for (const Run& run : runs) add_nodes(run, all);
+  std::ranges::stable_sort(all, {}, [](const FleetNode& node) {
+    return std::tuple(node.name, node.fact(keys::started));
+  });
   std::vector<FleetNode> nodes;
   std::size_t namesakes = 0;
   for (std::size_t i = 0; i < all.size(); ++i) {

@@ -1,4 +1,5 @@
-#include "diagnose/blame.hpp"
+#include "diagnose/attribution.hpp"
+#include "record/ranges.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -9,9 +10,12 @@
 namespace moebench {
 namespace {
 
-using Scope = Culprit::Scope;
+using Scope = Attribution::Scope;
 
-struct Tally {
+/// The share of the rank pairs between two nodes above which the fault is in what joins the nodes.
+constexpr double nearly_all = 0.75;
+
+struct EdgeCount {
   std::size_t bad = 0;
   std::size_t all = 0;
 
@@ -20,34 +24,39 @@ struct Tally {
     ++all;
   }
   bool mostly_bad() const { return 2 * bad > all; }
-  bool worse_than(const Tally& other) const { return bad * other.all > other.bad * all; }
+  bool worse_than(const EdgeCount& other) const { return bad * other.all > other.bad * all; }
 };
+
+/// By end.
+std::vector<EdgeCount> count_edges(const std::vector<Edge>& edges, std::size_t ends) {
+  std::vector<EdgeCount> counts(ends);
+  for (const Edge& edge : edges) {
+    counts[edge.one].add(edge.bad);
+    counts[edge.other].add(edge.bad);
+  }
+  return counts;
+}
 
 /// The ends that have several bad edges, and mostly so. A healthy end among many slow ones has
 /// too, so its bad edges to ends that are worse off are not held against it.
 std::set<int> mostly_bad_ends(const std::vector<Edge>& edges, std::size_t ends) {
-  std::vector<Tally> tallies(ends);
+  const std::vector<EdgeCount> counts = count_edges(edges, ends);
+  std::vector<EdgeCount> own(ends);
   for (const Edge& edge : edges) {
-    tallies[edge.one].add(edge.bad);
-    tallies[edge.other].add(edge.bad);
-  }
-  std::vector<Tally> own(ends);
-  for (const Edge& edge : edges) {
-    if (!edge.bad || !tallies[edge.other].worse_than(tallies[edge.one]))
-      own[edge.one].add(edge.bad);
-    if (!edge.bad || !tallies[edge.one].worse_than(tallies[edge.other]))
+    if (!edge.bad || !counts[edge.other].worse_than(counts[edge.one])) own[edge.one].add(edge.bad);
+    if (!edge.bad || !counts[edge.one].worse_than(counts[edge.other]))
       own[edge.other].add(edge.bad);
   }
-  std::set<int> blamed;
+  std::set<int> bad_ends;
   for (std::size_t end = 0; end < ends; ++end) {
-    if (own[end].bad > 1 && own[end].mostly_bad()) blamed.insert(static_cast<int>(end));
+    if (own[end].bad > 1 && own[end].mostly_bad()) bad_ends.insert(static_cast<int>(end));
   }
-  return blamed;
+  return bad_ends;
 }
 
-class Inquiry {
+class Attributor {
  public:
-  Inquiry(std::span<const Edge> edges, std::span<const int> node_of)
+  Attributor(const std::vector<Edge>& edges, std::span<const int> node_of)
       : edges_(edges), node_of_(node_of), explained_(edges.size()) {
     for (const int node : node_of) {
       if (node >= 0) ++ranks_of_node_[node];
@@ -57,24 +66,24 @@ class Inquiry {
     }
   }
 
-  std::vector<Culprit> run() {
-    blame(slow_nodes(), Scope::node);
-    blame_node_pairs();
+  std::vector<Attribution> run() {
+    attribute_to(slow_nodes(), Scope::node);
+    attribute_to_node_pairs();
     std::set<int> ranks = slow_ranks();
     // Where most of a node's ranks are slow it is the node, unless there is no other to compare.
     const std::set<int> nodes = ranks_of_node_.size() > 1 ? mostly_in(ranks) : std::set<int>();
     std::erase_if(ranks, [&](int rank) { return nodes.contains(node_of_[rank]); });
-    blame(nodes, Scope::node);
-    blame(ranks, Scope::rank);
+    attribute_to(nodes, Scope::node);
+    attribute_to(ranks, Scope::rank);
     for (std::size_t i = 0; i < edges_.size(); ++i) {
       if (!is_open(i)) continue;
       const Edge& edge = edges_[i];
       const bool whole = crosses(edge) && node_pairs_[pair_of(edge)].all == 1;
-      culprits_.push_back(
-          whole ? Culprit{Scope::node_pair, node_of_[edge.one], node_of_[edge.other], {i}, 1}
-                : Culprit{Scope::rank_pair, edge.one, edge.other, {i}, 1});
+      attributions_.push_back(
+          whole ? Attribution{Scope::node_pair, node_of_[edge.one], node_of_[edge.other], {i}, 1}
+                : Attribution{Scope::rank_pair, edge.one, edge.other, {i}, 1});
     }
-    return std::move(culprits_);
+    return std::move(attributions_);
   }
 
  private:
@@ -103,17 +112,13 @@ class Inquiry {
   std::set<int> slow_nodes() const {
     std::vector<Edge> between;
     between.reserve(node_pairs_.size());
-    for (const auto& [pair, tally] : node_pairs_)
-      between.emplace_back(nodes_in(pair)).bad = tally.mostly_bad();
-    std::vector<Tally> tallies(node_of_.size());
-    for (const Edge& edge : edges_) {
-      if (!crosses(edge)) continue;
-      tallies[edge.one].add(edge.bad);
-      tallies[edge.other].add(edge.bad);
-    }
+    for (const auto& [pair, count] : node_pairs_)
+      between.emplace_back(nodes_in(pair)).bad = count.mostly_bad();
+    const auto crossing = filtered(edges_, [&](const Edge& edge) { return crosses(edge); });
+    const std::vector<EdgeCount> counts = count_edges(crossing, node_of_.size());
     std::set<int> ranks;
-    for (std::size_t rank = 0; rank < tallies.size(); ++rank) {
-      if (tallies[rank].mostly_bad()) ranks.insert(static_cast<int>(rank));
+    for (std::size_t rank = 0; rank < counts.size(); ++rank) {
+      if (counts[rank].mostly_bad()) ranks.insert(static_cast<int>(rank));
     }
     const std::set<int> throughout = mostly_in(ranks);
     std::set<int> nodes = mostly_bad_ends(between, node_of_.size());
@@ -122,7 +127,7 @@ class Inquiry {
   }
 
   /// Two nodes between which nearly all rank pairs are bad, with no one rank in all of those.
-  void blame_node_pairs() {
+  void attribute_to_node_pairs() {
     std::map<std::uint64_t, std::vector<std::size_t>> open;
     for (std::size_t i = 0; i < edges_.size(); ++i) {
       if (is_open(i) && crosses(edges_[i])) open[pair_of(edges_[i])].push_back(i);
@@ -133,8 +138,11 @@ class Inquiry {
       for (const std::size_t i : bad)
         most = std::max({most, ++uses[edges_[i].one], ++uses[edges_[i].other]});
       const std::size_t all = node_pairs_[pair].all;
-      if (4 * bad.size() <= 3 * all || most == bad.size()) continue;
-      culprits_.push_back({Scope::node_pair, nodes_in(pair).one, nodes_in(pair).other, bad, all});
+      if (static_cast<double>(bad.size()) <= nearly_all * static_cast<double>(all) ||
+          most == bad.size())
+        continue;
+      attributions_.push_back(
+          {Scope::node_pair, nodes_in(pair).one, nodes_in(pair).other, bad, all});
       for (const std::size_t i : bad) explained_[i] = true;
     }
   }
@@ -153,16 +161,16 @@ class Inquiry {
     return ranks;
   }
 
-  void blame(const std::set<int>& subjects, Scope scope) {
-    std::map<int, Culprit> found;
+  void attribute_to(const std::set<int>& subjects, Scope scope) {
+    std::map<int, Attribution> found;
     for (const int subject : subjects) found[subject] = {scope, subject};
     for (std::size_t i = 0; i < edges_.size() && !found.empty(); ++i) {
       const auto count = [&](int subject) {
-        const auto culprit = found.find(subject);
-        if (culprit == found.end()) return;
-        ++culprit->second.edges;
+        const auto attribution = found.find(subject);
+        if (attribution == found.end()) return;
+        ++attribution->second.edges;
         if (!edges_[i].bad) return;
-        culprit->second.bad.push_back(i);
+        attribution->second.bad.push_back(i);
         explained_[i] = true;
       };
       const Edge& edge = edges_[i];
@@ -170,23 +178,23 @@ class Inquiry {
       if (scope == Scope::rank) count(edge.other);
       if (scope == Scope::node && crosses(edge)) count(node_of_[edge.other]);
     }
-    for (auto& entry : found) culprits_.push_back(std::move(entry.second));
+    for (auto& entry : found) attributions_.push_back(std::move(entry.second));
   }
 
-  std::span<const Edge> edges_;
+  const std::vector<Edge>& edges_;
   std::span<const int> node_of_;
   std::vector<bool> explained_;
   std::map<int, int> ranks_of_node_;
-  std::unordered_map<std::uint64_t, Tally> node_pairs_;
-  std::vector<Culprit> culprits_;
+  std::unordered_map<std::uint64_t, EdgeCount> node_pairs_;
+  std::vector<Attribution> attributions_;
 };
 
 }  // namespace
 
-std::vector<Culprit> find_culprits(std::span<const Edge> edges, std::span<const int> node_of) {
-  if (std::none_of(edges.begin(), edges.end(), [](const Edge& edge) { return edge.bad; }))
-    return {};
-  return Inquiry(edges, node_of).run();
+std::vector<Attribution> attribute_bad_edges(const std::vector<Edge>& edges,
+                                             std::span<const int> node_of) {
+  if (std::ranges::none_of(edges, &Edge::bad)) return {};
+  return Attributor(edges, node_of).run();
 }
 
 }  // namespace moebench

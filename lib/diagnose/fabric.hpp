@@ -68,11 +68,11 @@ struct LinkGroup {
   bool drifts = false;
 
   /// Of the first tests; NaN for one that did not finish.
-  std::vector<double> rates() const;
+  std::vector<double> rates() const { return mapped(links, &Link::rate); }
 };
 
-/// All that a diagnosis looks at.
-struct Survey {
+/// The measured links of a run: all that a diagnosis looks at.
+struct Fabric {
   struct Corruption {
     int receiver = 0;
     int sender = 0;
@@ -90,17 +90,12 @@ struct Survey {
   bool ended_by_signal = false;
 };
 
-inline constexpr const char* retest_axis = "retest";
-inline constexpr const char* stated_fact = "expected_GBs";
-inline constexpr const char* earlier_fact = "earlier_run_GBs";
-inline constexpr const char* no_access_fact = "no_peer_access";
-
-/// Fills a survey's groups from tests that come in any order.
+/// Fills a fabric's groups from tests that come in any order.
 class LinkCollector {
  public:
   /// `test` has the rate of this one test.
   void add(const LinkKind& kind, Link test, bool retest);
-  void finish(Survey& survey);
+  void finish(Fabric& fabric);
 
  private:
   using Key = std::tuple<std::string, std::uint64_t, int, int>;
@@ -110,8 +105,8 @@ class LinkCollector {
 
 /// Of the run's `health` cases, or else of its imported two-node logs. Without groups if it has
 /// neither.
-Survey survey_of(const Run& run);
-Survey survey_of_logs(const Run& run);
+Fabric fabric_of(const Run& run);
+Fabric fabric_of_logs(const Run& run);
 
 /// A standard deviation as a share of the median, which outliers do not move. 0 without values.
 double relative_spread(std::vector<double> values);

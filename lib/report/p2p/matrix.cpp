@@ -2,13 +2,16 @@
 #include <set>
 
 #include "base/blocks.hpp"
-#include "report/p2p_pairs.hpp"
+#include "report/p2p/pairs.hpp"
 
 namespace moebench {
 namespace {
 
 constexpr std::size_t most_columns = 16;
 constexpr std::size_t most_listed = 10;
+// Times the median of its kind. Latency varies more from core to core without anything being wrong.
+constexpr double slow_copy_from = 1.25;
+constexpr double slow_latency_from = 2;
 
 const RankPlace& place_of(const Run& run, int rank) {
   static const RankPlace unknown;
@@ -17,8 +20,7 @@ const RankPlace& place_of(const Run& run, int rank) {
 }
 
 Cell cell_of(double median_us, const Case& any, bool latency) {
-  return latency ? time_cell(median_us)
-                 : rate_cell(static_cast<double>(any.key.size_bytes) / median_us / 1e3);
+  return latency ? time_cell(median_us) : rate_cell(any.bytes() / median_us / 1e3);
 }
 
 /// Each cell is the median of the pairs from one group of ranks to another.
@@ -63,9 +65,8 @@ Table slowest_nodes(const Run& run, const Pairs& pairs, bool latency) {
     ranked.emplace(node.outside.empty() ? 0 : Distribution(node.outside).median(), number);
   Table table({"slowest nodes", "host", "with other nodes", "inside"});
   const Case& any = *pairs.begin()->second;
-  std::size_t listed = 0;
+  while (ranked.size() > most_listed) ranked.erase(std::prev(ranked.end()));
   for (const auto& [time, number] : ranked) {
-    if (listed++ == most_listed) break;
     const Node& node = nodes[number];
     table.add({number, node.host, cell_of(Distribution(node.outside).median(), any, latency),
                cell_of(Distribution(node.inside).median(), any, latency)});
@@ -77,18 +78,15 @@ Table slowest_nodes(const Run& run, const Pairs& pairs, bool latency) {
 std::vector<std::string> outliers(const Run& run, const Pairs& pairs, bool latency) {
   constexpr auto kinds =
       std::to_array({"between nodes", "between NUMA nodes", "inside a NUMA node"});
-  // Latency varies more from core to core, without anything being wrong.
-  const double slower = latency ? 2 : 1.25;
+  const double slower = latency ? slow_latency_from : slow_copy_from;
   const auto kind_of = [&](std::pair<int, int> ends) {
     const RankPlace& from = place_of(run, ends.first);
     const RankPlace& to = place_of(run, ends.second);
     return from.node != to.node ? 0 : from.numa != to.numa ? 1 : 2;
   };
-  std::array<std::vector<double>, kinds.size()> times;
+  std::vector<std::vector<double>> times(kinds.size());
   for (const auto& [ends, one] : pairs) times.at(kind_of(ends)).push_back(one->median_us());
-  std::array<double, kinds.size()> usual{};
-  for (std::size_t kind = 0; kind < kinds.size(); ++kind)
-    usual.at(kind) = Distribution(times.at(kind)).median();
+  const auto usual = mapped(times, [](const auto& all) { return Distribution(all).median(); });
   std::multimap<double, std::string, std::greater<>> ranked;
   for (const auto& [ends, one] : pairs) {
     const double expected = usual.at(kind_of(ends));
@@ -101,10 +99,7 @@ std::vector<std::string> outliers(const Run& run, const Pairs& pairs, bool laten
                     place_of(run, ends.second).host, cell_of(one->median_us(), *one, latency).text,
                     unit, kinds.at(kind_of(ends)), cell_of(expected, *one, latency).text, unit));
   }
-  std::vector<std::string> lines;
-  lines.reserve(ranked.size());
-  for (auto& [ratio, line] : ranked) lines.push_back(std::move(line));
-  return lines;
+  return mapped(ranked, [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace

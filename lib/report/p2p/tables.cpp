@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/units.hpp"
-#include "report/p2p_pairs.hpp"
+#include "report/p2p/pairs.hpp"
 #include "report/sections.hpp"
 #include "report/sweeps.hpp"
 
@@ -14,60 +14,57 @@ using Sizes = std::map<std::uint64_t, Pairs>;
 /// By NUMA node and name.
 using Patterns = std::map<std::pair<std::int64_t, std::string>, const Case*>;
 
-Cell number(double value, int decimals = 6) { return fixed(value, decimals, "nan"); }
-
 /// Copies by kernel get tables of their own.
 std::string route_of(const Case& one) {
-  return one.key.backend + (one.key.axis("route") == "kernel" ? "-kernel" : "");
+  return one.key.backend + (one.key.axis(keys::route) == "kernel" ? "-kernel" : "");
 }
 
 bool involves_host(const Case& one) {
-  return one.key.axis("route") == "host_to_device" || one.key.axis("route") == "device_to_host";
+  return one.key.axis(keys::route) == "host_to_device" ||
+         one.key.axis(keys::route) == "device_to_host";
 }
 
 Distribution aggregate_gbs(const Case& pattern) {
-  return Distribution(bandwidths_gbs(pattern, pattern.fact("edges")));
+  return Distribution(bandwidths_gbs(pattern, pattern.fact(keys::edges)));
 }
 
 Table pair_summary(const Sizes& sizes) {
-  Table table(
-      split("size_bytes,src,dst,cycles,median_time_us,p95_time_us,median_bandwidth_GBs,p95_"
-            "bandwidth_GBs,cv_percent",
-            ','));
+  Table table = csv_table(
+      "size_bytes,src,dst,cycles,median_time_us,p95_time_us,median_bandwidth_GBs,"
+      "p95_bandwidth_GBs,cv_percent");
   for (const auto& [size, pairs] : sizes) {
     for (const auto& [ends, one] : pairs) {
       const Distribution times = one->values();
       const Distribution rates(bandwidths_gbs(*one));
-      table.add({size, ends.first, ends.second, times.size(), number(times.median()),
-                 number(times.percentile(95)), number(rates.median()), number(rates.percentile(95)),
-                 number(rates.cv_percent())});
+      table.add({size, ends.first, ends.second, times.size(), csv_number(times.median()),
+                 csv_number(times.percentile(95)), csv_number(rates.median()),
+                 csv_number(rates.percentile(95)), csv_number(rates.cv_percent())});
     }
   }
   return table;
 }
 
 Table size_summary(const Sizes& sizes) {
-  Table table(
-      split("size_bytes,samples,median_time_us,median_bandwidth_GBs,pair_median_min_GBs,pair_"
-            "median_max_GBs,"
-            "max_pair_cv_percent,max_reverse_asymmetry_percent",
-            ','));
+  Table table = csv_table(
+      "size_bytes,samples,median_time_us,median_bandwidth_GBs,pair_median_min_GBs,"
+      "pair_median_max_GBs,max_pair_cv_percent,max_reverse_asymmetry_percent");
   for (const auto& [size, pairs] : sizes) {
     const SizeFigures all = figures_of(pairs);
-    table.add({size, all.samples, number(all.median_us), number(all.median_gbs),
-               number(all.least_pair_gbs), number(all.most_pair_gbs), number(all.max_cv_percent),
-               number(all.max_asymmetry_percent)});
+    table.add({size, all.samples, csv_number(all.median_us), csv_number(all.median_gbs),
+               csv_number(all.least_pair_gbs), csv_number(all.most_pair_gbs),
+               csv_number(all.max_cv_percent), csv_number(all.max_asymmetry_percent)});
   }
   return table;
 }
 
 Table concurrency_summary(const Patterns& patterns) {
-  Table table(split(
-      "cpu_numa_node,pattern,edges,cycles,median_aggregate_GBs,p95_aggregate_GBs,cv_percent", ','));
+  Table table = csv_table(
+      "cpu_numa_node,pattern,edges,cycles,median_aggregate_GBs,p95_aggregate_GBs,cv_percent");
   for (const auto& [key, one] : patterns) {
     const Distribution rates = aggregate_gbs(*one);
-    table.add({key.first, key.second, number(one->fact("edges"), 0), rates.size(),
-               number(rates.median()), number(rates.percentile(95)), number(rates.cv_percent())});
+    table.add({key.first, key.second, csv_number(one->fact(keys::edges), 0), rates.size(),
+               csv_number(rates.median()), csv_number(rates.percentile(95)),
+               csv_number(rates.cv_percent())});
   }
   return table;
 }
@@ -88,35 +85,36 @@ double numa_delta_percent(const Patterns& patterns) {
 Table overall_summary(const Case& any, const Sizes& sizes, const Patterns& patterns) {
   const SizeFigures largest = sizes.empty() ? SizeFigures() : figures_of(sizes.rbegin()->second);
   Table table({"metric", "value"});
-  for (const auto& [fact, decimals] : {std::pair("gpu_count", 0),
-                                       {"directed_nvlink_xml_entries", 0},
-                                       {"links_per_gpu_pair", 1},
-                                       {"reported_per_link_GBs", 3}}) {
-    table.add({fact, number(any.fact(fact), decimals)});
-  }
-  table.add({"reported_pair_theoretical_GBs", number(largest.capacity_gbs, 3)});
-  table.add({"largest_message_median_GBs", number(largest.median_gbs, 3)});
-  table.add({"largest_message_link_efficiency_percent", number(largest.efficiency_percent, 3)});
-  table.add({"largest_message_max_pair_cv_percent", number(largest.max_cv_percent)});
-  table.add(
-      {"largest_message_max_reverse_asymmetry_percent", number(largest.max_asymmetry_percent)});
-  table.add({"numa_max_abs_delta_percent", number(numa_delta_percent(patterns), 3)});
+  const auto add = [&](const char* metric, double value, int decimals) {
+    table.add({metric, csv_number(value, decimals)});
+  };
+  for (const char* count : {keys::gpu_count, keys::directed_nvlink_xml_entries})
+    add(count, any.fact(count), 0);
+  add(keys::links_per_gpu_pair, any.fact(keys::links_per_gpu_pair), 1);
+  add(keys::reported_per_link_GBs, any.fact(keys::reported_per_link_GBs), 3);
+  add("reported_pair_theoretical_GBs", largest.capacity_gbs, 3);
+  add("largest_message_median_GBs", largest.median_gbs, 3);
+  add("largest_message_link_efficiency_percent", largest.efficiency_percent, 3);
+  add("largest_message_max_pair_cv_percent", largest.max_cv_percent, 6);
+  add("largest_message_max_reverse_asymmetry_percent", largest.max_asymmetry_percent, 6);
+  add("numa_max_abs_delta_percent", numa_delta_percent(patterns), 3);
   return table;
 }
 
 /// How many pairs were measured and passed, and which have no peer access.
-std::string coverage(const Run& run, const std::string& backend) {
+std::string coverage(const Run& run, const Case& any) {
+  const std::string backend = route_of(any);
   std::set<std::pair<std::int64_t, std::int64_t>> measured, failed, indirect;
   std::int64_t ranks = 0;
   for (const Case& one : run.cases) {
-    if (one.key.benchmark != "p2p" || route_of(one) != backend || one.number("src") < 0 ||
+    if (one.key.benchmark != "p2p" || route_of(one) != backend || one.number(keys::src) < 0 ||
         involves_host(one) || one.status == Status::skipped)
       continue;
-    const std::pair ends(one.number("src"), one.number("dst"));
+    const std::pair ends(one.number(keys::src), one.number(keys::dst));
     ranks = one.key.ranks;
     measured.insert(ends);
     if (one.status != Status::ok) failed.insert(ends);
-    if (one.fact("peer_access") == 0) indirect.insert(ends);
+    if (one.fact(keys::peer_access) == 0) indirect.insert(ends);
   }
   if (run.imported() && measured.empty()) return backend + ": no single pairs were imported.";
   if (!run.imported()) ranks = run.ranks;
@@ -129,11 +127,12 @@ std::string coverage(const Run& run, const std::string& backend) {
     names.push_back(names.size() < 8 ? fmt::format("{} to {}", source, target) : "...");
     if (names.back() == "...") break;
   }
-  if (run.imported())
-    return text + fmt::format("{} have no peer access: {}.", indirect.size(), join(names, ", "));
-  return text + fmt::format("{} have no peer access and went through {}: {}.", indirect.size(),
-                            backend == "nccl" || backend.starts_with("ipc") ? "NCCL" : "MPI",
-                            join(names, ", "));
+  // A route that needs peer access falls back on the baseline of its kind of memory.
+  const bool on_gpu = any.traits.baseline == RecordedTraits::gpu ||
+                      (any.traits.gpu_memory && any.traits.peer_memory);
+  const char* detour = on_gpu ? " and went through NCCL" : " and went through MPI";
+  return text + fmt::format("{} have no peer access{}: {}.", indirect.size(),
+                            run.imported() ? "" : detour, join(names, ", "));
 }
 
 Table size_curve(const Cases& cases) {
@@ -160,49 +159,44 @@ Table size_curve(const Cases& cases) {
 Table pattern_table(const Cases& patterns) {
   Table table({"pattern", "NUMA node", "backend", "edges", "aggregate GB/s", "GB/s an edge"});
   for (const Case* one : patterns) {
-    table.add({one->key.axis("pattern"), one->number("numa") < 0 ? "own" : one->key.axis("numa"),
-               route_of(*one), fixed(one->fact("edges"), 0),
-               rate_cell(aggregate_gbs(*one).median()), rate_cell(one->algbw_gbs())});
+    table.add({one->key.axis(keys::pattern),
+               one->number(keys::numa) < 0 ? "own" : one->key.axis(keys::numa), route_of(*one),
+               fixed(one->fact(keys::edges), 0), rate_cell(aggregate_gbs(*one).median()),
+               rate_cell(one->algbw_gbs())});
   }
   return table;
 }
 
 Table host_table(const Cases& copies) {
   Table table({"route", "size", "median GB/s", "slowest GB/s", "slowest rank"});
-  for (const auto& group : group_by(copies, [](const Case& one) {
-         return fmt::format("{} {}", one.key.axis("route"), one.key.size_bytes);
-       })) {
-    std::vector<double> rates;
-    rates.reserve(group.second.size());
-    for (const Case* one : group.second) rates.push_back(one->algbw_gbs());
-    const Case& slowest =
-        *group.second[std::min_element(rates.begin(), rates.end()) - rates.begin()];
-    table.add({slowest.key.axis("route"), size_cell(static_cast<double>(slowest.key.size_bytes)),
-               rate_cell(Distribution(rates).median()), rate_cell(slowest.algbw_gbs()),
-               slowest.slowest_rank});
+  const auto label = [](const Case& one) {
+    return std::pair(one.key.axis(keys::route), one.bytes());
+  };
+  for (const auto& [test, cases] : group_by(copies, label)) {
+    const Case& slowest = *std::ranges::min(cases, {}, &Case::algbw_gbs);
+    table.add({test.first, size_cell(test.second),
+               rate_cell(distribution_of(cases, &Case::algbw_gbs).median()),
+               rate_cell(slowest.algbw_gbs()), slowest.slowest_rank});
   }
   return table;
 }
 
 void report_peers(const Run& run, const Cases& cases, Document& document) {
   const auto backends = group_by(cases, route_of);
-  std::vector<std::string> statements;
-  statements.reserve(backends.size());
-  for (const auto& group : backends) statements.push_back(coverage(run, group.first));
-  document.list(statements);
+  document.list(mapped(backends, [&](const auto& own) { return coverage(run, *own.second[0]); }));
   document.table(size_curve(cases).without_empty_columns());
   if (!run.imported()) {
-    document.paragraph(fmt::format(
+    document.paragraph(
         "On one host the link is NVLink for GPUs, and otherwise memory, at the rate of one thread "
-        "copying its own data at that size. {}",
-        buffers_note));
+        "copying its own data at that size." +
+        buffers_note(cases));
   }
   for (const auto& [backend, own] : backends) {
     const Sizes sizes = pairs_by_size(with_op(own, "copy"));
     Patterns patterns;
     for (const Case* one : with_op(own, "pattern")) {
       // The table has no column for the size, and is of the largest.
-      const Case*& kept = patterns[{one->number("numa"), one->key.axis("pattern")}];
+      const Case*& kept = patterns[{one->number(keys::numa), one->key.axis(keys::pattern)}];
       if (kept == nullptr || kept->key.size_bytes < one->key.size_bytes) kept = one;
     }
     document.file("p2p", backend, "pair_summary.csv", pair_summary(sizes));

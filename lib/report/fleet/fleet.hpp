@@ -14,6 +14,9 @@ namespace moebench {
 inline constexpr const char* fleet_csv_path = "metal/fleet_summary.csv";
 inline constexpr const char* fleet_json_path = "metal/fleet_summary.json";
 
+/// The members of the family `keys::tests`: of the compiled shaders, and of their source.
+inline constexpr std::array self_tests{"tests_metallib", "tests_runtime_msl"};
+
 struct ReferenceShape {
   std::string_view kernel;
   std::string_view shape;
@@ -37,7 +40,7 @@ struct FleetNode {
   std::size_t runs = 1;
 
   /// Empty where it is not known.
-  std::string fact(const std::string& field) const;
+  std::string fact(const std::string& field) const { return value_or(facts, field); }
   /// NaN where it is not known.
   double number(const std::string& field) const;
   /// Of a case with right data; NaN without one.

@@ -7,7 +7,9 @@
 namespace moebench {
 namespace {
 
-constexpr std::string_view convention_prefix = "convention.";
+constexpr std::string_view convention_prefix = keys::convention;
+constexpr std::array workload_axes{keys::tokens, keys::hidden,  keys::experts,
+                                   keys::topk,   keys::routing, keys::redundant_experts};
 
 struct Balance {
   double expert_skew = no_value;
@@ -16,7 +18,7 @@ struct Balance {
 };
 
 Balance balance_of(const Case& dispatch) {
-  const ReducedSeries& loads = dispatch.find("expert_rows");
+  const ReducedSeries& loads = dispatch.find(keys::expert_rows);
   const double total = std::accumulate(loads.values.begin(), loads.values.end(), 0.0);
   if (total <= 0) return {};
   Balance balance{
@@ -28,13 +30,6 @@ Balance balance_of(const Case& dispatch) {
     next += count;
   }
   return balance;
-}
-
-/// The rate of the link that a convention is about, for one rank; NaN if unknown.
-double link_gbs(const Case& leg, std::string_view convention) {
-  const bool inside = convention == "rank_dedup" || convention == "remote_ranks";
-  if (leg.key.nodes > 1 && !inside) return leg.fact("network_GBs");
-  return std::max(leg.fact("memory_read_GBs"), leg.fact("memory_write_GBs"));
 }
 
 std::vector<std::string> conventions_of(const Case& leg) {
@@ -49,43 +44,47 @@ double convention_gbs(const Case& leg, const std::string& convention) {
   return leg.rate_gbs(leg.mean_per_rank(std::string(convention_prefix) + convention));
 }
 
+/// Whether a convention's rate is above that of the link that it is about, where that is known.
+bool above_link(const Case& leg, const std::string& convention) {
+  const bool inside = convention == "rank_dedup" || convention == "remote_ranks";
+  const double memory = std::max(leg.fact(keys::memory_read_GBs), leg.fact(keys::memory_write_GBs));
+  return convention_gbs(leg, convention) >
+         (leg.key.nodes > 1 && !inside ? leg.fact(keys::network_GBs) : memory);
+}
+
 std::vector<Cell> workload_cells(const Case& one) {
   std::vector<Cell> cells{one.key.dtype};
-  for (const char* axis : {"tokens", "hidden", "experts", "topk", "routing", "redundant_experts"})
-    cells.emplace_back(one.key.axis(axis));
+  for (const char* axis : workload_axes) cells.emplace_back(one.key.axis(axis));
   return cells;
 }
 
-std::vector<std::string> workload_columns(const char* more) {
-  return split(std::string("dtype,tokens,hidden,experts,topk,routing,redundant_experts,") + more,
-               ',');
+Table workload_table(const std::string& more_columns) {
+  return csv_table("dtype,tokens,hidden,experts,topk,routing,redundant_experts," + more_columns);
 }
 
 Table traffic_summary(const Cases& legs, const std::vector<std::string>& conventions) {
-  auto columns = workload_columns(
-      "op,median_us,local_bytes,node_bytes,network_bytes,expert_skew,rank_skew,busiest_rank,above_"
-      "link");
-  for (const std::string& name : conventions) columns.push_back(name + "_GBs");
-  Table table(std::move(columns));
+  std::string columns =
+      "op,median_us,local_bytes,node_bytes,network_bytes,expert_skew,rank_skew,busiest_rank,"
+      "above_link";
+  for (const std::string& name : conventions) columns += "," + name + "_GBs";
+  Table table = workload_table(columns);
   for (const auto& [label, workload] : group_by(legs, moe_label)) {
     const Balance balance = balance_of(*workload.front());
     for (const Case* leg : workload) {
       std::vector<Cell> row = workload_cells(*leg);
       row.emplace_back(leg->key.op);
       for (const double value :
-           {leg->median_us(), leg->mean_per_rank("local_bytes"), leg->mean_per_rank("node_bytes"),
-            leg->mean_per_rank("network_bytes"), balance.expert_skew, balance.rank_skew}) {
-        row.push_back(fixed(value, 6, "nan"));
+           {leg->median_us(), leg->mean_per_rank(keys::local_bytes),
+            leg->mean_per_rank(keys::node_bytes), leg->mean_per_rank(keys::network_bytes),
+            balance.expert_skew, balance.rank_skew}) {
+        row.push_back(csv_number(value));
       }
-      std::vector<std::string> above;
-      std::copy_if(conventions.begin(), conventions.end(), std::back_inserter(above),
-                   [&](const std::string& name) {
-                     return convention_gbs(*leg, name) > link_gbs(*leg, name);
-                   });
+      const auto above =
+          filtered(conventions, [&](const auto& name) { return above_link(*leg, name); });
       row.push_back(balance.busiest_rank >= 0 ? Cell(balance.busiest_rank) : figure("nan"));
       row.emplace_back(join(above, " "));
       for (const std::string& name : conventions)
-        row.push_back(fixed(convention_gbs(*leg, name), 6, "nan"));
+        row.push_back(csv_number(convention_gbs(*leg, name)));
       table.add(std::move(row));
     }
   }
@@ -93,10 +92,10 @@ Table traffic_summary(const Cases& legs, const std::vector<std::string>& convent
 }
 
 Table traffic_matrix(const Cases& dispatches) {
-  Table table(workload_columns("src_rank,dst_rank,dst_node,selections"));
+  Table table = workload_table("src_rank,dst_rank,dst_node,selections");
   for (const Case* dispatch : dispatches) {
-    const bool by_node = dispatch->series.contains("rows_to_node");
-    const ReducedSeries& matrix = dispatch->find(by_node ? "rows_to_node" : "rows_to_rank");
+    const bool by_node = dispatch->series.contains(keys::rows_to_node);
+    const ReducedSeries& matrix = dispatch->find(by_node ? keys::rows_to_node : keys::rows_to_rank);
     const double* next = matrix.values.data();
     for (const auto& [rank, count] : matrix.ranks) {
       for (std::size_t to = 0; to < count; ++to) {
@@ -111,7 +110,7 @@ Table traffic_matrix(const Cases& dispatches) {
 }
 
 void show_matrix(const Case& dispatch, Document& document) {
-  const ReducedSeries& matrix = dispatch.find("rows_to_rank");
+  const ReducedSeries& matrix = dispatch.find(keys::rows_to_rank);
   const std::size_t ranks = matrix.ranks.size();
   if (ranks < 2 || ranks > 16 || matrix.values.size() != ranks * ranks) return;
   std::vector<std::string> columns{"from \\ to"};
@@ -132,9 +131,9 @@ void show_routes(const Cases& dispatches, Document& document) {
                "expert skew", "rank skew", "busiest rank"});
   for (const Case* leg : dispatches) {
     const Balance balance = balance_of(*leg);
-    table.add({moe_label(*leg), leg->key.backend, size_cell(leg->mean_per_rank("local_bytes")),
-               size_cell(leg->mean_per_rank("node_bytes")),
-               size_cell(leg->mean_per_rank("network_bytes")), fixed(balance.expert_skew, 2),
+    table.add({moe_label(*leg), leg->key.backend, size_cell(leg->mean_per_rank(keys::local_bytes)),
+               size_cell(leg->mean_per_rank(keys::node_bytes)),
+               size_cell(leg->mean_per_rank(keys::network_bytes)), fixed(balance.expert_skew, 2),
                fixed(balance.rank_skew, 2),
                balance.busiest_rank >= 0 ? Cell(balance.busiest_rank) : Cell()});
   }
@@ -153,25 +152,23 @@ void show_conventions(const Cases& legs, const std::vector<std::string>& convent
     std::vector<Cell> row{moe_label(*leg), leg->key.backend, leg->key.op};
     for (const std::string& name : conventions) {
       row.push_back(rate_cell(convention_gbs(*leg, name)));
-      if (convention_gbs(*leg, name) > link_gbs(*leg, name)) row.back().text += " (!)";
+      if (above_link(*leg, name)) row.back().text += " (!)";
     }
     table.add(std::move(row));
-    const double sent = leg->rate_gbs(leg->mean_per_rank("network_bytes"));
-    if (sent > leg->fact("network_GBs") && leg->key.axis("ranks_per_node").empty()) {
+    const double sent = leg->rate_gbs(leg->mean_per_rank(keys::network_bytes));
+    if (sent > leg->fact(keys::network_GBs) && leg->key.axis(keys::ranks_per_node).empty()) {
       impossible.push_back(fmt::format(
           "{} {} on {} sent {:.3g} GB/s over a network of {:.3g} GB/s; check --inter-node.",
-          moe_label(*leg), leg->key.op, leg->key.backend, sent, leg->fact("network_GBs")));
+          moe_label(*leg), leg->key.op, leg->key.backend, sent, leg->fact(keys::network_GBs)));
     }
   }
   document.heading(3, "GB/s of the mean rank, by byte convention", true);
   document.table(table);
   document.paragraph(
       "tokens_topk is pplx's count, selections_plus16 DeepEP's low-latency one, rank_dedup and "
-      "node_dedup "
-      "DeepEP's normal NVLink and RDMA ones, and min_ranks_topk TensorRT-LLM's. remote_ranks and "
-      "remote_nodes "
-      "count only what must cross a link. (!) marks a rate above its link's, so it counts bytes "
-      "that did not cross it.");
+      "node_dedup DeepEP's normal NVLink and RDMA ones, and min_ranks_topk TensorRT-LLM's. "
+      "remote_ranks and remote_nodes count only what must cross a link. (!) marks a rate above its "
+      "link's, so it counts bytes that did not cross it.");
   if (impossible.empty()) return;
   document.heading(3, "Rates above the link's");
   document.list(impossible);
@@ -184,7 +181,7 @@ void show_balancing(const Cases& cases, Document& document) {
     CaseKey key = one.key;
     key.op.clear();
     key.size_bytes = 0;
-    key.axes.erase("redundant_experts");
+    key.axes.erase(keys::redundant_experts);
     return key.describe();
   };
   for (const auto& [label, group] : group_by(cases, unbalanced)) {
@@ -205,8 +202,7 @@ void show_balancing(const Cases& cases, Document& document) {
 }  // namespace
 
 void report_moe_traffic(const Cases& cases, Document& document) {
-  Cases legs = cases;
-  std::erase_if(legs, [](const Case* one) { return one->key.op == "roundtrip"; });
+  const Cases legs = filtered(cases, [](const Case* one) { return one->key.op != "roundtrip"; });
   if (legs.empty()) return;
   const std::vector<std::string> conventions = conventions_of(*legs.front());
   for (const auto& [backend, own] : by_backend(legs)) {
