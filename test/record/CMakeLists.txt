@@ -1,1 +1,2 @@
-moebench_test(record SOURCES format_test.cpp record_test.cpp LIBRARIES moebench_report)
+moebench_test(record LAUNCHES SOURCES format_test.cpp keys_test.cpp record_test.cpp release_test.cpp
+              LIBRARIES moebench_report)
