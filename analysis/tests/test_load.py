@@ -14,10 +14,10 @@ import pytest
 
 from made_up import SLOW_RANK, Case, write_rank
 from moebench_analysis import InputError, Run, load
-from moebench_analysis._journal import checksums
 from programs import ENVIRONMENT, ROOT, contents, data, launch, program, run_program
 
-FORMAT_1 = ROOT / "test" / "faults" / "data" / "format1"
+FORMAT_1 = ROOT / "test/record/data/format1"
+RELEASE = ROOT / "test/record/data/release-0.1"
 
 
 def assert_as_summary(run: Run, folder: Path) -> None:
@@ -90,15 +90,48 @@ def test_torn_or_damaged_journal(tmp_path: Path) -> None:
         assert list(run.cases["status"][1:]) == ["skipped", "incomplete", "incomplete"]
 
 
-def test_checksum_is_fnv_1a() -> None:
-    def plain(payload: bytes) -> int:
-        value = 0xCBF29CE484222325
-        for byte in payload:
-            value = (value ^ byte) * 0x100000001B3 % 2**64
-        return value
+@pytest.mark.parametrize(("name", "journals"), [("suite", []), ("interrupted", [0, 1])])
+def test_released_run(name: str, journals: list[int]) -> None:
+    run = load(RELEASE / name)
+    assert_as_summary(run, RELEASE / name)
+    assert (run.problems, run.journals) == ([], journals)
+    waits = run.cases.query("benchmark == 'async' and backend == 'shm' and op == 'allreduce'")
+    timing = pd.read_csv(RELEASE / name / "async/shm/timing_summary.csv")
+    found = run.statistics("host_call_us").loc[waits.index, "median"]
+    np.testing.assert_allclose(sorted(found), sorted(timing["median_host_call_us"]), atol=1e-6)
 
-    payloads = [np.random.default_rng(n).bytes(n) for n in (1, 2, 7, 1000, 3)]
-    assert checksums(payloads) == [plain(payload) for payload in payloads]
+
+def reported_suite(tmp_path: Path) -> Path:
+    folder = shutil.copytree(RELEASE / "suite", tmp_path / "run")
+    run_program("moebench", "report", folder)
+    return folder
+
+
+def test_stored_reduction_is_read_and_equals_the_one_made_here(tmp_path: Path) -> None:
+    folder = reported_suite(tmp_path)
+    stored, made = load(folder), load(RELEASE / "suite")
+    for name in ("cases", "facts", "samples"):
+        pd.testing.assert_frame_equal(getattr(stored, name), getattr(made, name), check_exact=True)
+    assert "comm_us" in made.series
+    for name in made.series:
+        pd.testing.assert_frame_equal(stored.statistics(name), made.statistics(name))
+    with h5py.File(folder / "summary.h5", "r+") as file:
+        file["samples"]["value"] = 2 * file["samples"]["value"]
+    copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copy)
+    assert load(copy).cases["median_us"][0] == 2 * made.cases["median_us"][0]
+
+
+@pytest.mark.parametrize("change", ["edited", "missing", "damaged"])
+def test_stale_reduction_is_not_trusted(tmp_path: Path, change: str) -> None:
+    folder = reported_suite(tmp_path)
+    if change == "edited":
+        with h5py.File(folder / "raw/rank00001.h5", "r+") as file:
+            file["samples"]["value"] = 100 * file["samples"]["value"]
+    elif change == "missing":
+        (folder / "raw/rank00001.h5").unlink()
+    else:
+        damage(folder / "summary.h5", "truncated")
+    load_then_report(folder, status=3 if change == "missing" else 0)
 
 
 def descendants(process: int) -> list[int]:

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ._journal import read_journal
-from ._rank_file import read_rank_file
-from ._record import InputError, Record, Vocabulary
+from ._record import InputError, Record, read_hdf5
 
 FINDINGS = "health/findings.csv"
 _FINDING_COLUMNS = ["kind", "subject", "peer", "measured_GBs", "expected_GBs", "detail"]
@@ -33,15 +33,15 @@ def _rank_files(run: Path) -> dict[int, Path]:
     return dict(sorted(files.items()))
 
 
-def _read_rank(path: Path, words: Vocabulary) -> Record:
+def _read_rank(path: Path) -> Record:
     if path.suffix == ".journal":
         try:
-            return read_journal(path, words)
+            return read_journal(path)
         except InputError:
             # Its rank may have converted it since the folder was listed.
             if not path.with_suffix(".h5").exists():
                 raise
-    return read_rank_file(path.with_suffix(".h5"), words)
+    return read_hdf5(path.with_suffix(".h5"))
 
 
 def _gaps(present: list[int], ranks: int) -> str:
@@ -50,12 +50,12 @@ def _gaps(present: list[int], ranks: int) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in spans)
 
 
-def read_ranks(run: Path, words: Vocabulary) -> tuple[list[Record], list[str]]:
+def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
     """The run's records by rank, and a sentence for each file that is left out or missing."""
     records, problems = [], []
     for rank, path in _rank_files(run).items():
         try:
-            record = _read_rank(path, words)
+            record = _read_rank(path)
             if record.rank != rank:
                 raise InputError(f"{path} holds rank {record.rank}; give it its own name back")
             records.append(record)
@@ -79,6 +79,22 @@ def read_ranks(run: Path, words: Vocabulary) -> tuple[list[Record], list[str]]:
             "copy their files into it"
         )
     return own, problems
+
+
+def read_reduced(run: Path, records: list[Record]) -> Record | None:
+    """summary.h5, if moebench made it from exactly these files."""
+    total = total_of_totals = 0
+    try:
+        reduced = read_hdf5(run / "summary.h5")
+        for record in records:
+            data = record.path.read_bytes()
+            sums = np.frombuffer(data + bytes(-len(data) % 8), "<u8").cumsum()
+            total_of_totals += len(sums) * total + int(sums.sum())
+            total += int(sums[-1])
+    except (InputError, OSError):
+        return None
+    checksum = f"{total % 2**64} {total_of_totals % 2**64}"
+    return reduced if reduced.environment.get("rank_files") == checksum else None
 
 
 def read_findings(run: Path) -> pd.DataFrame | None:

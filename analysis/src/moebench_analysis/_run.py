@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._folder import read_findings, read_ranks
-from ._record import TIME, InputError, Integers, Vocabulary
-from ._reduce import Reduction
+from ._folder import read_findings, read_ranks, read_reduced
+from ._ragged import spans
+from ._record import TIME, InputError
+from ._tables import Tables, by_case, reduce
 
 #: The axes that summary.csv always has, in its order.
 _USUAL_AXES = (
@@ -20,10 +21,6 @@ _USUAL_AXES = (
     "pattern numa mode blocking cache graph shape ranks_per_node thread_level"
 ).split()
 _TEXT_AXES = {"routing", "redop", "group", "pattern", "mode", "cache", "shape", "thread_level"}
-
-
-def _indices(cases: Iterable[int] | None) -> Integers | None:
-    return None if cases is None else np.fromiter(cases, np.int64)
 
 
 class Run:
@@ -48,8 +45,7 @@ class Run:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        words = Vocabulary()
-        records, self.problems = read_ranks(self.path, words)
+        records, self.problems = read_ranks(self.path)
         self.ranks = records[0].ranks
         self.journals = [record.rank for record in records if record.path.suffix == ".journal"]
         self.imported = "imported" in records[0].environment
@@ -63,10 +59,14 @@ class Run:
             self.findings = read_findings(self.path)
         except InputError as error:
             self.problems.append(str(error))
-        self._reduction = Reduction(records, words)
-        self.facts = self._reduction.facts()
+        self._records = records
+        stored = read_reduced(self.path, records)
+        self._reduced = Tables.join([stored]) if stored else reduce(self._by_rank)
+        self.facts = self._largest_facts()
+        if stored and len(self.facts):
+            self._reduced.cases["slowest_rank"] = self.facts.pop("slowest_rank")
         summary = self._summary()
-        self.axes = _USUAL_AXES + sorted(set(self._reduction.axes) - {*_USUAL_AXES, *summary})
+        self.axes = _USUAL_AXES + sorted(set(self._reduced.axes.columns) - {*_USUAL_AXES, *summary})
         axes = {name: self._axis(name) for name in self.axes}
         self.cases = pd.DataFrame(summary | axes, copy=False).rename_axis("case")
 
@@ -81,16 +81,16 @@ class Run:
         operation. `rank` is missing in an import. A run of a thousand ranks has tens of millions
         of rows, so there `samples_of` is the better choice.
         """
-        return self._reduction.samples(self._reduction.chosen(None, None))
+        return self._samples(self._by_rank.series)
 
     @property
     def series(self) -> list[str]:
         """The names of the series that the run has."""
-        return self._reduction.series_names()
+        return sorted(self._by_rank.series["name"].unique())
 
     def samples_of(self, series: str = TIME, cases: Iterable[int] | None = None) -> pd.DataFrame:
         """The rows of `samples` of one series, for all cases or for some of `cases.index`."""
-        return self._reduction.samples(self._reduction.chosen(series, _indices(cases)))
+        return self._samples(self._chosen(series, cases))
 
     def statistics(self, series: str = TIME) -> pd.DataFrame:
         """A series over the ranks, as moebench's tables fold it, with a row for each case.
@@ -98,17 +98,58 @@ class Run:
         The columns are `samples median ci_low ci_high min p5 p25 p75 p95 p99 max mean cv_percent`.
         A case that lacks the series, or one of its ranks, has 0 samples.
         """
-        return self._reduction.folded(series).statistics().rename_axis("case")
+        return self._reduced.folded(series).statistics().rename_axis("case")
 
     def rank_statistics(
         self, series: str = TIME, cases: Iterable[int] | None = None
     ) -> pd.DataFrame:
         """The columns of `statistics` for each rank's own values, after `case` and `rank`."""
-        return self._reduction.rank_statistics(self._reduction.chosen(series, _indices(cases)))
+        chosen = self._chosen(series, cases)
+        owners = pd.DataFrame({"case": chosen["case"].to_numpy(), "rank": self._owners(chosen)})
+        return owners.join(self._by_rank.values(chosen).statistics())
+
+    @cached_property
+    def _by_rank(self) -> Tables:
+        return by_case(self._records)
+
+    def _chosen(self, name: str, cases: Iterable[int] | None) -> pd.DataFrame:
+        series = self._by_rank.series[self._by_rank.series["name"] == name]
+        return series if cases is None else series[series["case"].isin(list(cases))]
+
+    def _owners(self, series: pd.DataFrame) -> pd.arrays.IntegerArray:
+        # The files of an import are parts of it, not ranks.
+        unknown = self._by_rank.cases["participants"].to_numpy()[series["case"]] == 0
+        return pd.arrays.IntegerArray(series["rank"].to_numpy(np.int32), unknown)
+
+    def _samples(self, series: pd.DataFrame) -> pd.DataFrame:
+        counts = series["count"].to_numpy()
+        columns = {
+            "case": series["case"].to_numpy(np.int32).repeat(counts),
+            "rank": self._owners(series).repeat(counts),
+            "series": series["name"].cat.remove_unused_categories().array.repeat(counts),
+            "sample": spans(np.zeros_like(counts), counts).astype(np.int32),
+            "value": self._by_rank.values(series).values,
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def _largest_facts(self) -> pd.DataFrame:
+        facts, count = self._reduced.facts, len(self._reduced.cases)
+        names = facts["name"].cat.remove_unused_categories().cat
+        largest = np.full(len(names.categories) * count, np.nan)
+        places = names.codes.to_numpy(np.int64) * count + facts["case"].to_numpy()
+        np.fmax.at(largest, places, facts["value"].to_numpy())
+        table = largest.reshape(len(names.categories), count).T
+        return pd.DataFrame(table, columns=names.categories).rename_axis("case")
 
     def _summary(self) -> dict[str, Any]:
-        reduction, key, times = self._reduction, self._reduction.key, self.statistics()
+        cases, times = self._reduced.cases, self.statistics()
+        key = {str(name): np.asarray(column) for name, column in cases.items()}
         facts = self.facts.reindex(columns=["bus_factor", "floor_us", "slowest_rank"])
+        # An import states its slowest rank, if it knows one.
+        slowest = np.where(
+            key["participants"] > 0, key.get("slowest_rank", -1), facts["slowest_rank"]
+        )
+        slowest = np.where((slowest >= 0) & (slowest < 2**31), slowest, -1).astype(np.int64)
         algbw = np.where(key["size_bytes"] > 0, key["size_bytes"], np.nan) / times["median"] / 1e3
         rates = {
             "algbw_GBs": algbw,
@@ -116,8 +157,7 @@ class Run:
             "limit_percent": 100 * facts["floor_us"] / times["median"],
         }
         return {
-            **{name: key[name] for name in ("benchmark", "op", "backend")},
-            "status": reduction.status,
+            **{name: key[name] for name in ("benchmark", "op", "backend", "status")},
             **{name: key[name] for name in ("ranks", "nodes", "dtype", "size_bytes")},
             "samples": times["samples"],
             **{
@@ -126,13 +166,14 @@ class Run:
             },
             "cv_percent": times["cv_percent"],
             **{name: rate.where(np.isfinite(rate)) for name, rate in rates.items()},
-            "slowest_rank": reduction.slowest_ranks(facts["slowest_rank"].to_numpy(float)),
-            "note": reduction.note,
+            "slowest_rank": pd.arrays.IntegerArray(slowest, slowest < 0),
+            "note": key["note"],
         }
 
     def _axis(self, name: str) -> Any:  # noqa: ANN401 - pandas names no type for a column
-        absent = np.array([""], dtype=object), np.zeros(self._reduction.count, np.int64)
-        texts, codes = self._reduction.axes.get(name, absent)
+        codes, values = pd.factorize(self._reduced.axes.get(name, np.full(len(self.facts), np.nan)))
+        # A case without the axis has the code -1, and so the last text.
+        texts = np.array([*values, ""], dtype=object)
         numeric = name in _USUAL_AXES and name not in _TEXT_AXES
         if numeric and all(re.fullmatch(r"(-?[0-9]{1,18})?", text) for text in texts):
             return pd.array([int(text) if text else None for text in texts], "Int64").take(codes)
