@@ -43,6 +43,7 @@ class Moebench(CMakePackage, CudaPackage):
     depends_on("fmt@9:")
     depends_on("hdf5@1.10: ~mpi")
     depends_on("highway@1:")
+    depends_on("icu4c")
     depends_on("nlohmann-json@3.9:")
 
     depends_on("mpi@3:", when="+mpi")

@@ -1,12 +1,17 @@
 # Everything comes from the system; the build downloads nothing.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(needed fmt nlohmann_json CLI11 HDF5 highway)
+set(needed fmt nlohmann_json CLI11 HDF5 highway icu)
 find_package(fmt QUIET)
 find_package(nlohmann_json 3.9 QUIET)
 find_package(CLI11 2 QUIET)
 find_package(HDF5 1.10 COMPONENTS C)
 pkg_check_modules(highway IMPORTED_TARGET libhwy>=1)
+if(APPLE)
+  # Homebrew keeps ICU out of its common prefix.
+  list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/icu4c /usr/local/opt/icu4c)
+endif()
+pkg_check_modules(icu IMPORTED_TARGET icu-uc icu-i18n)
 if(MOEBENCH_MPI)
   list(APPEND needed pugixml hwloc MPI Kokkos)
   find_package(pugixml QUIET)

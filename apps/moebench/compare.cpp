@@ -2,7 +2,6 @@
 #include <cstdio>
 
 #include "base/files.hpp"
-#include "base/out_folder.hpp"
 #include "base/units.hpp"
 #include "commands.hpp"
 #include "tools/compare/report.hpp"

@@ -1,8 +1,10 @@
 #include "predict/plan_report.hpp"
+#include <cmath>
 
 #include <algorithm>
 #include <set>
 
+#include "base/statistics.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
 #include "text/json.hpp"
@@ -11,68 +13,48 @@
 namespace moebench {
 namespace {
 
-class JsonObject {
- public:
-  void text(std::string_view key, std::string_view value) { add(key, quote_json(value)); }
-  void count(std::string_view key, std::size_t value) { add(key, std::to_string(value)); }
-  void bytes(std::string_view key, double value) { add(key, fixed(value, 0, "null").text); }
-  void real(std::string_view key, double value) { add(key, fixed(value, 4, "null").text); }
-  void object(std::string_view key, const JsonObject& inner) {
-    add(key, "{" + inner.joined(", ") + "}");
-  }
-  std::string joined(std::string_view separator) const { return join(members_, separator); }
+std::int64_t whole_bytes(double bytes) { return std::llrint(bytes); }
+double four_decimals(double value) { return to_finite(fixed(value, 4).text).value_or(no_value); }
 
- private:
-  void add(std::string_view key, std::string_view value) {
-    members_.push_back(fmt::format("{}: {}", quote_json(key), value));
-  }
-
-  std::vector<std::string> members_;
-};
-
-JsonObject link_bytes(const PlannedRows& rows, std::size_t row_bytes) {
+OrderedJson link_bytes(const PlannedRows& rows, std::size_t row_bytes) {
   const auto size = static_cast<double>(row_bytes);
-  JsonObject json;
-  json.bytes("local", rows.local * size);
-  json.bytes("intra_node", rows.intra_node * size);
-  json.bytes("inter_node", rows.inter_node * size);
-  json.bytes("peak_intra_node", rows.peak_intra_node * size);
-  json.bytes("peak_inter_node", rows.peak_inter_node * size);
-  return json;
+  return {{"local", whole_bytes(rows.local * size)},
+          {"intra_node", whole_bytes(rows.intra_node * size)},
+          {"inter_node", whole_bytes(rows.inter_node * size)},
+          {"peak_intra_node", whole_bytes(rows.peak_intra_node * size)},
+          {"peak_inter_node", whole_bytes(rows.peak_inter_node * size)}};
 }
 
-std::string as_json(const PlanEntry& item, const LinkRates& rates) {
+OrderedJson as_json(const PlanEntry& item, const LinkRates& rates) {
   const Workload& workload = item.workload;
   const Plan& plan = item.plan;
-  JsonObject json;
-  json.count("ranks", item.ranks);
-  json.count("nodes", item.nodes);
-  json.text("model", workload.model);
-  json.count("tokens", workload.tokens);
-  json.count("hidden", workload.shape.hidden);
-  json.count("experts", workload.model_experts);
-  json.count("topk", workload.shape.topk);
-  json.text("dtype", name_of(workload.shape.dtype));
-  json.text("routing", workload.routing);
-  json.count("redundant_experts", workload.redundant_experts);
-  json.count("experts_per_rank", ceil_div(workload.shape.experts, item.ranks));
-  json.real("expert_skew", plan.expert_skew);
-  json.real("rank_skew", plan.rank_skew);
-  json.count("busiest_rank", plan.busiest_rank);
-  json.count("memory_bytes", plan.memory_bytes);
+  OrderedJson json{{"ranks", item.ranks},
+                   {"nodes", item.nodes},
+                   {"model", workload.model},
+                   {"tokens", workload.tokens},
+                   {"hidden", workload.shape.hidden},
+                   {"experts", workload.model_experts},
+                   {"topk", workload.shape.topk},
+                   {"dtype", name_of(workload.shape.dtype)},
+                   {"routing", workload.routing},
+                   {"redundant_experts", workload.redundant_experts},
+                   {"experts_per_rank", ceil_div(workload.shape.experts, item.ranks)},
+                   {"expert_skew", four_decimals(plan.expert_skew)},
+                   {"rank_skew", four_decimals(plan.rank_skew)},
+                   {"busiest_rank", plan.busiest_rank},
+                   {"memory_bytes", plan.memory_bytes}};
   const auto add_leg = [&](const std::string& leg, std::size_t row_bytes,
                            const std::vector<ConventionBytes>& conventions) {
-    json.real(leg + "_floor_us", plan.deduplicated.floor_us(row_bytes, rates));
-    json.real(leg + "_floor_no_dedup_us", plan.direct.floor_us(row_bytes, rates));
-    json.object(leg + "_bytes", link_bytes(plan.deduplicated, row_bytes));
-    json.object(leg + "_bytes_no_dedup", link_bytes(plan.direct, row_bytes));
-    JsonObject by_convention;
-    for (const auto& [key, bytes] : conventions) by_convention.bytes(key, bytes);
-    json.object(leg + "_bytes_by_convention", by_convention);
+    json[leg + "_floor_us"] = four_decimals(plan.deduplicated.floor_us(row_bytes, rates));
+    json[leg + "_floor_no_dedup_us"] = four_decimals(plan.direct.floor_us(row_bytes, rates));
+    json[leg + "_bytes"] = link_bytes(plan.deduplicated, row_bytes);
+    json[leg + "_bytes_no_dedup"] = link_bytes(plan.direct, row_bytes);
+    for (const auto& [key, bytes] : conventions)
+      json[leg + "_bytes_by_convention"][key] = whole_bytes(bytes);
   };
   add_leg("dispatch", workload.shape.dispatch_row_bytes(), plan.dispatch_conventions);
   add_leg("combine", workload.shape.value_row_bytes(), plan.combine_conventions);
-  return "  {\n    " + json.joined(",\n    ") + "\n  }";
+  return json;
 }
 
 std::string heading(const Workload& workload) {
@@ -133,10 +115,9 @@ std::string table_of(const Workload& workload, std::span<const PlanEntry> cases,
 }  // namespace
 
 std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) {
-  std::vector<std::string> objects(cases.size());
-  std::transform(cases.begin(), cases.end(), objects.begin(),
-                 [&](const PlanEntry& item) { return as_json(item, rates); });
-  return "[\n" + join(objects, ",\n") + "\n]\n";
+  OrderedJson list = OrderedJson::array();
+  for (const PlanEntry& item : cases) list.push_back(as_json(item, rates));
+  return dump_json(list);
 }
 
 std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates,

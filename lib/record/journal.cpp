@@ -11,7 +11,6 @@
 #include <optional>
 
 #include "base/files.hpp"
-#include "base/partial.hpp"
 #include "base/units.hpp"
 
 namespace moebench {

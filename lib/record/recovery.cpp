@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "base/files.hpp"
-#include "base/partial.hpp"
 #include "base/units.hpp"
 #include "record/rank_file.hpp"
 #include "record/run_directory.hpp"

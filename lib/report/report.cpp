@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/files.hpp"
-#include "base/out_folder.hpp"
 #include "report/fleet/fleet.hpp"
 #include "report/sections.hpp"
 

@@ -1,1 +1,1 @@
-moebench_layer(text PUBLIC moebench_base PRIVATE nlohmann_json::nlohmann_json)
+moebench_layer(text PUBLIC moebench_base nlohmann_json::nlohmann_json PRIVATE PkgConfig::icu)

@@ -1,48 +1,31 @@
 #include "text/json.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <limits>
-#include <memory>
-#include <nlohmann/json.hpp>
+#include <vector>
 
 #include "base/error.hpp"
-#include "base/files.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
-#include "text/text_file.hpp"
+#include "text/table.hpp"
 
 namespace moebench {
 namespace {
 
-/// Text in which null stands for each of Python's bare words, and what every null means, in order.
-struct StrictText {
-  std::string text;
-  std::vector<Json> nulls;
-};
+constexpr std::size_t deepest_json = 64;
 
-StrictText without_bare_words(std::string_view text) {
-  using Limits = std::numeric_limits<double>;
-  constexpr std::array<std::pair<std::string_view, double>, 4> words{
-      {{"null", 0},
-       {"NaN", Limits::quiet_NaN()},
-       {"Infinity", Limits::infinity()},
-       {"-Infinity", -Limits::infinity()}}};
-  StrictText strict;
+std::string with_bare_words_quoted(std::string_view text) {
+  std::string strict;
   for (bool quoted = false; !text.empty();) {
-    const auto* word = std::find_if(words.begin(), words.end(), [&](const auto& candidate) {
-      return !quoted && text.starts_with(candidate.first);
-    });
-    if (word != words.end()) {
-      strict.text += "null";
-      strict.nulls.push_back(word == words.begin() ? Json{} : Json{word->second});
-      text.remove_prefix(word->first.size());
-      continue;
+    std::string_view piece = text.substr(0, quoted && text[0] == '\\' ? 2 : 1);
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!quoted && text.starts_with(word)) piece = word;
     }
-    if (text[0] == '"') quoted = !quoted;
-    const std::string_view piece = text.substr(0, quoted && text[0] == '\\' ? 2 : 1);
-    strict.text += piece;
+    quoted = quoted != (piece == "\"");
+    strict += piece == "NaN"         ? "\"nan\""
+              : piece == "Infinity"  ? "\"inf\""
+              : piece == "-Infinity" ? "\"-inf\""
+                                     : piece;
     text.remove_prefix(piece.size());
   }
   return strict;
@@ -67,34 +50,45 @@ struct Cursor {
   const char** last_read;
 };
 
-/// Receives nlohmann's SAX events.
-class Builder {
- public:
-  Builder(std::string_view name, std::size_t line) : name_(name), line_(line) {}
+}  // namespace
 
-  Json build(std::string_view text, std::span<const Json> nulls) {
-    nulls_ = nulls;
+/// Receives nlohmann's SAX events. Its own builder neither limits the depth nor keeps lines.
+class JsonDocument::Builder {
+ public:
+  Builder(JsonDocument& document, std::string_view name, std::size_t line)
+      : document_(document), name_(name), line_(line) {}
+
+  void build(std::string_view text) {
+    one_line_ = trim(text).find('\n') == std::string_view::npos;
     const char* const first = std::to_address(text.begin());
     counted_ = last_read_ = first;
-    nlohmann::json::sax_parse(Cursor{first, &last_read_}, Cursor{first + text.size(), &last_read_},
-                              this);
-    return std::move(root_);
+    Json::sax_parse(Cursor{first, &last_read_}, Cursor{first + text.size(), &last_read_}, this);
   }
 
-  bool null() { return add(nulls_.empty() ? Json{} : nulls_[nulls_seen_++]); }
-  bool boolean(bool value) { return add({value}); }
-  bool number_integer(std::int64_t value) { return add({static_cast<double>(value)}); }
-  bool number_unsigned(std::uint64_t value) { return add({static_cast<double>(value)}); }
-  bool number_float(double value, const std::string& /*text*/) { return add({value}); }
-  bool string(std::string& value) { return add({value}); }
-  bool binary(nlohmann::json::binary_t& /*value*/) { return false; }
-  bool start_object(std::size_t /*size*/) { return open({Json::Object{}}); }
-  bool start_array(std::size_t /*size*/) { return open({Json::Array{}}); }
-  bool end_object() { return close(); }
-  bool end_array() { return close(); }
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(std::int64_t value) { return add(value); }
+  bool number_unsigned(std::uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool string(std::string& value) { return add(value); }
+  bool binary(Json::binary_t& /*value*/) { return false; }
+  bool start_object(std::size_t /*size*/) { return add(Json::value_t::object); }
+  bool start_array(std::size_t /*size*/) { return add(Json::value_t::array); }
   bool key(std::string& key) {
-    std::get<Json::Object>(open_.back().value).push_back({key, {}});
+    member_ = &(*open_.back().value)[key];
     return true;
+  }
+  bool end_object() {
+    open_.pop_back();
+    return true;
+  }
+  bool end_array() {
+    // Only now have the items stopped moving. A value under a repeated key may have lain there.
+    const auto& items = open_.back().value->get_ref<const Json::array_t&>();
+    auto& lines = document_.lines_;
+    lines.erase(lines.lower_bound(items.data()), lines.lower_bound(items.data() + items.size()));
+    for (const auto& [index, number] : open_.back().line_starts) lines[&items[index]] = number;
+    return end_object();
   }
   bool parse_error(std::size_t /*position*/, const std::string& token,
                    const std::exception& error) {
@@ -119,110 +113,93 @@ class Builder {
     return line_;
   }
 
-  bool add(Json json) {
-    if (json.line == 0) json.line = line();
+  bool add(Json value) {
+    Json* place = member_;
     if (open_.empty()) {
-      root_ = std::move(json);
-    } else if (auto* array = std::get_if<Json::Array>(&open_.back().value)) {
-      array->push_back(std::move(json));
-    } else {
-      std::get<Json::Object>(open_.back().value).back().value = std::move(json);
+      place = &document_.root_;
+      document_.root_line_ = line();
+    } else if (auto& [parent, line_starts] = open_.back(); parent->is_array()) {
+      if (!one_line_ && (line_starts.empty() || line_starts.back().second != line()))
+        line_starts.emplace_back(parent->size(), line());
+      place = &parent->get_ref<Json::array_t&>().emplace_back();
+    } else if (!one_line_) {
+      document_.lines_[place] = line();
     }
-    return true;
+    place->swap(value);
+    if (place->is_structured()) open_.push_back({place});
+    if (open_.size() <= deepest_json) return true;
+    throw InputError("{}, line {}: JSON nested over {} deep; check that it is the right file",
+                     name_, line(), deepest_json);
   }
 
-  bool open(Json json) {
-    json.line = line();
-    if (open_.size() == deepest_json) {
-      throw InputError("{}, line {}: JSON nested over {} deep; check that it is the right file",
-                       name_, json.line, deepest_json);
-    }
-    open_.push_back(std::move(json));
-    return true;
-  }
+  struct Open {
+    Json* value;
+    /// A list's items that start a line, by index, with that line.
+    std::vector<std::pair<std::size_t, std::size_t>> line_starts;
+  };
 
-  bool close() {
-    Json json = std::move(open_.back());
-    open_.pop_back();
-    return add(std::move(json));
-  }
-
+  JsonDocument& document_;
   std::string_view name_;
   std::size_t line_;
+  bool one_line_ = false;
   const char* counted_ = nullptr;
   const char* last_read_ = nullptr;
-  std::span<const Json> nulls_;
-  std::size_t nulls_seen_ = 0;
-  std::vector<Json> open_;
-  Json root_;
+  std::vector<Open> open_;
+  Json* member_ = nullptr;
 };
 
-}  // namespace
-
-std::optional<double> Json::number() const {
-  if (const auto* string = std::get_if<std::string>(&value)) return to_finite(*string);
-  const auto* number = std::get_if<double>(&value);
-  if (number == nullptr || !std::isfinite(*number)) return std::nullopt;
-  return *number;
-}
-
-std::optional<std::int64_t> Json::integer() const {
-  const auto real = number();
-  if (!real || *real != std::floor(*real) || std::abs(*real) > 0x1p53) return std::nullopt;
-  return static_cast<std::int64_t>(*real);
-}
-
-std::string Json::text() const {
-  if (const auto* string = std::get_if<std::string>(&value)) return *string;
-  if (const auto* number = std::get_if<double>(&value)) return fmt::format("{}", *number);
-  if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
-  return is_array() ? "[...]" : is_object() ? "{...}" : "null";
-}
-
-std::span<const Json> Json::items() const {
-  if (const auto* array = std::get_if<Array>(&value)) return *array;
-  return {};
-}
-
-std::span<const Json::Member> Json::members() const {
-  if (const auto* object = std::get_if<Object>(&value)) return *object;
-  return {};
-}
-
-const Json* Json::find(std::string_view key) const {
-  const Json* found = nullptr;
-  for (const Member& member : members()) {
-    if (member.key == key) found = member.value.is_null() ? nullptr : &member.value;
-  }
-  return found;
-}
-
-Json parse_json(std::string_view text, std::string_view name, std::size_t first_line) {
+JsonDocument::JsonDocument(std::string_view text, std::string_view name, std::size_t first_line) {
   if (trim(text).empty()) throw InputError("{} is empty; check that it is the right file", name);
-  Builder builder(name, first_line);
-  if (text.find("NaN") == std::string_view::npos &&
-      text.find("Infinity") == std::string_view::npos) {
-    return builder.build(text, {});
-  }
-  const StrictText strict = without_bare_words(text);
-  return builder.build(strict.text, strict.nulls);
+  const bool strict =
+      text.find("NaN") == std::string_view::npos && text.find("Infinity") == std::string_view::npos;
+  Builder(*this, name, first_line).build(strict ? text : with_bare_words_quoted(text));
+}
+
+std::size_t JsonDocument::line_of(const Json& value) const {
+  if (&value == &root_ || lines_.empty()) return root_line_;
+  return std::prev(lines_.upper_bound(&value))->second;
 }
 
 bool is_json(std::string_view text) {
   try {
-    parse_json(text, "");
+    const JsonDocument document(text, "");
     return true;
   } catch (const InputError&) {
     return false;
   }
 }
 
-Json read_json(const std::filesystem::path& path, std::size_t limit_bytes) {
-  return parse_json(read_text(path, limit_bytes), path.string());
+const Json* json_member(const Json& object, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) {
+    const auto found = object.find(std::string(key));
+    if (found != object.end() && !found->is_null()) return &*found;
+  }
+  return nullptr;
 }
 
-std::string quote_json(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+std::optional<double> json_number(const Json& value) {
+  if (value.is_number()) return value.get<double>();
+  return value.is_string() ? to_finite(json_text(value)) : std::nullopt;
 }
+
+std::optional<std::int64_t> json_integer(const Json& value) {
+  const auto real = json_number(value);
+  if (!real || *real != std::floor(*real) || std::abs(*real) > 0x1p53) return std::nullopt;
+  return static_cast<std::int64_t>(*real);
+}
+
+std::string json_text(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_number()) return fmt::format("{}", value.get<double>());
+  if (value.is_boolean()) return value.get<bool>() ? "true" : "false";
+  return value.is_array() ? "[...]" : value.is_object() ? "{...}" : "null";
+}
+
+std::string dump_json(const OrderedJson& value) {
+  // A name may have been cut in the middle of a character.
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::string quote_json(std::string_view text) { return std::string(trim(dump_json(text))); }
 
 }  // namespace moebench

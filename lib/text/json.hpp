@@ -1,58 +1,56 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
+#include <initializer_list>
+#include <map>
+#include <nlohmann/json.hpp>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <variant>
-#include <vector>
 
 namespace moebench {
 
-inline constexpr std::size_t deepest_json = 64;
+using Json = nlohmann::json;
+/// For writing, since it keeps the keys in the order given.
+using OrderedJson = nlohmann::ordered_json;
 
-/// A JSON value that knows its line. Asking for the wrong kind gives nothing rather than throwing,
-/// so that the caller words the message.
-struct Json {
-  struct Member;
-  using Array = std::vector<Json>;
-  using Object = std::vector<Member>;
+/// A parsed text, and the line of each of its values.
+class JsonDocument {
+ public:
+  /// Python's bare NaN and Infinity become the strings "nan" and "inf". `text` starts on
+  /// `first_line` of the file `name`. Throws InputError, with the line, if it is broken or nested
+  /// too deeply.
+  JsonDocument(std::string_view text, std::string_view name, std::size_t first_line = 1);
+  JsonDocument(JsonDocument&&) = default;
 
-  std::variant<std::monostate, bool, double, std::string, Array, Object> value;
-  std::size_t line = 0;
+  const Json& root() const { return root_; }
+  /// `value` is the root or a part of it, not a copy.
+  std::size_t line_of(const Json& value) const;
 
-  bool is_null() const { return std::holds_alternative<std::monostate>(value); }
-  bool is_array() const { return std::holds_alternative<Array>(value); }
-  bool is_object() const { return std::holds_alternative<Object>(value); }
+ private:
+  class Builder;
 
-  /// A finite number, also one written in quotes.
-  std::optional<double> number() const;
-  /// The same if it is whole, as 8 and 8.0 are.
-  std::optional<std::int64_t> integer() const;
-  /// A string's content; any other value in brief.
-  std::string text() const;
-  std::span<const Json> items() const;
-  std::span<const Member> members() const;
-  /// The member of that name, or null if it is absent or JSON's null. Of repeats, the last counts.
-  const Json* find(std::string_view key) const;
+  Json root_;
+  std::size_t root_line_ = 0;
+  /// By address. Of a list's items, which are adjacent, only those that start a line are here.
+  std::map<const Json*, std::size_t> lines_;
 };
 
-struct Json::Member {
-  std::string key;
-  Json value;
-};
-
-/// Also takes the bare Infinity and NaN that Python writes. `text` starts on `first_line` of the
-/// file `name`. Throws InputError, with the line, if it is broken or nested too deeply.
-Json parse_json(std::string_view text, std::string_view name, std::size_t first_line = 1);
 bool is_json(std::string_view text);
-/// A file in any encoding that `read_text` takes.
-Json read_json(const std::filesystem::path& path, std::size_t limit_bytes);
 
-/// `text` as a JSON string, with its quotes.
-std::string quote_json(std::string_view text);
+// Asking for the wrong kind gives nothing rather than throwing, so that the caller words the
+// message.
+
+/// The first of these members that is neither absent nor null.
+const Json* json_member(const Json& object, std::initializer_list<std::string_view> keys);
+/// A finite number, also one written in quotes.
+std::optional<double> json_number(const Json& value);
+/// The same if it is whole, as 8 and 8.0 are.
+std::optional<std::int64_t> json_integer(const Json& value);
+/// A string's content; any other value in brief.
+std::string json_text(const Json& value);
+
+/// Indented, and with a last line end.
+std::string dump_json(const OrderedJson& value);
 
 }  // namespace moebench

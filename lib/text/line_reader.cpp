@@ -4,94 +4,54 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/files.hpp"
-#include "text/colour.hpp"
-#include "text/text_file.hpp"
 
 namespace moebench {
 namespace {
 
-constexpr std::size_t piece_bytes = mib;
+constexpr std::size_t longest_code = 64;
 
-InputError binary_data(const std::string& name) {
-  return InputError("{} holds binary data, not text; check that it is the right file", name);
+/// The length of the escape sequence that starts the text: a colour, a cursor move or a font.
+std::size_t code_length(std::string_view text) {
+  if (text.starts_with("\x1b(B")) return 3;
+  if (!text.starts_with("\x1b[")) return 1;
+  const std::size_t last = text.substr(0, longest_code).find_first_not_of("0123456789;:?", 2);
+  return last != std::string_view::npos && text[last] >= '@' && text[last] <= '~' ? last + 1 : 1;
 }
 
 }  // namespace
 
-LineReader::LineReader(const std::filesystem::path& path, std::size_t limit_bytes,
-                       std::size_t line_limit_bytes)
-    : name_(path.string()), line_limit_bytes_(line_limit_bytes) {
-  std::error_code no_size;
-  const auto size = std::filesystem::file_size(path, no_size);
-  if (!no_size && size > piece_bytes && size <= limit_bytes) {
-    stream_.open(path, std::ios::binary);
-    std::string start(piece_bytes, '\0');
-    stream_.read(start.data(), piece_bytes);
-    // UTF-16 text that starts with an ASCII character has a zero here, with or without a mark.
-    if (stream_ && start.find('\0') >= 4) {
-      stream_.seekg(start.starts_with("\xef\xbb\xbf") ? 3 : 0);
-      return;
-    }
-    // But none of its characters is zero, which spares reading a large binary file whole.
-    for (std::size_t at = 0; stream_ && at < start.size(); at += 2) {
-      if (start[at] == 0 && start[at + 1] == 0) throw binary_data(name_);
-    }
-    stream_.close();
+std::string without_colour(std::string_view text) {
+  std::string plain;
+  for (std::size_t code = 0; (code = text.find('\x1b')) != std::string_view::npos;) {
+    plain += text.substr(0, code);
+    text.remove_prefix(code + code_length(text.substr(code)));
   }
-  buffer_ = read_text(path, limit_bytes);
-  vet(0);
-}
-
-void LineReader::vet(std::size_t start) {
-  drop_colour(buffer_, start);
-  for (std::size_t at = start; at < buffer_.size(); ++at) {
-    const std::size_t end = std::min(buffer_.find('\n', at), buffer_.size());
-    open_line_bytes_ += end - at;
-    if (open_line_bytes_ > line_limit_bytes_) {
-      const auto before = std::count(buffer_.data() + at_, buffer_.data() + at, '\n');
-      throw InputError("{}, line {}: the line is longer than {}; check that it is the right file",
-                       name_, line_ + before + 1, format_bytes(line_limit_bytes_));
-    }
-    if (end < buffer_.size()) open_line_bytes_ = 0;
-    at = end;
-  }
+  plain += text;
+  return plain;
 }
 
 bool LineReader::read_more() {
-  if (!stream_.is_open() || stream_.eof()) return false;
-  std::string piece(piece_bytes, '\0');
-  stream_.read(piece.data(), piece_bytes);
-  piece.resize(static_cast<std::size_t>(stream_.gcount()));
-  // Neither a colour code nor a CRLF must be cut in two.
-  for (char c = 0; piece.size() < 2 * piece_bytes && !piece.ends_with('\n') && stream_.get(c);)
-    piece += c;
-  if (piece.ends_with('\r') && stream_.peek() == '\n') stream_.get();
-  if (stream_.bad()) throw InputError("cannot read {}: {}", name_, system_reason());
-  if (piece.find('\0') != std::string::npos) throw binary_data(name_);
+  const std::optional<std::string> piece = text_.next();
+  if (!piece && open_line_.empty()) return false;
   buffer_.erase(0, std::exchange(at_, 0));
-  const std::size_t start = buffer_.size();
-  for (std::string_view rest = piece; !rest.empty();) {
-    const std::size_t end = rest.find('\r');
-    buffer_ += rest.substr(0, end);
-    if (end == std::string_view::npos) break;
-    rest.remove_prefix(end + 1);
-    if (!rest.starts_with('\n')) buffer_ += '\n';
+  const std::string_view text = piece ? std::string_view(*piece) : "";
+  // A piece is shorter than the limit, so only a line that began before it can be too long.
+  if (open_line_.size() + std::min(text.find('\n'), text.size()) > line_limit_bytes_) {
+    throw InputError("{}, line {}: the line is longer than {}; check that it is the right file",
+                     name(), line_ + std::ranges::count(buffer_, '\n') + 1,
+                     format_bytes(line_limit_bytes_));
   }
-  vet(start);
+  const std::size_t whole = text.rfind('\n') + 1;
+  if (whole > 0 || !piece)
+    buffer_ += without_colour(std::exchange(open_line_, {}).append(text.substr(0, whole)));
+  open_line_ += text.substr(whole);
   return true;
 }
 
 std::optional<std::string_view> LineReader::next() {
-  std::string_view unread = ahead(1);
+  const std::string_view unread = ahead(1);
   if (unread.empty()) return std::nullopt;
-  std::size_t end = unread.find('\n');
-  while (end == std::string_view::npos && read_more()) {
-    const std::size_t searched = unread.size();
-    unread = ahead(0);
-    end = unread.find('\n', searched);
-  }
-  const std::string_view text = unread.substr(0, end);
+  const std::string_view text = unread.substr(0, unread.find('\n'));
   at_ += std::min(text.size() + 1, unread.size());
   ++line_;
   return text;

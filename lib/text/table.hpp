@@ -27,6 +27,9 @@ Cell figure(std::string text);
 /// Text that Markdown shows as it is, on one line.
 std::string escape_markdown(std::string_view text);
 
+/// `text` as a JSON string, with its quotes.
+std::string quote_json(std::string_view text);
+
 /// For a table too long to hold as cells.
 std::string csv_line(const std::vector<Cell>& row);
 

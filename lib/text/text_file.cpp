@@ -1,88 +1,107 @@
 #include "text/text_file.hpp"
 
+#include <unicode/ucnv.h>
+#include <unicode/ucnv_cb.h>
+#include <unicode/ucsdet.h>
+
+#include <array>
+#include <span>
+
 #include "base/error.hpp"
-#include "base/files.hpp"
 
 namespace moebench {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const unsigned tail = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>((0xff80U >> tail) | (code >> (6 * tail)));
-  for (unsigned i = tail; i-- > 0;) text += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3fU));
+void require_success(UErrorCode status) {
+  if (status <= U_ZERO_ERROR) return;
+  throw RunError("ICU cannot decode text: {}; check its installation", u_errorName(status));
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) {
-    const char32_t first = static_cast<unsigned char>(bytes[at]);
-    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8U | second : second << 8U | first;
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >= 0xd800 && code < 0xdc00 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code - 0xd800) << 10U) + (unit(at) & 0x3ffU);
-    }
-    append_utf8(text, code);
+/// Only ICU's answer about UTF-16 is taken. Among the other encodings it goes by letter
+/// frequencies, which make Latin-1 of English in UTF-8 and Japanese of a log with a terminal's
+/// codes.
+const char* encoding_of(std::string_view bytes) {
+  constexpr int chance_confidence = 20;  // What ICU gives any bytes that have one zero.
+  const std::string_view start = bytes.substr(0, 64);
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  ucsdet_setText(detector.getAlias(), start.data(), static_cast<int>(start.size()), &status);
+  int count = 0;
+  const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
+  for (const UCharsetMatch* match : std::span(matches, count)) {
+    const char* name = ucsdet_getName(match, &status);
+    const bool sure = ucsdet_getConfidence(match, &status) > chance_confidence;
+    if (sure && std::string_view(name).starts_with("UTF-16")) return name;
   }
+  return "UTF-8";
+}
+
+/// ICU's hook for bytes that are no character: in an 8-bit file they are Latin-1.
+void write_latin1(const void* /*context*/, UConverterToUnicodeArgs* to, const char* bytes,
+                  int count, UConverterCallbackReason reason, UErrorCode* status) {
+  if (reason > UCNV_IRREGULAR) return;
+  *status = U_ZERO_ERROR;
+  if (ucnv_getMinCharSize(to->converter) > 1) return;
+  for (const unsigned char byte : std::string_view(bytes, count)) {
+    const UChar letter = byte;
+    ucnv_cbToUWriteUChars(to, &letter, 1, 0, status);
+  }
+}
+
+std::shared_ptr<UConverter> open_converter(const char* encoding) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::shared_ptr<UConverter> converter(ucnv_open(encoding, &status), ucnv_close);
+  ucnv_setToUCallBack(converter.get(), write_latin1, nullptr, nullptr, nullptr, &status);
+  require_success(status);
+  return converter;
+}
+
+/// `from` keeps a character that is cut off until the next piece; an empty piece is the last.
+std::string convert(std::string_view piece, UConverter* from, UConverter* to) {
+  std::string text(2 * piece.size() + 16, '\0');
+  char* end = text.data();
+  const char* source = piece.data();
+  std::array<UChar, 1024> pivot{};
+  UChar* pivot_read = pivot.data();
+  UChar* pivot_written = pivot.data();
+  UErrorCode status = U_ZERO_ERROR;
+  ucnv_convertEx(to, from, &end, end + text.size(), &source, source + piece.size(), pivot.data(),
+                 &pivot_read, &pivot_written, pivot.data() + pivot.size(), 0,
+                 static_cast<UBool>(piece.empty()), &status);
+  require_success(status);
+  text.resize(end - text.data());
   return text;
-}
-
-bool is_utf8(std::string_view bytes) {
-  unsigned awaited = 0;
-  for (const char c : bytes) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (((byte & 0xc0U) == 0x80) != (awaited > 0)) return false;
-    awaited = awaited > 0    ? awaited - 1
-              : byte >= 0xf0 ? 3
-              : byte >= 0xe0 ? 2
-              : byte >= 0xc0 ? 1
-                             : 0;
-  }
-  return awaited == 0;
-}
-
-std::string to_utf8(std::string bytes) {
-  // Without a mark, UTF-16 shows in its first character, which is ASCII in every format we read.
-  const bool paired = bytes.size() >= 2 && bytes.size() % 2 == 0;
-  if (bytes.starts_with("\xff\xfe") || (paired && bytes[0] != 0 && bytes[1] == 0)) {
-    bytes = from_utf16(bytes, false);
-  } else if (bytes.starts_with("\xfe\xff") || (paired && bytes[0] == 0 && bytes[1] != 0)) {
-    bytes = from_utf16(bytes, true);
-  } else if (!is_utf8(bytes)) {
-    std::string text;
-    for (const char c : bytes) append_utf8(text, static_cast<unsigned char>(c));
-    return text;
-  }
-  while (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
-  return bytes;
-}
-
-void unify_line_ends(std::string& text) {
-  if (text.find('\r') == std::string::npos) return;
-  std::size_t kept = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '\r' && at + 1 < text.size() && text[at + 1] == '\n') continue;
-    text[kept++] = text[at] == '\r' ? '\n' : text[at];
-  }
-  text.resize(kept);
 }
 
 }  // namespace
 
-std::string read_text(const std::filesystem::path& path, std::size_t limit_bytes) {
-  std::string text = to_utf8(read_bytes(path, limit_bytes));
-  if (text.find('\0') != std::string::npos) {
-    throw InputError("{} holds binary data, not text; check that it is the right file",
-                     path.string());
+std::optional<std::string> TextReader::next() {
+  const std::string piece = bytes_.next();
+  const bool first = !from_;
+  if (first) {
+    from_ = open_converter(encoding_of(piece));
+    to_ = open_converter("UTF-8");
   }
-  unify_line_ends(text);
+  std::string text = convert(piece, from_.get(), to_.get());
+  if (piece.empty() && text.empty()) return std::nullopt;
+  if (text.find('\0') != std::string::npos)
+    throw InputError("{} holds binary data, not text; check that it is the right file", name());
+  // ICU passes a byte-order mark on as a character.
+  while (first && text.starts_with("\ufeff")) text.erase(0, 3);
+  if (!after_cr_ && text.find('\r') == std::string::npos) return text;
+  std::size_t kept = 0;
+  for (const char c : text) {
+    if (c != '\n' || !after_cr_) text[kept++] = c == '\r' ? '\n' : c;
+    after_cr_ = c == '\r';
+  }
+  text.resize(kept);
+  return text;
+}
+
+std::string read_text(const std::filesystem::path& path, std::size_t limit_bytes) {
+  TextReader reader(path, limit_bytes);
+  std::string text;
+  while (const auto piece = reader.next()) text += *piece;
   return text;
 }
 

@@ -2,12 +2,34 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
+#include <optional>
 #include <string>
+
+#include "base/files.hpp"
+
+struct UConverter;
 
 namespace moebench {
 
-/// A user's text file as UTF-8 with "\n" line ends, whether it was saved with a byte-order mark,
-/// as UTF-16, as Latin-1 or with CRLF or CR. Throws InputError for binary data.
+/// The one place where bytes become text. It gives a user's file as UTF-8 with "\n" line ends,
+/// whether it was saved with a byte-order mark, as UTF-16, as Latin-1 or with CRLF or CR.
+class TextReader {
+ public:
+  TextReader(const std::filesystem::path& path, std::size_t limit_bytes)
+      : bytes_(path, limit_bytes) {}
+
+  /// The next piece, or nothing at the end. Throws InputError for binary data.
+  std::optional<std::string> next();
+  const std::string& name() const { return bytes_.name(); }
+
+ private:
+  ByteReader bytes_;
+  std::shared_ptr<UConverter> from_;
+  std::shared_ptr<UConverter> to_;
+  bool after_cr_ = false;
+};
+
 std::string read_text(const std::filesystem::path& path, std::size_t limit_bytes);
 
 }  // namespace moebench

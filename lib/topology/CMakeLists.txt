@@ -1,3 +1,1 @@
-moebench_layer(topology
-  PUBLIC moebench_text
-  PRIVATE PkgConfig::hwloc nlohmann_json::nlohmann_json pugixml::pugixml)
+moebench_layer(topology PUBLIC moebench_text PRIVATE PkgConfig::hwloc pugixml::pugixml)

@@ -1,4 +1,5 @@
 #include <hwloc.h>
+#include <sstream>
 
 #include <algorithm>
 #include <map>
@@ -17,8 +18,8 @@ namespace {
 
 constexpr XmlFormat hwloc_format{"hwloc XML", "topology", "save it with 'lstopo node.xml'"};
 
-void check_version(const XmlElement& root, std::string_view source_name) {
-  const std::string_view version = root.attribute("version");
+void check_version(pugi::xml_node root, std::string_view source_name) {
+  const std::string_view version = attribute(root, "version");
   const unsigned newest = hwloc_get_api_version() >> 16U;
   if (to_finite(version).value_or(1) < newest + 1) return;
   throw InputError(
@@ -28,24 +29,24 @@ void check_version(const XmlElement& root, std::string_view source_name) {
 }
 
 /// hwloc crashes on an object that has only some of its sets, or on a set that it cannot read.
-void check_sets(const XmlElement& element, std::string_view source_name) {
-  for (const std::string set : {"cpuset", "nodeset"}) {
-    const std::string complete = "complete_" + set;
-    if (element.name == "object" &&
-        element.attribute(set).empty() != element.attribute(complete).empty()) {
-      throw InputError("{}:{}: an object needs both {} and {}; {}", source_name, element.line, set,
-                       complete, hwloc_format.remedy);
-    }
+void check_sets(const XmlDocument& xml, pugi::xml_node element) {
+  for (const auto& [set, complete] :
+       {std::pair{"cpuset", "complete_cpuset"}, std::pair{"nodeset", "complete_nodeset"}}) {
+    if (std::string_view(element.name()) == "object" &&
+        attribute(element, set).empty() != attribute(element, complete).empty())
+      throw xml.error(element, fmt::format("an object needs both {} and {}", set, complete));
   }
-  for (const auto& [name, value] : element.attributes) {
+  for (const pugi::xml_attribute mask : element.attributes()) {
+    const std::string_view name = mask.name();
+    const std::string_view value = trim(mask.value());
     if ((name.ends_with("cpuset") || name.ends_with("nodeset")) &&
         (!value.starts_with("0x") || value.ends_with(',') ||
          value.find_first_not_of("0123456789abcdefABCDEFx,.") != std::string::npos)) {
-      throw InputError("{}:{}: {} '{}' is not a hexadecimal mask; {}", source_name, element.line,
-                       excerpt(name), excerpt(value), hwloc_format.remedy);
+      throw xml.error(
+          element, fmt::format("{} '{}' is not a hexadecimal mask", excerpt(name), excerpt(value)));
     }
   }
-  for (const XmlElement& child : element.children) check_sets(child, source_name);
+  for (const pugi::xml_node child : element) check_sets(xml, child);
 }
 
 std::vector<hwloc_obj_t> objects(const HwlocSession& session, hwloc_obj_type_t type) {
@@ -198,11 +199,13 @@ std::string live_hwloc_xml() {
 }
 
 Machine parse_machine(std::string_view hwloc_xml, std::string_view source_name) {
-  const XmlElement root = parse_xml(hwloc_xml, source_name, hwloc_format);
-  check_version(root, source_name);
-  check_sets(root, source_name);
+  const XmlDocument document(hwloc_xml, source_name, hwloc_format);
+  check_version(document.root(), source_name);
+  check_sets(document, document.root());
   // hwloc's built-in parser reads little more than hwloc itself writes.
-  const std::string xml = plain_xml(hwloc_xml);
+  std::ostringstream plain;
+  document.root().print(plain, "", pugi::format_raw);
+  const std::string xml = plain.str();
   const HwlocSession session;
   hwloc_topology_set_io_types_filter(session.get(), HWLOC_TYPE_FILTER_KEEP_ALL);
   if (hwloc_topology_set_xmlbuffer(session.get(), xml.c_str(), narrow<int>(xml.size() + 1)) != 0 ||

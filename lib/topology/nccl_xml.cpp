@@ -14,15 +14,10 @@
 namespace moebench {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr XmlFormat nccl_format{"NCCL topology XML", "system",
                                 "save it by running NCCL with NCCL_TOPO_DUMP_FILE=topo.xml"};
-
-const XmlElement* child_named(const XmlElement& parent, std::string_view name) {
-  for (const XmlElement& child : parent.children) {
-    if (child.name == name) return &child;
-  }
-  return nullptr;
-}
 
 std::optional<unsigned> to_hex(std::string_view text) {
   if (text.starts_with("0x") || text.starts_with("0X")) text.remove_prefix(2);
@@ -33,10 +28,10 @@ std::optional<unsigned> to_hex(std::string_view text) {
 }
 
 /// From a speed such as "16.0 GT/s PCIe", less the line code's overhead.
-std::optional<double> pcie_rate(const XmlElement& pci) {
-  const std::string_view speed = pci.attribute("link_speed");
+std::optional<double> pcie_rate(pugi::xml_node pci) {
+  const std::string_view speed = attribute(pci, "link_speed");
   const double transfers = to_finite(speed.substr(0, speed.find("GT/s"))).value_or(0);
-  const double lanes = to_finite(pci.attribute("link_width")).value_or(0);
+  const double lanes = to_finite(attribute(pci, "link_width")).value_or(0);
   if (transfers <= 0 || lanes <= 0) return std::nullopt;
   const double payload = transfers < 8 ? 0.8 : transfers < 64 ? 128.0 / 130 : 242.0 / 256;
   return transfers * 1e9 * payload * lanes / 8;
@@ -44,15 +39,16 @@ std::optional<double> pcie_rate(const XmlElement& pci) {
 
 class Reader {
  public:
-  explicit Reader(std::string_view source_name) : source_name_(source_name) {}
+  Reader(std::string_view text, std::string_view source_name)
+      : xml_(text, source_name, nccl_format) {}
 
-  NcclTopology read(const XmlElement& root) {
-    if (child_named(root, "cpu") == nullptr) fail(root, "<system> holds no <cpu>");
+  NcclTopology read() {
+    const pugi::xml_node root = xml_.root();
+    if (!root.child("cpu")) throw xml_.error(root, "<system> holds no <cpu>");
     std::set<std::string_view> hosts;
     std::string_view first_host;
-    for (const XmlElement& cpu : root.children) {
-      if (cpu.name != "cpu") continue;
-      const std::string_view host = cpu.attribute("host_hash");
+    for (const pugi::xml_node cpu : root.children("cpu")) {
+      const std::string_view host = attribute(cpu, "host_hash");
       if (first_host.empty()) first_host = host;
       if (!host.empty()) hosts.insert(host);
       if (host.empty() || host == first_host) read_cpu(cpu);
@@ -60,31 +56,24 @@ class Reader {
     topology_.hosts = std::max<std::size_t>(hosts.size(), 1);
     list_processors();
     list_devices();
-    for (std::size_t from = 0; from < gpus_.size(); ++from) {
-      if (gpus_[from].element != nullptr) read_links(from);
-    }
+    for (std::size_t from = 0; from < gpus_.size(); ++from) read_links(from);
     return std::move(topology_);
   }
 
  private:
   struct Gpu {
     PciDevice device;
-    const XmlElement* element;  ///< Null in a vendor's file.
+    pugi::xml_node element;  ///< Empty in a vendor's file.
   };
 
-  [[noreturn]] void fail(const XmlElement& element, const std::string& cause) const {
-    throw InputError("{}:{}: {}; {}", source_name_, element.line, cause, nccl_format.remedy);
+  [[noreturn]] void reject(pugi::xml_node element, const char* key, std::string_view wanted) const {
+    throw xml_.error(element, fmt::format("<{}> has {}=\"{}\", which is not {}", element.name(),
+                                          key, excerpt(attribute(element, key)), wanted));
   }
 
-  [[noreturn]] void reject(const XmlElement& element, std::string_view key,
-                           std::string_view wanted) const {
-    fail(element, fmt::format("<{}> has {}=\"{}\", which is not {}", element.name, key,
-                              excerpt(element.attribute(key)), wanted));
-  }
-
-  int number(const XmlElement& element, std::string_view key, int least) const {
+  int number(pugi::xml_node element, const char* key, int least) const {
     constexpr int most = 100'000'000;
-    const auto value = to_integer(element.attribute(key));
+    const auto value = to_integer(attribute(element, key));
     if (!value || *value < least || *value > most) {
       reject(element, key, fmt::format("a whole number from {} to {}", least, most));
     }
@@ -92,17 +81,17 @@ class Reader {
   }
 
   /// 0 if the attribute is absent.
-  unsigned hex(const XmlElement& element, std::string_view key) const {
-    if (element.attribute(key).empty()) return 0;
-    const auto value = to_hex(element.attribute(key));
+  unsigned hex(pugi::xml_node element, const char* key) const {
+    if (attribute(element, key).empty()) return 0;
+    const auto value = to_hex(attribute(element, key));
     if (!value) reject(element, key, "a hexadecimal number");
     return *value;
   }
 
   /// The mask is in words of 32 bits, the highest first.
-  std::vector<int> affinity(const XmlElement& cpu) const {
+  std::vector<int> affinity(pugi::xml_node cpu) const {
     constexpr std::size_t longest = 4096;
-    const std::string_view mask = cpu.attribute("affinity");
+    const std::string_view mask = attribute(cpu, "affinity");
     if (mask.empty()) return {};
     if (mask.size() > longest) reject(cpu, "affinity", "a CPU mask");
     const std::vector<std::string> words = split(mask, ',');
@@ -117,54 +106,53 @@ class Reader {
     return cpus;
   }
 
-  void check_room(const XmlElement& element, std::size_t count) const {
+  void check_room(pugi::xml_node element, std::size_t count) const {
     if (count < most_devices) return;
-    fail(element, fmt::format("over {} devices are too many for one node", most_devices));
+    throw xml_.error(element,
+                     fmt::format("over {} devices are too many for one node", most_devices));
   }
 
-  void read_cpu(const XmlElement& cpu) {
+  void read_cpu(pugi::xml_node cpu) {
     check_room(cpu, cpu_elements_++);
     const PciDevice place{.cpus = affinity(cpu), .numa = number(cpu, "numaid", -1)};
     cpus_by_node_[place.numa].insert(place.cpus.begin(), place.cpus.end());
     read_children(cpu, place);
   }
 
-  void read_children(const XmlElement& parent, const PciDevice& place) {
-    for (const XmlElement& child : parent.children) {
-      if (child.name == "pci") read_pci(child, place);
-      if (child.name == "nic" && parent.name == "cpu") add_nic(child, &child, place);
+  void read_children(pugi::xml_node parent, const PciDevice& place) {
+    for (const pugi::xml_node child : parent) {
+      if (child.name() == "pci"sv) read_pci(child, place);
+      if (child.name() == "nic"sv && parent.name() == "cpu"sv) add_nic(child, child, place);
     }
   }
 
-  void read_pci(const XmlElement& pci, const PciDevice& place) {
+  void read_pci(pugi::xml_node pci, const PciDevice& place) {
     const unsigned pci_class = hex(pci, "class") >> 8U;
-    const XmlElement* gpu = child_named(pci, "gpu");
-    const XmlElement* nic = child_named(pci, "nic");
+    const pugi::xml_node gpu = pci.child("gpu");
+    const pugi::xml_node nic = pci.child("nic");
     const auto device = [&] {
       PciDevice found = place;
-      found.bus_id = lower(excerpt(pci.attribute("busid")));
+      found.bus_id = lower(excerpt(attribute(pci, "busid")));
       found.pcie_bytes_per_second = pcie_rate(pci);
       return found;
     };
-    topology_.machine.devices_known |= pci_class != 0 || gpu != nullptr;
+    topology_.machine.devices_known |= pci_class != 0 || !gpu.empty();
     // Vendors' files often leave the vendor out.
-    const unsigned vendor = pci.attribute("vendor").empty() ? nvidia_vendor : hex(pci, "vendor");
-    if (gpu != nullptr || is_gpu_class(pci_class, vendor)) {
+    const unsigned vendor = attribute(pci, "vendor").empty() ? nvidia_vendor : hex(pci, "vendor");
+    if (!gpu.empty() || is_gpu_class(pci_class, vendor)) {
       check_room(pci, gpus_.size());
       gpus_.push_back({device(), gpu});
-    } else if (nic != nullptr || is_nic_class(pci_class)) {
+    } else if (!nic.empty() || is_nic_class(pci_class)) {
       add_nic(pci, nic, device());
     }
     read_children(pci, place);
   }
 
-  void add_nic(const XmlElement& where, const XmlElement* nic, PciDevice device) {
+  void add_nic(pugi::xml_node where, pugi::xml_node nic, PciDevice device) {
     std::map<std::string, double> ports;
-    for (std::size_t i = 0; nic != nullptr && i < nic->children.size(); ++i) {
-      const XmlElement& net = nic->children[i];
-      if (net.name != "net") continue;
-      const int megabits = net.attribute("speed").empty() ? 0 : number(net, "speed", -1);
-      ports[excerpt(net.attribute("name"))] = megabits * 1e6 / 8;
+    for (const pugi::xml_node net : nic.children("net")) {
+      const int megabits = attribute(net, "speed").empty() ? 0 : number(net, "speed", -1);
+      ports[excerpt(attribute(net, "name"))] = megabits * 1e6 / 8;
     }
     for (const auto& [name, rate] : ports) {
       device.name += (device.name.empty() ? "" : " ") + name;
@@ -203,14 +191,14 @@ class Reader {
       for (std::size_t i = 0; i < list.size(); ++i) device_of(list[i]).index = static_cast<int>(i);
     };
     number_by_bus(topology_.machine.nics, [](auto& nic) -> auto& { return nic; });
-    const auto is_dumped = [](const Gpu& gpu) { return gpu.element != nullptr; };
+    const auto is_dumped = [](const Gpu& gpu) { return !gpu.element.empty(); };
     topology_.dumped = std::any_of(gpus_.begin(), gpus_.end(), is_dumped);
     number_by_bus(gpus_, [](auto& gpu) -> auto& { return gpu.device; });
 
     std::map<int, Gpu> by_dev;
     for (const Gpu& gpu : gpus_) {
-      if (gpu.element == nullptr || gpu.element->attribute("dev").empty()) continue;
-      by_dev.emplace(number(*gpu.element, "dev", 0), gpu);
+      if (attribute(gpu.element, "dev").empty()) continue;
+      by_dev.emplace(number(gpu.element, "dev", 0), gpu);
     }
     // Where each rank saw only its own GPU, every one is device 0 and the bus order stands.
     if (by_dev.size() == gpus_.size()) {
@@ -226,12 +214,12 @@ class Reader {
   void read_links(std::size_t from) {
     constexpr unsigned switch_class = 0x068000;
     constexpr unsigned cpu_class = 0x068001;  // POWER's NVLinks to the host.
-    for (const XmlElement& link : gpus_[from].element->children) {
-      if (link.name != "nvlink" && link.name != "xgmi") continue;
+    for (const pugi::xml_node link : gpus_[from].element) {
+      if (link.name() != "nvlink"sv && link.name() != "xgmi"sv) continue;
       ++topology_.link_entries;
       const double count = number(link, "count", 0);
       const unsigned target_class = hex(link, "tclass");
-      const std::string target = lower(link.attribute("target"));
+      const std::string target = lower(attribute(link, "target"));
       const std::size_t to =
           std::find_if(gpus_.begin(), gpus_.end(),
                        [&](const Gpu& gpu) { return gpu.device.bus_id == target; }) -
@@ -246,7 +234,7 @@ class Reader {
     }
   }
 
-  std::string_view source_name_;
+  XmlDocument xml_;
   NcclTopology topology_;
   std::size_t cpu_elements_ = 0;
   std::map<int, std::set<int>> cpus_by_node_;
@@ -256,7 +244,7 @@ class Reader {
 }  // namespace
 
 NcclTopology parse_nccl_xml(std::string_view text, std::string_view source_name) {
-  return Reader(source_name).read(parse_xml(text, source_name, nccl_format));
+  return Reader(text, source_name).read();
 }
 
 }  // namespace moebench

@@ -1,57 +1,61 @@
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "text/json.hpp"
 #include "topology/survey.hpp"
 
 namespace moebench {
 namespace {
 
-using Json = nlohmann::ordered_json;
+OrderedJson or_null(const std::optional<std::size_t>& count) {
+  return count ? OrderedJson(*count) : OrderedJson();
+}
+OrderedJson or_null(const std::string& text) {
+  return text.empty() ? OrderedJson() : OrderedJson(text);
+}
+OrderedJson index_or_null(int index) { return index < 0 ? OrderedJson() : OrderedJson(index); }
+OrderedJson bytes_or_null(std::size_t bytes) {
+  return bytes == 0 ? OrderedJson() : OrderedJson(bytes);
+}
 
-Json or_null(const std::optional<std::size_t>& count) { return count ? Json(*count) : Json(); }
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-Json index_or_null(int index) { return index < 0 ? Json() : Json(index); }
-Json bytes_or_null(std::size_t bytes) { return bytes == 0 ? Json() : Json(bytes); }
-
-Json gigabytes(const std::optional<double>& bytes) {
-  return bytes ? Json(std::round(*bytes / 1e6) / 1e3) : Json();
+OrderedJson gigabytes(const std::optional<double>& bytes) {
+  return bytes ? OrderedJson(std::round(*bytes / 1e6) / 1e3) : OrderedJson();
 }
 
 /// A median of counts can end in .5.
-Json link_count(const std::optional<double>& links) {
+OrderedJson link_count(const std::optional<double>& links) {
   if (!links) return {};
-  return *links == std::floor(*links) ? Json(std::llround(*links)) : Json(*links);
+  return *links == std::floor(*links) ? OrderedJson(std::llround(*links)) : OrderedJson(*links);
 }
 
 template <class Item, class Convert>
-Json list(const std::vector<Item>& items, Convert convert) {
-  Json array = Json::array();
+OrderedJson list(const std::vector<Item>& items, Convert convert) {
+  OrderedJson array = OrderedJson::array();
   for (const Item& item : items) array.push_back(convert(item));
   return array;
 }
 
-Json device(const PciDevice& pci) {
+OrderedJson device(const PciDevice& pci) {
   return {{"index", pci.index},        {"bus_id", or_null(pci.bus_id)},
           {"name", or_null(pci.name)}, {"numa", index_or_null(pci.numa)},
           {"cpus", pci.cpus},          {"pcie_GBs", gigabytes(pci.pcie_bytes_per_second)}};
 }
 
-Json nic(const PciDevice& pci) {
-  Json object = device(pci);
+OrderedJson nic(const PciDevice& pci) {
+  OrderedJson object = device(pci);
   object["port_GBs"] = gigabytes(pci.port_bytes_per_second);
   return object;
 }
 
-Json package(const Package& item) { return {{"id", item.id}, {"cpus", item.cpus}}; }
+OrderedJson package(const Package& item) { return {{"id", item.id}, {"cpus", item.cpus}}; }
 
-Json numa_node(const NumaNode& node) {
+OrderedJson numa_node(const NumaNode& node) {
   return {{"id", node.id}, {"cpus", node.cpus}, {"memory_bytes", bytes_or_null(node.memory_bytes)}};
 }
 
-Json matrix_row(const std::vector<double>& row) { return list(row, link_count); }
+OrderedJson matrix_row(const std::vector<double>& row) { return list(row, link_count); }
 
-Json bindings(const Placement& placement) {
-  Json array = Json::array();
+OrderedJson bindings(const Placement& placement) {
+  OrderedJson array = OrderedJson::array();
   for (const CpuBinding& binding : placement.bindings) {
     array.push_back({{"rank", array.size()},
                      {"cpus", binding.cpus},
@@ -66,24 +70,22 @@ Json bindings(const Placement& placement) {
 std::string survey_json(const NodeSurvey& survey, const Placement& placement) {
   const Machine& machine = survey.machine;
   const LinkSummary& links = survey.links;
-  const Json document{
-      {"gpus", or_null(links.gpus)},
-      {"links_per_gpu_pair", link_count(links.links_per_gpu_pair)},
-      {"link_GBs", gigabytes(links.link_bytes_per_second)},
-      {"pair_capacity_GBs", gigabytes(links.pair_bytes_per_second)},
-      {"inactive_links", or_null(links.inactive_links)},
-      {"link_matrix", links.matrix.empty() ? Json() : list(links.matrix, matrix_row)},
-      {"network_GBs", gigabytes(survey.network_bytes_per_second)},
-      {"cpu_model", or_null(machine.cpu_model)},
-      {"packages", list(machine.packages, package)},
-      {"numa_nodes", list(machine.numa_nodes, numa_node)},
-      {"gpu_devices", list(machine.gpus, device)},
-      {"nic_devices", list(machine.nics, nic)},
-      {"placement", bindings(placement)},
-      {"cores_shared", placement.cores_shared},
-      {"notes", survey.notes}};
-  // A name may have been cut in the middle of a character.
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return dump_json(
+      {{"gpus", or_null(links.gpus)},
+       {"links_per_gpu_pair", link_count(links.links_per_gpu_pair)},
+       {"link_GBs", gigabytes(links.link_bytes_per_second)},
+       {"pair_capacity_GBs", gigabytes(links.pair_bytes_per_second)},
+       {"inactive_links", or_null(links.inactive_links)},
+       {"link_matrix", links.matrix.empty() ? OrderedJson() : list(links.matrix, matrix_row)},
+       {"network_GBs", gigabytes(survey.network_bytes_per_second)},
+       {"cpu_model", or_null(machine.cpu_model)},
+       {"packages", list(machine.packages, package)},
+       {"numa_nodes", list(machine.numa_nodes, numa_node)},
+       {"gpu_devices", list(machine.gpus, device)},
+       {"nic_devices", list(machine.nics, nic)},
+       {"placement", bindings(placement)},
+       {"cores_shared", placement.cores_shared},
+       {"notes", survey.notes}});
 }
 
 }  // namespace moebench

@@ -1,22 +1,12 @@
 #pragma once
 
-#include <cstddef>
-#include <string>
+#include <pugixml.hpp>
 #include <string_view>
-#include <utility>
-#include <vector>
+
+#include "base/error.hpp"
+#include "base/strings.hpp"
 
 namespace moebench {
-
-struct XmlElement {
-  std::string name;
-  std::size_t line = 0;
-  std::vector<std::pair<std::string, std::string>> attributes;
-  std::vector<XmlElement> children;
-
-  /// Empty if it is absent.
-  std::string_view attribute(std::string_view key) const;
-};
 
 /// What a document must be, and for messages, how to come by one.
 struct XmlFormat {
@@ -25,11 +15,30 @@ struct XmlFormat {
   std::string_view remedy;
 };
 
-/// Throws InputError for text that is broken, of another format, or nested over 256 deep, so that
-/// callers may recurse.
-XmlElement parse_xml(std::string_view text, std::string_view source_name, const XmlFormat& format);
+/// A parsed text, which must outlive it.
+class XmlDocument {
+ public:
+  /// Throws InputError for text that is broken, of another format, or nested over 256 deep, so that
+  /// callers may recurse.
+  XmlDocument(std::string_view text, std::string_view source_name, const XmlFormat& format);
 
-/// A well-formed document without declaration, comments or unusual quoting.
-std::string plain_xml(std::string_view text);
+  pugi::xml_node root() const { return document_.document_element(); }
+  /// Names the file, the element's line, the cause and the format's remedy.
+  InputError error(pugi::xml_node element, std::string_view cause) const;
+
+ private:
+  std::size_t line_at(std::size_t offset) const;
+  void check_depth(pugi::xml_node node, int depth) const;
+
+  std::string_view text_;
+  std::string_view source_name_;
+  XmlFormat format_;
+  pugi::xml_document document_;
+};
+
+/// Trimmed; empty if it is absent.
+inline std::string_view attribute(pugi::xml_node element, const char* key) {
+  return trim(element.attribute(key).value());
+}
 
 }  // namespace moebench

@@ -9,6 +9,7 @@
 #include "base/strings.hpp"
 #include "base/units.hpp"
 #include "text/json.hpp"
+#include "text/text_file.hpp"
 
 namespace moebench {
 namespace {
@@ -22,16 +23,20 @@ constexpr std::string_view by_hand = "give --hidden, --experts and --topk in pla
 /// The parts of a config.json that describe the language model, the most specific first.
 class Config {
  public:
-  Config(const Json& root, std::string file) : file_(std::move(file)) { add_scopes(root); }
+  explicit Config(const fs::path& path)
+      : file_(path), document_(read_text(path, largest_model_file), file_) {
+    add_scopes(document_.root());
+  }
 
   /// The first of `keys` that is set.
   std::optional<std::size_t> count(KeyNames keys, std::size_t least, std::size_t most) const {
     const auto [key, json] = find(keys);
     if (json == nullptr) return std::nullopt;
-    const std::int64_t value = json->integer().value_or(-1);
+    const std::int64_t value = json_integer(*json).value_or(-1);
     if (std::cmp_less(value, least) || std::cmp_greater(value, most)) {
       throw InputError("{}, line {}: {} is {}, not a whole number from {} to {}; correct it, or {}",
-                       file_, json->line, key, excerpt(json->text()), least, most, by_hand);
+                       file_, document_.line_of(*json), key, excerpt(json_text(*json)), least, most,
+                       by_hand);
     }
     return static_cast<std::size_t>(value);
   }
@@ -44,22 +49,23 @@ class Config {
 
   std::string text(KeyNames keys, std::string_view fallback) const {
     const Json* json = find(keys).second;
-    return json != nullptr ? lower(trim(json->text())) : std::string(fallback);
+    return json != nullptr ? lower(trim(json_text(*json))) : std::string(fallback);
   }
 
   bool mentions_experts() const {
-    return std::any_of(scopes_.begin(), scopes_.end(), [](const Json* scope) {
-      return std::any_of(scope->members().begin(), scope->members().end(), [](const auto& member) {
-        return lower(member.key).find("expert") != std::string::npos && !member.value.is_null();
-      });
-    });
+    for (const Json* scope : scopes_) {
+      for (const auto& [key, value] : scope->items()) {
+        if (lower(key).find("expert") != std::string::npos && !value.is_null()) return true;
+      }
+    }
+    return false;
   }
 
  private:
   void add_scopes(const Json& scope) {
     for (const char* key :
          {"text_config", "llm_config", "language_config", "thinker_config", "ffn_config"}) {
-      if (const Json* inner = scope.find(key)) add_scopes(*inner);
+      if (const Json* inner = json_member(scope, {key})) add_scopes(*inner);
     }
     scopes_.push_back(&scope);
   }
@@ -67,13 +73,14 @@ class Config {
   std::pair<std::string_view, const Json*> find(KeyNames keys) const {
     for (const Json* scope : scopes_) {
       for (const std::string_view key : keys) {
-        if (const Json* json = scope->find(key)) return {key, json};
+        if (const Json* json = json_member(*scope, {key})) return {key, json};
       }
     }
     return {};
   }
 
   std::string file_;
+  JsonDocument document_;
   std::vector<const Json*> scopes_;
 };
 
@@ -94,8 +101,7 @@ Gate read_gate(const Config& config) {
 }
 
 Model read_model(const fs::path& path) {
-  const Json root = read_json(path, largest_model_file);
-  const Config config(root, path.string());
+  const Config config(path);
   const KeyNames expert_keys{"n_routed_experts", "num_local_experts", "num_experts",
                              "moe_num_experts"};
   Model model;

@@ -1,4 +1,5 @@
 #include "targets.hpp"
+#include <algorithm>
 
 #include <array>
 #include <cmath>
@@ -12,7 +13,6 @@
 #include "report/report.hpp"
 #include "series/primitives/user_table.hpp"
 #include "text/json.hpp"
-#include "text/local_number.hpp"
 #include "text/table_reader.hpp"
 #include "tools/ab/protocol.hpp"
 #include "tools/ab/words.hpp"
@@ -91,11 +91,17 @@ void series(std::string_view bytes, const fs::path& folder) {
 }
 
 void json(std::string_view bytes, const fs::path& folder) {
-  any_of([&] { parse_json(bytes, "x").text(); },
-         [&] {
-           const Model model = load_model(put(folder / "config.json", bytes).string());
-           require(model.hidden > 0 && model.topk > 0, "a model has a shape");
-         });
+  any_of(
+      [&] {
+        const JsonDocument document(bytes, "x");
+        const std::size_t last = 1 + std::ranges::count(bytes, '\n');
+        for (const Json& value : document.root())
+          require(document.line_of(value) <= last, "a value's line is in the text");
+      },
+      [&] {
+        const Model model = load_model(put(folder / "config.json", bytes).string());
+        require(model.hidden > 0 && model.topk > 0, "a model has a shape");
+      });
 }
 
 void routing(std::string_view bytes, const fs::path& folder) {

@@ -7,25 +7,24 @@ namespace {
 Json plan(const Words& words) {
   const Outcome outcome = run_moebench(Words{"plan", "--json"} + words);
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  return parse_json(outcome.out, "stdout");
+  return Json::parse(outcome.out);
 }
 
 double number(const Json& object, const Words& keys) {
   const Json* json = &object;
-  for (const std::string& key : keys) json = json != nullptr ? json->find(key) : nullptr;
-  return json != nullptr ? json->number().value() : -1;
+  for (const std::string& key : keys) json = &json->at(key);
+  return json->get<double>();
 }
 
 TEST(Plan, TheFloorOfDeepSeekOnFourNodesMatchesTheClosedForm) {
   const Json list = plan({"--model", "deepseek-v3", "--dtype", "fp8", "--tokens", "4096",
                           "--routing", "uniform", "--ranks", "1,8,32", "--ranks-per-node", "8",
                           "--intra-node", "200GB/s", "--inter-node", "400Gb/s"});
-  ASSERT_EQ(list.items().size(), 3);
-  EXPECT_EQ(number(list.items()[0], {"dispatch_floor_us"}), 0);
+  ASSERT_EQ(list.size(), 3);
+  EXPECT_EQ(number(list[0], {"dispatch_floor_us"}), 0);
   // A token reaches 5.29 of 8 ranks, 7 in 8 of them remote.
-  EXPECT_NEAR(number(list.items()[1], {"dispatch_floor_us"}), 4096 * 5.29 * 7 / 8 * 7392 / 200e3,
-              7);
-  const Json& four_nodes = list.items()[2];
+  EXPECT_NEAR(number(list[1], {"dispatch_floor_us"}), 4096 * 5.29 * 7 / 8 * 7392 / 200e3, 7);
+  const Json& four_nodes = list[2];
   EXPECT_EQ(number(four_nodes, {"ranks"}), 32);
   EXPECT_NEAR(number(four_nodes, {"dispatch_floor_us"}), 1640, 20);
   EXPECT_NEAR(number(four_nodes, {"combine_floor_us"}), 1640.0 * 14336 / 7392, 40);
@@ -50,9 +49,9 @@ TEST(Plan, CountsEveryHopOfAKnownTrace) {
             "--intra-node",     "1GB/s",
             "--inter-node",     "100MB/s",
             "--routing",        scratch.write("a \"b\".csv", "id0,id1,id2,id3,id4\n2,0,4,5,6\n")});
-  ASSERT_EQ(list.items().size(), 1);
-  const Json& item = list.items()[0];
-  EXPECT_EQ(item.find("routing")->text(), "a \"b\".csv empty=0,2-3");
+  ASSERT_EQ(list.size(), 1);
+  const Json& item = list[0];
+  EXPECT_EQ(item.at("routing"), "a \"b\".csv empty=0,2-3");
   EXPECT_EQ(number(item, {"dispatch_bytes", "local"}), 10000 / 4);
   EXPECT_EQ(number(item, {"dispatch_bytes", "intra_node"}), 20000 / 4);
   EXPECT_EQ(number(item, {"dispatch_bytes", "inter_node"}), 10000 / 4);
@@ -69,14 +68,14 @@ TEST(Plan, CountsEveryHopOfAKnownTrace) {
 TEST(Plan, AHotRankIsBoundByWhatItReceives) {
   const Json list = plan({"--model", "llama4-maverick", "--tokens", "1000", "--routing", "skew:11",
                           "--ranks", "11", "--ranks-per-node", "4", "--redundant-experts", "110"});
-  ASSERT_EQ(list.items().size(), 2);
-  const Json& before = list.items()[0];
+  ASSERT_EQ(list.size(), 2);
+  const Json& before = list[0];
   EXPECT_EQ(number(before, {"nodes"}), 3);
   EXPECT_EQ(number(before, {"dispatch_bytes_no_dedup", "peak_inter_node"}), 7 * 1000 * 10240);
   EXPECT_EQ(number(before, {"dispatch_bytes", "peak_inter_node"}), 2 * 1000 * 10240);
   EXPECT_EQ(number(before, {"dispatch_bytes", "peak_intra_node"}), 8 * 1000 * 10240);
-  EXPECT_EQ(number(list.items()[1], {"redundant_experts"}), 110);
-  EXPECT_LT(number(list.items()[1], {"rank_skew"}), 1.15);
+  EXPECT_EQ(number(list[1], {"redundant_experts"}), 110);
+  EXPECT_LT(number(list[1], {"rank_skew"}), 1.15);
 }
 
 TEST(Plan, TheTableHasARowForEachSizeAndFollowsTheSeed) {

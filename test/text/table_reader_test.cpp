@@ -4,7 +4,6 @@
 #include <map>
 
 #include "support/fixtures.hpp"
-#include "text/local_number.hpp"
 
 namespace moebench::test {
 namespace {
@@ -110,6 +109,18 @@ TEST(LineReader, LargeFilesGiveTheSameLinesInEveryForm) {
   EXPECT_THAT(refusal([&] { LineReader(scratch.path("big"), 2 * mib); }), HasSubstr("limit"));
   LineReader binary(scratch.write("big", text + '\0'), gib);
   EXPECT_THAT(refusal([&] { binary.ahead(gib); }), HasSubstr("binary"));
+}
+
+TEST(LineReader, DropsColoursAndLimitsLinesAcrossPieces) {
+  std::string coloured;
+  for (std::size_t line = 0; line < 64 * kib; ++line) coloured += "\x1b[1;32mx\x1b[0m\n";
+  const Scratch scratch;
+  const std::string longest(mib, 'y');
+  LineReader lines(scratch.write("log", coloured + longest + '\n' + longest + 'y'), gib, mib);
+  while (lines.line() < 64 * kib) ASSERT_EQ(lines.next(), "x");
+  EXPECT_TRUE(lines.next() == longest);
+  EXPECT_THAT(refusal([&] { lines.next(); }),
+              HasSubstr("line 65538: the line is longer than 1 MiB"));
 }
 
 }  // namespace

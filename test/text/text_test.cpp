@@ -67,14 +67,57 @@ TEST(Files, EveryEncodingReadsAlike) {
             "\xf0\x9f\x98\x80");
 }
 
+TEST(Files, ShortOrUnusualTextIsNeverMisread) {
+  const Scratch scratch;
+  for (const char* text : {"", "1", "1\n", "12", "\u00e9", "the station in the caf\u00e9,count\n",
+                           "a\x1b(Bb\x1b(B\x0f\x1a", "+/v8-", "\u4e13\u5bb6", "\U0001f600"}) {
+    EXPECT_EQ(read_text(scratch.write("file", text), kib), text);
+  }
+  for (const char* text : {"1\n", "1\n2\n3\n4\n", "\tlayer,e0,e1\n0,1,2\n"}) {
+    for (const bool big_endian : {false, true}) {
+      const std::string marked = as_utf16(text, big_endian);
+      for (const std::string& saved : {marked, marked.substr(2), marked + '\n'})
+        EXPECT_EQ(read_text(scratch.write("file", saved), kib), text);
+    }
+  }
+  EXPECT_EQ(read_text(scratch.write("file", as_utf16("")), kib), "");
+  EXPECT_EQ(read_text(scratch.write("file",
+                                    "r\n1\xa0"
+                                    "234\n\x80\xe9\xe9;"),
+                      kib),
+            "r\n1\u00a0234\n\xc2\x80\u00e9\u00e9;");
+}
+
+TEST(Files, CharactersSurviveTheCutsBetweenPieces) {
+  using namespace std::string_literals;
+  // An odd number of bytes or units a line, so that the cuts fall at every place in one.
+  const std::vector<std::pair<std::string, std::string>> forms{
+      {"\u00e9\u20ac\U0001f600\r\n", "\u00e9\u20ac\U0001f600\n"},
+      {"\xe9\xe9\xa0\r\n", "\u00e9\u00e9\u00a0\n"},
+      {"\xe9\0\x3d\xd8\0\xde\r\0\n\0"s, "\u00e9\U0001f600\n"}};
+  const Scratch scratch;
+  for (const auto& [saved, meant] : forms) {
+    std::string bytes;
+    std::string text;
+    for (std::size_t line = 0; line < 64 * kib; ++line) {
+      bytes += saved;
+      text += meant;
+    }
+    EXPECT_TRUE(read_text(scratch.write("file", bytes), mib) == text) << meant;
+  }
+}
+
 TEST(Files, RefusalsNameFileAndCause) {
   const Scratch scratch;
   EXPECT_THAT(refusal([&] { read_text(scratch.path("gone"), kib); }),
               AllOf(HasSubstr("gone"), HasSubstr("No such file")));
   EXPECT_THAT(refusal([&] { read_text(scratch.path(), mib); }), HasSubstr("directory"));
   EXPECT_THAT(refusal([] { read_text("/dev/zero", kib); }), HasSubstr("1 KiB"));
-  EXPECT_THAT(refusal([&] { read_text(scratch.write("bin", std::string("ab\0c", 4)), kib); }),
-              HasSubstr("binary"));
+  using namespace std::string_literals;
+  for (const std::string& bytes :
+       {"ab\0c"s, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR"s, "\xff\xfe\0\0a\0\0\0"s}) {
+    EXPECT_THAT(refusal([&] { read_text(scratch.write("bin", bytes), kib); }), HasSubstr("binary"));
+  }
 }
 
 TEST(Table, TextStaysText) {

@@ -108,6 +108,12 @@ TEST(Links, ADumpOfSeveralHostsGivesTheFirst) {
   EXPECT_THAT(found.notes, ElementsAre(HasSubstr("covers 2 hosts")));
 }
 
+TEST(Links, EntitiesAreNotExpanded) {
+  const std::string xml = R"(<!DOCTYPE system [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]>
+    <system><cpu numaid="0"><nic><net name="&b;"/></nic></cpu></system>)";
+  EXPECT_EQ(survey(xml).machine.nics.at(0).name, "&b;");
+}
+
 TEST(Links, StatusSurvivesPromptsAndPrefixes) {
   EXPECT_EQ(figures(survey("",
                            "$ nvidia-smi nvlink --status\ngpu01: GPU 0: X (UUID: GPU-1)\n"

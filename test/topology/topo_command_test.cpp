@@ -1,17 +1,15 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "samples.hpp"
 #include "support/process.hpp"
+#include "text/json.hpp"
 #include "text/text_file.hpp"
 #include "topology/binding.hpp"
 
 namespace moebench::test {
 namespace {
-
-using Json = nlohmann::json;
 
 Json topo(const Words& options) {
   const Outcome outcome = run_moebench(Words{"topo", "--json"} + options);
@@ -111,6 +109,9 @@ TEST(Topo, BadInputGivesStatus2AndNamesFileAndCause) {
     EXPECT_THAT(complaint({option, huge}),
                 HasSubstr("huge.xml is larger than the limit of 64 MiB"));
   }
+  std::string tags = "<system>";
+  for (int tag = 0; tag < 2'000'000; ++tag) tags += "<a/>";
+  EXPECT_THAT(complaint({"--nccl-xml", scratch.write("tags.xml", tags)}), HasSubstr("too many"));
   EXPECT_THAT(complaint({"--nvlink-status", scratch.path("absent")}), HasSubstr("cannot read"));
   EXPECT_THAT(complaint({"--ranks", "0"}), HasSubstr("--ranks: '0'"));
 }

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "base/files.hpp"
 #include "base/units.hpp"
 #include "helpers.hpp"
 #include "text/json.hpp"
@@ -203,31 +204,27 @@ double peak_load(const Loads& loads, const Replicas& replicas, std::size_t slots
   return *std::max_element(by_rank.begin(), by_rank.end());
 }
 
-Loads numbers(const Json& list) {
-  Loads values;
-  for (const Json& item : list.items()) values.push_back(item.number().value());
-  return values;
-}
-
 TEST(Balance, IsAtLeastAsGoodAsThePublishedExamples) {
   SKIP_WITHOUT_DATA();
-  const Json deepseek = read_json(data_path("routing/eplb_deepseek_example.json"), mib);
+  const Json deepseek =
+      Json::parse(read_bytes(data_path("routing/eplb_deepseek_example.json"), mib));
   for (const std::size_t layer : {0, 1}) {
-    const Loads loads = numbers(deepseek.find("weight")->items()[layer]);
+    const Loads loads = deepseek.at("weight").at(layer).get<Loads>();
     Replicas published(12);
     std::int32_t slot = 0;
-    for (const Json& expert : deepseek.find("expected_phy2log")->items()[layer].items()) {
-      published[expert.integer().value()].push_back(slot++);
+    for (const Json& expert : deepseek.at("expected_phy2log").at(layer)) {
+      published[expert.get<std::size_t>()].push_back(slot++);
     }
     for (const std::size_t groups : {1, 4}) {
       EXPECT_LE(peak_load(loads, balance_experts(loads, 4, nodes_of(8, 4), groups), 16, 8),
                 peak_load(loads, published, 16, 8));
     }
   }
-  const Json nvidia = read_json(data_path("routing/eplb_tensorrt_llm_example.json"), mib);
-  const Loads loads = numbers(*nvidia.find("load"));
+  const Json nvidia =
+      Json::parse(read_bytes(data_path("routing/eplb_tensorrt_llm_example.json"), mib));
+  const Loads loads = nvidia.at("load").get<Loads>();
   EXPECT_LE(peak_load(loads, balance_experts(loads, 4, nodes_of(4), 1), 12, 4),
-            numbers(*nvidia.find("expected_rank_load_rounded"))[0] + 1e-9);
+            nvidia.at("expected_rank_load_rounded").get<Loads>()[0] + 1e-9);
 }
 
 TEST(Balance, CopiesTheHottestAndSwapsWhereGreedFails) {

@@ -3,7 +3,7 @@
 
 #include "base/units.hpp"
 #include "report/fleet/fleet.hpp"
-#include "text/json.hpp"
+#include "text/table.hpp"
 
 namespace moebench {
 namespace {

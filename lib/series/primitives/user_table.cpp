@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/strings.hpp"
-#include "text/local_number.hpp"
 #include "text/table_reader.hpp"
 
 namespace moebench {

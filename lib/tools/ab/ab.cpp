@@ -5,7 +5,6 @@
 #include <cstdio>
 
 #include "base/files.hpp"
-#include "base/out_folder.hpp"
 #include "base/strings.hpp"
 #include "tools/ab/ab_table.hpp"
 

@@ -6,8 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
+#include "text/line_reader.hpp"
 #include "tools/ab/protocol.hpp"
-#include "tools/ab/words.hpp"
 
 namespace moebench {
 namespace {
@@ -164,7 +164,7 @@ std::vector<std::string> list_kernels(const AbSetup& setup) {
   const ProcessResult result = run_process(process);
   if (result.ending == ProcessResult::Ending::interrupted) return {};
   std::string text = without_colour(result.out);
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  if (text.starts_with("\ufeff")) text.erase(0, 3);
   const bool one_row = trim(text).find('\n') == std::string_view::npos;
   std::vector<std::string> kernels;
   std::set<std::string> seen;

@@ -10,7 +10,7 @@
 #include "base/random.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
-#include "tools/ab/words.hpp"
+#include "text/line_reader.hpp"
 
 namespace moebench {
 

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
+#include "text/line_reader.hpp"
 #include "tools/ab/protocol.hpp"
 #include "tools/ab/words.hpp"
 

@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
-#include "text/colour.hpp"
 
 namespace moebench {
 
@@ -36,12 +35,6 @@ std::vector<std::string> split_words(std::string_view text, std::string_view wha
                      what, quote == '"' ? "double" : "single", excerpt(text));
   }
   return words;
-}
-
-std::string without_colour(std::string_view text) {
-  std::string plain(text);
-  drop_colour(plain);
-  return plain;
 }
 
 }  // namespace moebench

@@ -10,7 +10,4 @@ namespace moebench {
 /// names the option in the InputError for a quote left open.
 std::vector<std::string> split_words(std::string_view text, std::string_view what);
 
-/// Without a terminal's control sequences.
-std::string without_colour(std::string_view text);
-
 }  // namespace moebench

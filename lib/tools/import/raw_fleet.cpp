@@ -16,23 +16,22 @@ std::string field_of(std::string_view text) {
   return one_line(trim(text).substr(0, longest_field));
 }
 
-std::string text_of(const Json& record, std::string_view key) {
-  const Json* value = record.find(key);
-  return value == nullptr ? "" : field_of(value->text());
+std::string text_of(const JsonDocument& record, std::string_view key) {
+  const Json* value = json_member(record.root(), {key});
+  return value == nullptr ? "" : field_of(json_text(*value));
 }
 
-double number_of(const Json& record, std::string_view key) {
-  const Json* value = record.find(key);
-  return value == nullptr ? no_value : value->number().value_or(no_value);
+double number_of(const JsonDocument& record, std::string_view key) {
+  const Json* value = json_member(record.root(), {key});
+  return value == nullptr ? no_value : json_number(*value).value_or(no_value);
 }
 
-bool is_load(const Json& record) {
-  return std::ranges::any_of(record.members(), [](const Json::Member& member) {
-    return member.value.text() == "shader_library_load";
-  });
+bool is_load(const JsonDocument& record) {
+  return std::ranges::any_of(
+      record.root(), [](const Json& value) { return json_text(value) == "shader_library_load"; });
 }
 
-std::optional<CaseRecord> primitive_case(const Json& record) {
+std::optional<CaseRecord> primitive_case(const JsonDocument& record) {
   const std::string kernel = text_of(record, "kernel");
   const std::string side = lower(text_of(record, "backend"));
   const double series = number_of(record, "S"), length = number_of(record, "n");
@@ -68,8 +67,8 @@ class FleetFile {
   }
 
   void environment() {
-    const Json json = parse_json(lines_.ahead(16 * mib), lines_.name());
-    if (!json.is_object())
+    const JsonDocument json(lines_.ahead(16 * mib), lines_.name());
+    if (!json.root().is_object())
       throw InputError("{} is no JSON object; check that it is the right file", lines_.name());
     fields_ = {{keys::chip, text_of(json, "chip")}, {keys::os, text_of(json, "os")}};
     set_number(keys::cpu_threads, json, "ncpu");
@@ -136,21 +135,21 @@ class FleetFile {
       first_problem_ = fmt::format("{}, line {}: {}", lines_.name(), lines_.line(), problem);
   }
 
-  void set_number(const std::string& field, const Json& record, std::string_view key) {
+  void set_number(const std::string& field, const JsonDocument& record, std::string_view key) {
     const double value = number_of(record, key);
     if (value >= 0) {
       fields_[field] = fmt::format("{}", value);
-    } else if (record.find(key) != nullptr) {
+    } else if (const Json* given = json_member(record.root(), {key})) {
       imported_.warn("{}, line {}: {} is negative or no number, and is left out", lines_.name(),
-                     record.find(key)->line, key);
+                     record.line_of(*given), key);
     }
   }
 
-  std::optional<Json> next_record() {
+  std::optional<JsonDocument> next_record() {
     while (const auto line = lines_.next()) {
       if (trim(*line).empty()) continue;
       if (trim(*line).starts_with('{') && is_json(*line))
-        return parse_json(*line, lines_.name(), lines_.line());
+        return JsonDocument(*line, lines_.name(), lines_.line());
       leave_out("the line is not a whole JSON object");
     }
     return std::nullopt;

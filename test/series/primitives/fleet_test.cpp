@@ -64,13 +64,13 @@ TEST_F(Fleet, HasARowForEachNodeWithMediansAndSpeedUps) {
   EXPECT_TRUE(std::is_sorted(header.begin() + 6, header.end()));
   EXPECT_EQ(header.size(), 6U + 8 + 6 * 4);
 
-  const Json json = parse_json(scratch_.read("out/metal/fleet_summary.json"), "json");
-  ASSERT_EQ(json.items().size(), 2U);
-  EXPECT_EQ(json.items()[0].members().size(), header.size());
-  EXPECT_EQ(json.items()[0].find("node")->text(), "=dead");
-  EXPECT_EQ(json.items()[0].find("chip"), nullptr);
-  EXPECT_EQ(json.items()[1].find("macos")->text(), "14.10");
-  EXPECT_EQ(std::get<double>(json.items()[1].find("gpu_cores")->value), 10);
+  const Json json = Json::parse(scratch_.read("out/metal/fleet_summary.json"));
+  ASSERT_EQ(json.size(), 2U);
+  EXPECT_EQ(json[0].size(), header.size());
+  EXPECT_EQ(json[0].at("node"), "=dead");
+  EXPECT_TRUE(json[0].at("chip").is_null());
+  EXPECT_EQ(json[1].at("macos"), "14.10");
+  EXPECT_EQ(json[1].at("gpu_cores"), 10);
 }
 
 TEST_F(Fleet, AnImportHoldsManyNodes) {
