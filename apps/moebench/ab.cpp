@@ -1,7 +1,6 @@
 #include "tools/ab/ab.hpp"
 
 #include "commands.hpp"
-#include "tools/ab/setup.hpp"
 
 namespace moebench {
 Command ab_command() {

@@ -3,7 +3,7 @@
 
 #include "base/units.hpp"
 #include "commands.hpp"
-#include "predict/plan_report.hpp"
+#include "predict/plan.hpp"
 
 namespace moebench {
 namespace {

@@ -5,7 +5,7 @@
 #include "commands.hpp"
 #include "text/text_file.hpp"
 #include "topology/binding.hpp"
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 
 namespace moebench {
 namespace {
@@ -25,11 +25,11 @@ ExitStatus run_topo(const Arguments& arguments, const std::string& /*command_lin
   const TopologySources sources{saved(arguments, "--hwloc-xml"), saved(arguments, "--nccl-xml"),
                                 saved(arguments, "--nvlink-status")};
   const bool live = !sources.hwloc_xml && !sources.nccl_xml && !sources.nvlink_status;
-  const NodeSurvey survey = live ? survey_live_node() : survey_node(sources);
-  const std::vector launched(ranks, live ? Binder().current_cpus() : survey.machine.allowed_cpus);
-  const Placement placement = plan_placement(survey.machine, Bind::automatic, launched);
-  const auto format = arguments.given("--json") ? survey_json : survey_text;
-  std::fputs(format(survey, placement).c_str(), stdout);
+  const NodeTopology topology = live ? live_topology() : read_topology(sources);
+  const std::vector launched(ranks, live ? Binder().current_cpus() : topology.machine.allowed_cpus);
+  const Placement placement = plan_placement(topology.machine, Bind::automatic, launched);
+  const auto format = arguments.given("--json") ? topo_json : topo_text;
+  std::fputs(format(topology, placement).c_str(), stdout);
   return ExitStatus::success;
 }
 

@@ -1,4 +1,5 @@
 #include "base/process.hpp"
+#include <atomic>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -15,8 +16,8 @@
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
-#include "base/process_family.hpp"
 #include "base/strings.hpp"
+#include "base/system_files.hpp"
 #include "base/units.hpp"
 
 // macOS has it, but in no header.
@@ -104,6 +105,72 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   return pointers;
 }
 
+/// A process group and, where /proc shows them, the descendants that have left it, as the ranks of
+/// mpirun do.
+class ProcessTree {
+ public:
+  explicit ProcessTree(pid_t group) : group_(group) {}
+
+  /// Whether any member still runs. It learns of new ones, and remembers them once they are
+  /// orphans.
+  bool alive() {
+    if (members_.empty() && kill(-group_, 0) != 0) return false;
+    const std::vector<Listed> all = running_processes();
+    if (all.empty()) return true;
+    std::map<pid_t, std::string> found;
+    for (bool grew = true; grew;) {
+      grew = false;
+      for (const Listed& one : all) {
+        const auto known = members_.find(one.id);
+        if (one.group == group_ || found.contains(one.parent) || found.contains(one.group) ||
+            (known != members_.end() && known->second == one.started)) {
+          grew = found.emplace(one.id, one.started).second || grew;
+        }
+      }
+    }
+    members_ = std::move(found);
+    return !members_.empty();
+  }
+
+  /// Reaches the members that alive() has seen.
+  void send(int signal) const {
+    kill(-group_, signal);
+    for (const auto& [id, started] : members_) {
+      // A second SIGTERM tells mpirun to leave at once, without ending the ranks on other nodes.
+      if (getpgid(id) != group_) kill(id, signal);
+    }
+  }
+
+ private:
+  struct Listed {
+    pid_t id;
+    pid_t parent;
+    pid_t group;
+    std::string started;
+  };
+
+  /// Without those that have ended and wait to be collected, which in a container may be for ever.
+  static std::vector<Listed> running_processes() {
+    const auto to_id = [](const std::string& text) {
+      return static_cast<pid_t>(to_integer(text).value_or(0));
+    };
+    std::vector<Listed> all;
+    for (const std::filesystem::path& folder : entries_of("/proc")) {
+      const pid_t id = to_id(folder.filename());
+      if (id == 0) continue;
+      const std::vector<std::string> fields = process_stat(id);
+      if (fields.size() < 20 || (fields[0] == "Z" && fields[17] == "1")) continue;
+      all.push_back({id, to_id(fields[1]), to_id(fields[2]), fields[19]});
+    }
+    return all;
+  }
+
+  pid_t group_;
+  /// With its start time, which tells a process from a later one of the same number.
+  std::map<pid_t, std::string> members_;
+};
+
+/// The process libraries either fork or cannot give a child its own group, so this is POSIX.
 class Child {
  public:
   explicit Child(const Process& process) : out_(process.on_line) {}
@@ -148,7 +215,7 @@ class Child {
       // What it left behind may hold the pipes open for ever.
       read_until(0.25, [&] { return silent(); });
     }
-    end_family();
+    end_tree();
     read_until(0.05, [&] { return silent(); });
     result.out = out_.finish();
     result.err = err_.finish();
@@ -161,14 +228,14 @@ class Child {
 
   /// SIGTERM comes first because only the launcher can end its ranks on other nodes. The last wait
   /// is bounded too, since a process stuck in a driver outlives SIGKILL.
-  void end_family() {
-    ProcessFamily family(id_);
+  void end_tree() {
+    ProcessTree tree(id_);
     for (const auto& [signal, patience] : {std::pair(SIGTERM, 3.0), std::pair(SIGKILL, 1.0)}) {
-      if (!family.alive()) break;
-      family.send(signal);
+      if (!tree.alive()) break;
+      tree.send(signal);
       // A stopped process would not act on it.
-      if (signal == SIGTERM) family.send(SIGCONT);
-      for (const double end = seconds() + patience; seconds() < end && family.alive();)
+      if (signal == SIGTERM) tree.send(SIGCONT);
+      for (const double end = seconds() + patience; seconds() < end && tree.alive();)
         read_until(0.02, [] { return false; });
     }
   }
@@ -194,6 +261,11 @@ class Child {
   pid_t id_ = 0;
   std::optional<int> status_;
 };
+
+// A signal handler can reach nothing but a global.
+std::atomic<int> noted_signal{0};
+
+void note(int signal) { noted_signal = signal; }
 
 }  // namespace
 
@@ -235,5 +307,29 @@ ProcessResult run_process(const Process& process) {
   if (const int failure = child.start(process)) return {.code = failure};
   return child.wait(process.timeout_seconds, interrupts);
 }
+
+Interrupts::Interrupts() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    struct sigaction before{};
+    sigaction(signal, nullptr, &before);
+    // What nohup has ignored stays so.
+    if (before.sa_handler == SIG_IGN || before.sa_handler == note) continue;
+    struct sigaction noting{};
+    noting.sa_handler = note;
+    noting.sa_flags = SA_RESTART;
+    sigaction(signal, &noting, nullptr);
+    restorers_.emplace_back([signal, before] { sigaction(signal, &before, nullptr); });
+  }
+}
+
+Interrupts::~Interrupts() {
+  if (restorers_.empty()) return;
+  for (const auto& restore : restorers_) restore();
+  if (const int signal = take()) kill(getpid(), signal);
+}
+
+int Interrupts::pending() const { return noted_signal; }
+
+int Interrupts::take() { return noted_signal.exchange(0); }
 
 }  // namespace moebench

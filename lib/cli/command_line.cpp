@@ -40,9 +40,7 @@ std::string overview(const Program& program) {
 }
 
 bool is_program_flag(const std::string& word) {
-  const std::vector<Option> flags = program_flags();
-  return word == "-h" || std::any_of(flags.begin(), flags.end(),
-                                     [&](const Option& flag) { return flag.name == word; });
+  return word == "-h" || std::ranges::count(program_flags(), word, &Option::name) > 0;
 }
 
 std::vector<std::string> with_default_command(const Program& program,
@@ -55,19 +53,19 @@ std::vector<std::string> with_default_command(const Program& program,
 }
 
 // CLI11 would read the folder name "[a,b]" as a list, unless something follows the bracket.
-constexpr char shield = '\x1f';
+constexpr char end_mark = '\x1f';
 
 /// The words as CLI11 takes them: last first.
-std::vector<std::string> shielded(const std::vector<std::string>& words) {
+std::vector<std::string> marked(const std::vector<std::string>& words) {
   std::vector<std::string> result(words.rbegin(), words.rend());
   for (std::string& word : result) {
-    if (word.starts_with('[') && word.ends_with(']')) word += shield;
+    if (word.starts_with('[') && word.ends_with(']')) word += end_mark;
   }
   return result;
 }
 
-std::string unshielded(std::string text) {
-  std::erase(text, shield);
+std::string unmarked(std::string text) {
+  std::erase(text, end_mark);
   return text;
 }
 
@@ -95,13 +93,13 @@ Request parse_command_line(const Program& program, std::span<const std::string> 
     throw InputError("'{}' is not a command; choose from {}", excerpt(words[0]), join(names, ", "));
   }
   try {
-    app.parse(shielded(words));
+    app.parse(marked(words));
   } catch (const CLI::CallForHelp&) {
     return {.text = app.help()};
   } catch (const CLI::CallForVersion& version) {
     return {.text = std::string(version.what()) + "\n"};
   } catch (const CLI::ParseError& error) {
-    throw InputError("{}; see '{} {}--help'", unshielded(error.what()), program.name,
+    throw InputError("{}; see '{} {}--help'", unmarked(error.what()), program.name,
                      chosen != nullptr ? chosen->name + " " : "");
   }
   if (app.count("--manual") > 0) return {.text = manual(program)};
@@ -113,7 +111,7 @@ Request parse_command_line(const Program& program, std::span<const std::string> 
   for (const Option& option : chosen->options) {
     for (const std::string& value :
          app.get_subcommand(chosen->name)->get_option(option.name)->results()) {
-      request.arguments.add(option.name, unshielded(value));
+      request.arguments.add(option.name, unmarked(value));
     }
   }
   return request;
@@ -126,6 +124,23 @@ std::string quoted(std::vector<std::string> words) {
     word = "'" + join(split(word, '\''), "'\\''") + "'";
   }
   return join(words, " ");
+}
+
+std::vector<Option> program_flags() {
+  return {{"--help", "", "Print the commands, or after a command its options"},
+          {"--version", "", "Print the version"},
+          {"--manual", "", "Print the man page"},
+          {"--completion", "", "Print the completion script for bash"}};
+}
+
+bool is_positional(const Option& option) { return !option.name.starts_with('-'); }
+
+bool is_required(const Option& option) {
+  return is_positional(option) && !option.value_name.starts_with('[');
+}
+
+std::string description(const Option& option) {
+  return option.fallback.empty() ? option.help : option.help + " [" + option.fallback + "]";
 }
 
 }  // namespace moebench

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "base/version.hpp"
 #include "cli/usage.hpp"
 
@@ -6,37 +8,11 @@ namespace {
 
 /// Text that roff prints as it is, so that it can be pasted into a shell.
 std::string literal(std::string_view text) {
+  static const std::map<char, std::string> escapes{{'\\', "\\e"},  {'-', "\\-"},   {'\'', "\\(aq"},
+                                                   {'"', "\\(dq"}, {'`', "\\(ga"}, {'^', "\\(ha"},
+                                                   {'~', "\\(ti"}, {'\n', " "}};
   std::string result = text.starts_with('.') ? "\\&" : "";
-  for (const char c : text) {
-    switch (c) {
-      case '\\':
-        result += "\\e";
-        break;
-      case '-':
-        result += "\\-";
-        break;
-      case '\'':
-        result += "\\(aq";
-        break;
-      case '"':
-        result += "\\(dq";
-        break;
-      case '`':
-        result += "\\(ga";
-        break;
-      case '^':
-        result += "\\(ha";
-        break;
-      case '~':
-        result += "\\(ti";
-        break;
-      case '\n':
-        result += ' ';
-        break;
-      default:
-        result += c;
-    }
-  }
+  for (const char c : text) result += escapes.contains(c) ? escapes.at(c) : std::string(1, c);
   return result;
 }
 

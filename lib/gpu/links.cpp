@@ -9,7 +9,7 @@
 #include "base/files.hpp"
 #include "base/statistics.hpp"
 #include "base/units.hpp"
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 
 namespace moebench {
 namespace {
@@ -54,7 +54,7 @@ class DumpFile {
   bool temporary_ = false;
 };
 
-NodeSurvey survey_host(const Pinning& pinning, const RankRecord& record) {
+NodeTopology host_topology(const Pinning& pinning, const RankRecord& record) {
   const auto shared = [&](const std::string& name) -> std::optional<TopologyText> {
     const auto found = record.attachments.find(name);
     std::string text =
@@ -65,11 +65,11 @@ NodeSurvey survey_host(const Pinning& pinning, const RankRecord& record) {
   TopologySources sources{TopologyText{"this node", pinning.hwloc_xml()}, shared("nccl_xml"),
                           shared("nvlink_status"), true};
   try {
-    return survey_node(sources);
+    return read_topology(sources);
   } catch (const InputError&) {
     // A dump of an unknown form costs the link figures, not the run.
     sources.nccl_xml.reset();
-    return survey_node(sources);
+    return read_topology(sources);
   }
 }
 
@@ -84,8 +84,8 @@ std::string with_topology_dump(const MpiRanks& hosts, const std::function<void()
 
 void read_links(const MpiRanks& hosts, const Pinning& pinning, std::span<const VisibleGpu> gpus,
                 const RankRecord& record, GpuLimits& limits) {
-  const NodeSurvey survey = survey_host(pinning, record);
-  const LinkSummary& links = survey.links;
+  const NodeTopology topology = host_topology(pinning, record);
+  const LinkSummary& links = topology.links;
   const double per_link = links.link_bytes_per_second.value_or(no_value);
   const auto note = [&](const char* name, const auto& value, double unit = 1) {
     if (value) limits.link_facts[name] = static_cast<double>(*value) / unit;
@@ -98,7 +98,7 @@ void read_links(const MpiRanks& hosts, const Pinning& pinning, std::span<const V
   limits.link_rate = no_value;
   limits.pair_rates.assign(gpus.size(), no_value);
   const auto position_of = [&](int rank) {
-    const auto& known = survey.machine.gpus;
+    const auto& known = topology.machine.gpus;
     return static_cast<std::size_t>(
         std::find_if(known.begin(), known.end(),
                      [&](const PciDevice& gpu) { return gpu.bus_id == gpus[rank].bus_id.data(); }) -

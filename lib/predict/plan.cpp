@@ -30,8 +30,8 @@ class Link {
     return static_cast<double>(total(sent_)) / static_cast<double>(sent_.size());
   }
   double peak() const {
-    return static_cast<double>(std::max(*std::max_element(sent_.begin(), sent_.end()),
-                                        *std::max_element(received_.begin(), received_.end())));
+    return static_cast<double>(
+        std::max(*std::ranges::max_element(sent_), *std::ranges::max_element(received_)));
   }
 
  private:
@@ -153,7 +153,7 @@ Plan make_plan(const Workload& workload, std::span<const int> node_of) {
   const std::vector<double> loads = rank_loads(slot_loads, ranks);
   plan.expert_skew = skew(slot_loads);
   plan.rank_skew = skew(loads);
-  plan.busiest_rank = std::max_element(loads.begin(), loads.end()) - loads.begin();
+  plan.busiest_rank = std::ranges::max_element(loads) - loads.begin();
   return plan;
 }
 

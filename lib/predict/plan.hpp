@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "workload/traffic.hpp"
@@ -57,5 +58,18 @@ struct Plan {
 void check_plan_size(const Workload& workload, std::size_t ranks);
 
 Plan make_plan(const Workload& workload, std::span<const int> node_of);
+
+struct PlanEntry {
+  Workload workload;
+  std::size_t ranks;
+  std::size_t nodes;
+  Plan plan;
+};
+
+/// A list with an object for each case.
+std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates);
+/// For a terminal: a table for each workload, with a row for each cluster, and a legend.
+std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates,
+                        std::size_t ranks_per_node);
 
 }  // namespace moebench

@@ -1,5 +1,5 @@
-#include "predict/plan_report.hpp"
 #include <cmath>
+#include "predict/plan.hpp"
 
 #include <algorithm>
 #include <set>
@@ -142,7 +142,7 @@ std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates
   const auto has_idle_ranks = [](const PlanEntry& item) {
     return item.ranks > item.workload.shape.experts;
   };
-  if (std::any_of(cases.begin(), cases.end(), has_idle_ranks)) {
+  if (std::ranges::any_of(cases, has_idle_ranks)) {
     text +=
         "\nWhere ranks outnumber experts some receive nothing; --redundant-experts gives them "
         "copies.\n";

@@ -65,7 +65,7 @@ Table Table::without_empty_columns() const {
   kept.rows_.resize(rows_.size());
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const auto is_blank = [i](const auto& row) { return row[i].text.empty(); };
-    if (std::all_of(rows_.begin(), rows_.end(), is_blank)) continue;
+    if (std::ranges::all_of(rows_, is_blank)) continue;
     kept.columns_.push_back(columns_[i]);
     for (std::size_t row = 0; row < rows_.size(); ++row) kept.rows_[row].push_back(rows_[row][i]);
   }
@@ -73,8 +73,7 @@ Table Table::without_empty_columns() const {
 }
 
 bool Table::is_numeric(std::size_t column) const {
-  return std::any_of(rows_.begin(), rows_.end(),
-                     [&](const auto& row) { return row[column].numeric; });
+  return std::ranges::any_of(rows_, [&](const auto& row) { return row[column].numeric; });
 }
 
 std::string csv_line(const std::vector<Cell>& row) {

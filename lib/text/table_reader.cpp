@@ -33,12 +33,6 @@ bool is_note(std::string_view cell, bool after_blank) {
   return cell.starts_with('#') || (after_blank && is_prose);
 }
 
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
 }  // namespace
 
 std::string column_key(std::string_view name) {
@@ -204,7 +198,7 @@ bool TableReader::next() {
 
 std::optional<std::size_t> TableReader::find(std::initializer_list<std::string_view> names) const {
   for (const std::string_view name : names) {
-    const auto found = std::find(keys_.begin(), keys_.end(), column_key(name));
+    const auto found = std::ranges::find(keys_, column_key(name));
     if (found != keys_.end()) return found - keys_.begin();
   }
   return std::nullopt;
@@ -265,7 +259,7 @@ std::optional<double> to_local_number(std::string_view text, char decimal_mark) 
       std::string_view(&group_mark, 1), " ", "'", "\u00a0", "\u202f", "\u2019"};
   const bool leading_zero = text.starts_with('0');
   if (const std::size_t first = take_digits(); first >= 1 && first <= 3 && !leading_zero) {
-    while (std::any_of(separators.begin(), separators.end(), take)) {
+    while (std::ranges::any_of(separators, take)) {
       if (take_digits() != 3) return std::nullopt;
     }
   }

@@ -1,4 +1,5 @@
 #include "text/text_file.hpp"
+#include <algorithm>
 
 #include <unicode/ucnv.h>
 #include <unicode/ucnv_cb.h>
@@ -96,6 +97,12 @@ std::optional<std::string> TextReader::next() {
   }
   text.resize(kept);
   return text;
+}
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
 }
 
 std::string read_text(const std::filesystem::path& path, std::size_t limit_bytes) {

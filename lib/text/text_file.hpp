@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/files.hpp"
 
@@ -31,5 +32,8 @@ class TextReader {
 };
 
 std::string read_text(const std::filesystem::path& path, std::size_t limit_bytes);
+
+/// Removes the first line from `text`, and returns it without its end.
+std::string_view take_line(std::string_view& text);
 
 }  // namespace moebench

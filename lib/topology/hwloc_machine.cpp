@@ -10,7 +10,6 @@
 #include "base/units.hpp"
 #include "topology/hwloc_session.hpp"
 #include "topology/machine.hpp"
-#include "topology/pci.hpp"
 #include "topology/xml.hpp"
 
 namespace moebench {
@@ -89,8 +88,7 @@ void read_memory(const HwlocSession& session, Machine& machine) {
     machine.numa_nodes.push_back(
         {id_of(node), session.cpus_in(node->cpuset), node->attr->numanode.local_memory});
   }
-  std::sort(machine.numa_nodes.begin(), machine.numa_nodes.end(),
-            [](const NumaNode& a, const NumaNode& b) { return a.id < b.id; });
+  std::ranges::sort(machine.numa_nodes, {}, &NumaNode::id);
   for (const hwloc_obj_type_t level : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L3CACHE,
                                        HWLOC_OBJ_L4CACHE, HWLOC_OBJ_L5CACHE}) {
     for (hwloc_obj_t cache : objects(session, level))
@@ -164,7 +162,7 @@ std::vector<GpuLink> read_bandwidths(const HwlocSession& session, const char* na
   };
   const std::unique_ptr<hwloc_distances_s, decltype(release)> matrix(found, release);
   const auto position = [&](std::size_t row) -> std::optional<std::size_t> {
-    const auto gpu = std::find(gpus.begin(), gpus.end(), matrix->objs[row]->parent);
+    const auto gpu = std::ranges::find(gpus, matrix->objs[row]->parent);
     if (gpu == gpus.end()) return std::nullopt;
     return gpu - gpus.begin();
   };

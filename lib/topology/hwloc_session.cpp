@@ -37,7 +37,7 @@ std::vector<int> HwlocSession::cpus_in(const hwloc_bitmap_s* set) const {
     if (hwloc_bitmap_isset(set, cpu->os_index) != 0)
       cpus.push_back(static_cast<int>(cpu->os_index));
   }
-  std::sort(cpus.begin(), cpus.end());
+  std::ranges::sort(cpus);
   return cpus;
 }
 

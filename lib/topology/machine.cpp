@@ -16,7 +16,7 @@ namespace {
 const NumaNode* own_node(const Machine& machine, int cpu) {
   const NumaNode* own = nullptr;
   for (const NumaNode& node : machine.numa_nodes) {
-    if (std::binary_search(node.cpus.begin(), node.cpus.end(), cpu) &&
+    if (std::ranges::binary_search(node.cpus, cpu) &&
         (own == nullptr || node.cpus.size() < own->cpus.size())) {
       own = &node;
     }
@@ -28,8 +28,8 @@ const NumaNode* own_node(const Machine& machine, int cpu) {
 
 std::size_t cores_in(const Machine& machine, std::span<const int> cpus) {
   const std::set<int> wanted(cpus.begin(), cpus.end());
-  return std::count_if(machine.cores.begin(), machine.cores.end(), [&](const auto& core) {
-    return std::any_of(core.begin(), core.end(), [&](int cpu) { return wanted.contains(cpu); });
+  return std::ranges::count_if(machine.cores, [&](const auto& core) {
+    return std::ranges::any_of(core, [&](int cpu) { return wanted.contains(cpu); });
   });
 }
 
@@ -44,7 +44,7 @@ std::vector<int> numa_nodes_of(const Machine& machine, std::span<const int> cpus
 int sole_numa_node(const Machine& machine, std::span<const int> cpus) {
   const NumaNode* node = cpus.empty() ? nullptr : own_node(machine, cpus.front());
   const auto is_there = [&](int cpu) { return own_node(machine, cpu) == node; };
-  return node != nullptr && std::all_of(cpus.begin(), cpus.end(), is_there) ? node->id : -1;
+  return node != nullptr && std::ranges::all_of(cpus, is_there) ? node->id : -1;
 }
 
 std::string describe_machine(const Machine& machine) {

@@ -8,7 +8,6 @@
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
-#include "topology/pci.hpp"
 #include "topology/xml.hpp"
 
 namespace moebench {
@@ -37,6 +36,12 @@ std::optional<double> pcie_rate(pugi::xml_node pci) {
   return transfers * 1e9 * payload * lanes / 8;
 }
 
+template <class Device>
+void number_by_bus(std::vector<Device>& devices) {
+  std::ranges::stable_sort(devices, {}, &Device::bus_id);
+  for (std::size_t i = 0; i < devices.size(); ++i) devices[i].index = static_cast<int>(i);
+}
+
 class Reader {
  public:
   Reader(std::string_view text, std::string_view source_name)
@@ -61,8 +66,7 @@ class Reader {
   }
 
  private:
-  struct Gpu {
-    PciDevice device;
+  struct Gpu : PciDevice {
     pugi::xml_node element;  ///< Empty in a vendor's file.
   };
 
@@ -184,16 +188,10 @@ class Reader {
   }
 
   void list_devices() {
-    const auto number_by_bus = [](auto& list, auto device_of) {
-      std::stable_sort(list.begin(), list.end(), [&](const auto& a, const auto& b) {
-        return device_of(a).bus_id < device_of(b).bus_id;
-      });
-      for (std::size_t i = 0; i < list.size(); ++i) device_of(list[i]).index = static_cast<int>(i);
-    };
-    number_by_bus(topology_.machine.nics, [](auto& nic) -> auto& { return nic; });
-    const auto is_dumped = [](const Gpu& gpu) { return !gpu.element.empty(); };
-    topology_.dumped = std::any_of(gpus_.begin(), gpus_.end(), is_dumped);
-    number_by_bus(gpus_, [](auto& gpu) -> auto& { return gpu.device; });
+    number_by_bus(topology_.machine.nics);
+    number_by_bus(gpus_);
+    topology_.dumped =
+        std::ranges::any_of(gpus_, [](const Gpu& gpu) { return !gpu.element.empty(); });
 
     std::map<int, Gpu> by_dev;
     for (const Gpu& gpu : gpus_) {
@@ -204,11 +202,11 @@ class Reader {
     if (by_dev.size() == gpus_.size()) {
       gpus_.clear();
       for (auto& [dev, gpu] : by_dev) {
-        gpu.device.index = dev;
+        gpu.index = dev;
         gpus_.push_back(std::move(gpu));
       }
     }
-    for (const Gpu& gpu : gpus_) topology_.machine.gpus.push_back(gpu.device);
+    topology_.machine.gpus.assign(gpus_.begin(), gpus_.end());
   }
 
   void read_links(std::size_t from) {
@@ -220,10 +218,7 @@ class Reader {
       const double count = number(link, "count", 0);
       const unsigned target_class = hex(link, "tclass");
       const std::string target = lower(attribute(link, "target"));
-      const std::size_t to =
-          std::find_if(gpus_.begin(), gpus_.end(),
-                       [&](const Gpu& gpu) { return gpu.device.bus_id == target; }) -
-          gpus_.begin();
+      const std::size_t to = std::ranges::find(gpus_, target, &Gpu::bus_id) - gpus_.begin();
       if (target_class == switch_class) {
         topology_.links.push_back({from, std::nullopt, count});
       } else if (to < gpus_.size() && to != from) {

@@ -4,8 +4,10 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
+#include "text/text_file.hpp"
 #include "topology/machine.hpp"
 
 namespace moebench {
@@ -61,10 +63,8 @@ bool add_link(GpuStatus& gpu, const Entry& link) {
 std::vector<GpuStatus> parse_nvlink_status(std::string_view text, std::string_view source_name) {
   std::vector<GpuStatus> gpus;
   std::set<int> links_seen;
-  for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
-    const std::size_t end = std::min(text.find('\n', start), text.size());
-    const std::string line = with_plain_spaces(text.substr(start, end - start));
-    start = end + 1;
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    const std::string line = with_plain_spaces(take_line(text));
     const auto error = [&](std::string_view cause) {
       return InputError("{}:{}: '{}' {}; {}", source_name, number, excerpt(trim(line)), cause,
                         remedy);
@@ -72,7 +72,7 @@ std::vector<GpuStatus> parse_nvlink_status(std::string_view text, std::string_vi
     if (trim(line).starts_with('#')) continue;
     if (const auto gpu = find_entry(line, "gpu ")) {
       const auto same = [&](const GpuStatus& known) { return known.index == gpu->number; };
-      if (std::any_of(gpus.begin(), gpus.end(), same)) throw error("repeats a GPU");
+      if (std::ranges::any_of(gpus, same)) throw error("repeats a GPU");
       gpus.push_back({gpu->number, excerpt(trim(gpu->rest.substr(0, gpu->rest.find("(UUID"))))});
       links_seen.clear();
     } else if (const auto link = find_entry(line, "link ")) {
@@ -90,6 +90,15 @@ std::vector<GpuStatus> parse_nvlink_status(std::string_view text, std::string_vi
                      source_name, remedy);
   }
   return gpus;
+}
+
+std::optional<std::string> live_nvlink_status(const std::string& program,
+                                              std::chrono::milliseconds patience) {
+  ProcessResult result =
+      run_process({.words = {program, "nvlink", "--status"},
+                   .timeout_seconds = std::chrono::duration<double>(patience).count()});
+  if (!result.succeeded() || trim(result.out).empty()) return std::nullopt;
+  return std::move(result.out);
 }
 
 }  // namespace moebench

@@ -14,9 +14,8 @@ namespace {
 using Cpus = std::vector<int>;
 
 bool overlap(const Cpus& some, const Cpus& sorted) {
-  return std::any_of(some.begin(), some.end(), [&](int cpu) {
-    return std::binary_search(sorted.begin(), sorted.end(), cpu);
-  });
+  return std::ranges::any_of(some,
+                             [&](int cpu) { return std::ranges::binary_search(sorted, cpu); });
 }
 
 Cpus united(std::span<const Cpus> sets) {
@@ -57,9 +56,9 @@ std::vector<Domain> find_domains(const Machine& machine, const Cpus& allowed) {
   return domains;
 }
 
-/// A GPU for each rank, or null. Each round deals every GPU once, first to the ranks near one.
-std::vector<const PciDevice*> deal_gpus(const Machine& machine, std::span<const Cpus> ranks) {
-  std::vector<const PciDevice*> dealt(ranks.size());
+/// A GPU for each rank, or null. Each round assigns every GPU once, first to the ranks near one.
+std::vector<const PciDevice*> assign_gpus(const Machine& machine, std::span<const Cpus> ranks) {
+  std::vector<const PciDevice*> assigned(ranks.size());
   const std::size_t round = machine.gpus.size();
   for (std::size_t first = 0; round > 0 && first < ranks.size(); first += round) {
     std::vector<const PciDevice*> left;
@@ -67,17 +66,17 @@ std::vector<const PciDevice*> deal_gpus(const Machine& machine, std::span<const 
     for (const PciDevice& gpu : machine.gpus) left.push_back(&gpu);
     for (const bool near_only : {true, false}) {
       for (std::size_t rank = first; rank < std::min(first + round, ranks.size()); ++rank) {
-        if (dealt[rank] != nullptr) continue;
-        const auto gpu = std::find_if(left.begin(), left.end(), [&](const PciDevice* candidate) {
+        if (assigned[rank] != nullptr) continue;
+        const auto gpu = std::ranges::find_if(left, [&](const PciDevice* candidate) {
           return !near_only || overlap(ranks[rank], candidate->cpus);
         });
         if (gpu == left.end()) continue;
-        dealt[rank] = *gpu;
+        assigned[rank] = *gpu;
         left.erase(gpu);
       }
     }
   }
-  return dealt;
+  return assigned;
 }
 
 /// Counts a rank into the best of `choices`: a free core matters most, then local memory.
@@ -85,8 +84,8 @@ Domain* join_emptiest(const std::vector<Domain*>& choices) {
   const auto load = [](const Domain* domain) {
     return std::tuple(domain->ranks / domain->cores.size(), !domain->has_memory, domain->ranks);
   };
-  Domain* best = *std::min_element(choices.begin(), choices.end(),
-                                   [&](auto* a, auto* b) { return load(a) < load(b); });
+  Domain* best =
+      *std::ranges::min_element(choices, [&](auto* a, auto* b) { return load(a) < load(b); });
   ++best->ranks;
   return best;
 }
@@ -111,9 +110,9 @@ std::vector<Domain*> choose_domains(std::vector<Domain>& domains,
     });
     if (!near.empty() && near != all) chosen[rank] = join_emptiest(near);
   }
-  std::vector<Domain*> rest(std::count(chosen.begin(), chosen.end(), nullptr));
+  std::vector<Domain*> rest(std::ranges::count(chosen, nullptr));
   for (Domain*& domain : rest) domain = join_emptiest(all);
-  std::sort(rest.begin(), rest.end());
+  std::ranges::sort(rest);
   auto next = rest.begin();
   for (Domain*& domain : chosen) {
     if (domain == nullptr) domain = *next++;
@@ -157,22 +156,22 @@ class CoreMatching {
   CoreMatching(const Machine& machine, std::span<const Cpus> ranks)
       : cores_(machine.cores), ranks_(ranks), owner_(cores_.size()) {}
 
-  bool binds_all() {
+  bool matches_all() {
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
       tried_.assign(cores_.size(), false);
-      if (!binding(rank)) return false;
+      if (!match(rank)) return false;
     }
     return true;
   }
 
  private:
-  bool binding(std::size_t rank) {
+  bool match(std::size_t rank) {
     for (const bool displace : {false, true}) {
       for (std::size_t core = 0; core < cores_.size(); ++core) {
         const std::optional<std::size_t> owner = owner_[core];
         if (tried_[core] || (owner && !displace) || !overlap(cores_[core], ranks_[rank])) continue;
         tried_[core] = true;
-        if (owner && !binding(*owner)) continue;
+        if (owner && !match(*owner)) continue;
         owner_[core] = rank;
         return true;
       }
@@ -190,7 +189,7 @@ class CoreMatching {
 
 Placement plan_placement(const Machine& machine, Bind bind, std::span<const Cpus> launched) {
   std::vector<Cpus> cpus(launched.begin(), launched.end());
-  for (Cpus& set : cpus) std::sort(set.begin(), set.end());
+  for (Cpus& set : cpus) std::ranges::sort(set);
   const Cpus allowed = united(cpus);
   std::vector<Domain> domains = find_domains(machine, allowed);
 
@@ -199,15 +198,15 @@ Placement plan_placement(const Machine& machine, Bind bind, std::span<const Cpus
                                     (bind == Bind::automatic && bound_sensibly(machine, cpus));
   if (!placement.kept_launcher_binding) {
     const std::vector<Domain*> chosen =
-        choose_domains(domains, deal_gpus(machine, std::vector(cpus.size(), allowed)));
+        choose_domains(domains, assign_gpus(machine, std::vector(cpus.size(), allowed)));
     std::map<const Domain*, std::size_t> bound;
     for (std::size_t rank = 0; rank < cpus.size(); ++rank) {
       cpus[rank] = share_of(*chosen[rank], bound[chosen[rank]]++, bind);
     }
   }
-  placement.cores_shared = !domains.empty() && !CoreMatching(machine, cpus).binds_all();
-  // Dealt anew, since a rank that found no core by its first GPU may be near another.
-  const std::vector<const PciDevice*> gpus = deal_gpus(machine, cpus);
+  placement.cores_shared = !domains.empty() && !CoreMatching(machine, cpus).matches_all();
+  // Assigned anew, since a rank that found no core by its first GPU may be near another.
+  const std::vector<const PciDevice*> gpus = assign_gpus(machine, cpus);
   for (std::size_t rank = 0; rank < cpus.size(); ++rank) {
     placement.bindings.push_back({cpus[rank], sole_numa_node(machine, cpus[rank]),
                                   gpus[rank] != nullptr ? gpus[rank]->index : -1});

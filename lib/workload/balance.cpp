@@ -27,8 +27,8 @@ struct Bin {
 
 /// Makes the swap with the heaviest bin that leaves the two most even. False if none lightens it.
 bool relieve_heaviest(std::vector<Bin>& bins, std::span<const double> weights, std::size_t& work) {
-  Bin& heaviest = *std::max_element(bins.begin(), bins.end(),
-                                    [](const Bin& a, const Bin& b) { return a.load < b.load; });
+  Bin& heaviest =
+      *std::ranges::max_element(bins, [](const Bin& a, const Bin& b) { return a.load < b.load; });
   struct Swap {
     double peak;
     Bin* other;
@@ -58,8 +58,8 @@ bool relieve_heaviest(std::vector<Bin>& bins, std::span<const double> weights, s
 /// Fills bins of these sizes: the heaviest item first, each into the lightest bin with room.
 std::vector<Bin> pack(std::span<const double> weights, const Indices& sizes) {
   Indices order = first_indices(weights.size());
-  std::stable_sort(order.begin(), order.end(),
-                   [&](std::size_t a, std::size_t b) { return weights[a] > weights[b]; });
+  std::ranges::stable_sort(order,
+                           [&](std::size_t a, std::size_t b) { return weights[a] > weights[b]; });
   std::priority_queue<Weighted, std::vector<Weighted>, std::greater<>> open;
   for (std::size_t bin = 0; bin < sizes.size(); ++bin) {
     if (sizes[bin] > 0) open.emplace(0, bin);
@@ -109,7 +109,7 @@ void place(std::span<const double> loads, const Indices& experts, const Indices&
 
 bool nodes_have_equal_slots(const std::vector<Indices>& nodes, const Blocks& slots,
                             std::size_t total) {
-  return std::all_of(nodes.begin(), nodes.end(), [&](const Indices& ranks) {
+  return std::ranges::all_of(nodes, [&](const Indices& ranks) {
     std::size_t count = 0;
     for (const std::size_t rank : ranks) count += slots.size(rank);
     return count * nodes.size() == total;

@@ -1,5 +1,3 @@
-#include "workload/gate.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <functional>

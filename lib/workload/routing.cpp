@@ -6,7 +6,7 @@
 #include "base/strings.hpp"
 #include "base/units.hpp"
 #include "text/table_reader.hpp"
-#include "workload/replay.hpp"
+#include "workload/router.hpp"
 #include "workload/traffic.hpp"
 
 namespace moebench {
@@ -118,15 +118,14 @@ Routing::Choice Routing::replay(const Model& model, std::size_t ranks) const {
     const std::vector<double> loads = layer.loads(model.experts);
     return std::pair(skew(rank_loads(loads, ranks)), skew(loads));
   };
-  const RoutingLayer& layer =
-      *std::max_element(file_->layers.begin(), file_->layers.end(),
-                        [&](const auto& a, const auto& b) { return badness(a) < badness(b); });
+  const RoutingLayer& layer = *std::ranges::max_element(
+      file_->layers, [&](const auto& a, const auto& b) { return badness(a) < badness(b); });
   std::string label = std::filesystem::path(file_->name).filename();
   if (!layer.label.empty()) label += " " + layer.label;
   if (file_->topk != 0) return {trace_router({file_, &layer}, model.experts, model.topk), label};
 
   const std::vector<double> loads = layer.loads(model.experts);
-  const auto used = std::count_if(loads.begin(), loads.end(), [](double n) { return n > 0; });
+  const auto used = std::ranges::count_if(loads, [](double n) { return n > 0; });
   if (std::cmp_less(used, model.topk)) {
     throw InputError(
         "{}, line {}: only {} of the counts are above zero, too few for top-{}; lower "

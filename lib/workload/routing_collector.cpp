@@ -4,8 +4,10 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
+#include "base/units.hpp"
 #include "text/table_reader.hpp"
 #include "workload/model.hpp"
+#include "workload/routing_file.hpp"
 
 namespace moebench {
 namespace {
@@ -25,8 +27,7 @@ std::string value_of(const RecordKey& key, std::string_view name) {
 
 bool same_place(const RecordKey& a, const RecordKey& b) {
   return a.layer == b.layer &&
-         std::equal(a.labels.begin(), a.labels.end(), b.labels.begin(), b.labels.end(),
-                    [](const Label& x, const Label& y) { return x.value == y.value; });
+         std::ranges::equal(a.labels, b.labels, {}, &Label::value, &Label::value);
 }
 
 std::string listed(const std::set<std::string>& values) {
@@ -50,7 +51,7 @@ RoutingCollector::RoutingCollector(std::string name, Selection selection)
       values_seen_(selection_.labels.size()) {}
 
 bool RoutingCollector::selects(std::string_view label) const {
-  return std::any_of(selection_.labels.begin(), selection_.labels.end(), [&](const Label& wanted) {
+  return std::ranges::any_of(selection_.labels, [&](const Label& wanted) {
     return column_key(wanted.name) == column_key(label);
   });
 }
@@ -60,7 +61,7 @@ void RoutingCollector::expect_labels(std::span<const std::string> names, std::si
     const auto is_it = [&](const auto& name) {
       return column_key(name) == column_key(wanted.name);
     };
-    if (std::any_of(names.begin(), names.end(), is_it)) continue;
+    if (std::ranges::any_of(names, is_it)) continue;
     throw InputError("{}, line {}: there is no label '{}' to --select; {}", file_.name, line,
                      excerpt(wanted.name),
                      names.empty() ? "the file has no labels, so leave --select out"
@@ -234,7 +235,7 @@ RoutingFile RoutingCollector::finish() {
     }
   }
   for (auto& [key, layer] : candidates_) {
-    if (std::none_of(layer.counts.begin(), layer.counts.end(), [](double n) { return n > 0; })) {
+    if (std::ranges::none_of(layer.counts, [](double n) { return n > 0; })) {
       continue;
     }
     std::vector<std::string> parts;
@@ -250,6 +251,22 @@ RoutingFile RoutingCollector::finish() {
         file_.name, candidates_[0].key.line);
   }
   return std::move(file_);
+}
+
+RoutingFile read_routing_file(const std::filesystem::path& path, const Selection& selection) {
+  constexpr std::size_t largest_file = 16 * gib;
+  LineReader lines(path, largest_file);
+  RoutingCollector collector(lines.name(), selection);
+  const std::string_view start = trim(lines.ahead(mib));
+  // A table's title can start with a bracket too.
+  const bool list =
+      start.starts_with('[') && trim(start.substr(1)).find_first_of("[{0123456789") == 0;
+  if (start.starts_with('{') || list || lower(path.extension().string()).starts_with(".json")) {
+    collect_json(lines, collector);
+  } else {
+    collect_table(std::move(lines), collector);
+  }
+  return collector.finish();
 }
 
 }  // namespace moebench

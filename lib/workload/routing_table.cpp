@@ -19,7 +19,7 @@ Series numbered(Keys keys, Names stems) {
     const std::string_view key = keys[column];
     const std::size_t digits = key.find_last_not_of("0123456789") + 1;
     const auto number = to_integer(key.substr(digits));
-    if (number && std::count(stems.begin(), stems.end(), key.substr(0, digits)) > 0) {
+    if (number && std::ranges::count(stems, key.substr(0, digits)) > 0) {
       series[*number] = column;
     }
   }
@@ -32,7 +32,7 @@ Series count_columns(Keys keys) {
   Series named = numbered(keys, {"e", "expert"});
   if (!named.empty()) return named;
   // pandas names columns 0, 1, ... after its index. A row of data has no such start.
-  const auto zero = std::find(keys.begin(), keys.end(), "0");
+  const auto zero = std::ranges::find(keys, "0");
   const bool indexed =
       zero != keys.begin() && keys.end() - zero >= 2 && zero[1] == "1" &&
       std::none_of(keys.begin(), zero, [](const auto& key) { return to_finite(key); });

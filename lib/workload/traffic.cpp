@@ -9,7 +9,7 @@ namespace moebench {
 namespace {
 
 std::size_t node_count(std::span<const int> node_of) {
-  return static_cast<std::size_t>(*std::max_element(node_of.begin(), node_of.end())) + 1;
+  return static_cast<std::size_t>(*std::ranges::max_element(node_of)) + 1;
 }
 
 std::size_t sum(const std::vector<std::size_t>& counts) {
@@ -73,7 +73,7 @@ std::vector<ConventionBytes> convention_bytes(const SourceTraffic& traffic,
 double skew(std::span<const double> loads) {
   const double total = std::accumulate(loads.begin(), loads.end(), 0.0);
   if (total <= 0) return no_value;
-  return *std::max_element(loads.begin(), loads.end()) / total * static_cast<double>(loads.size());
+  return *std::ranges::max_element(loads) / total * static_cast<double>(loads.size());
 }
 
 std::vector<double> rank_loads(std::span<const double> expert_loads, std::size_t ranks) {

@@ -1,4 +1,6 @@
 #include "workload/workload.hpp"
+#include <cmath>
+#include <set>
 
 #include <algorithm>
 #include <limits>
@@ -9,7 +11,6 @@
 #include "workload/balance.hpp"
 #include "workload/model.hpp"
 #include "workload/routing.hpp"
-#include "workload/token_counts.hpp"
 
 namespace moebench {
 
@@ -52,15 +53,15 @@ std::vector<Dtype> chosen_dtypes(const Arguments& arguments) {
   constexpr std::array allowed{Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8};
   std::vector<Dtype> dtypes;
   for (const std::string& item : arguments.list("--dtype")) {
-    const auto* name = std::find_if(dtype_names.begin(), dtype_names.end(),
-                                    [&](const auto& known) { return known.text == lower(item); });
-    if (name == dtype_names.end() || std::count(allowed.begin(), allowed.end(), name->value) == 0) {
+    const auto* name = std::ranges::find_if(
+        dtype_names, [&](const auto& known) { return known.text == lower(item); });
+    if (name == dtype_names.end() || std::ranges::count(allowed, name->value) == 0) {
       throw InputError(
           "--dtype: '{}' is not a type for tokens; choose from bf16, fp16, fp32, "
           "int32, fp8",
           excerpt(item));
     }
-    if (std::count(dtypes.begin(), dtypes.end(), name->value) == 0) dtypes.push_back(name->value);
+    if (std::ranges::count(dtypes, name->value) == 0) dtypes.push_back(name->value);
   }
   return dtypes;
 }
@@ -84,6 +85,27 @@ std::vector<Model> model_variants(const Arguments& arguments) {
   return variants;
 }
 
+/// Each rank's token count. Those of the ranks that are not empty fall in equal steps from `tokens`
+/// to `uneven_percent` fewer, in a seeded order.
+std::vector<std::size_t> token_counts(std::size_t tokens, std::size_t ranks, double uneven_percent,
+                                      std::span<const int> empty_ranks, std::uint64_t seed) {
+  std::vector<std::size_t> order;
+  for (std::size_t rank = 0; rank < ranks; ++rank) {
+    if (!std::ranges::binary_search(empty_ranks, static_cast<int>(rank))) {
+      order.push_back(rank);
+    }
+  }
+  Random random(seed);
+  shuffle_front(order, order.size(), random);
+  const double step = static_cast<double>(tokens) * uneven_percent / 100 /
+                      static_cast<double>(std::max<std::size_t>(order.size() - 1, 1));
+  std::vector<std::size_t> counts(ranks);
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    counts[order[i]] = tokens - std::llround(step * static_cast<double>(i));
+  }
+  return counts;
+}
+
 /// Everything that does not depend on the cluster, checked.
 struct Request {
   explicit Request(const Arguments& arguments)
@@ -99,7 +121,7 @@ struct Request {
     if (models.size() * tokens.size() * hiddens.size() * dtypes.size() > most_workloads) {
       throw InputError("the lists make over {} cases; shorten them", most_workloads);
     }
-    const std::size_t largest = *std::max_element(tokens.begin(), tokens.end());
+    const std::size_t largest = *std::ranges::max_element(tokens);
     for (const Model& model : models) {
       if (largest * model.topk <= most_selections) continue;
       throw InputError(
@@ -188,6 +210,24 @@ std::vector<Option> workload_options() {
       {"--empty-ranks", "LIST", "Ranks that have no tokens, as in 1,4-7"},
       {"--dropped", "PERCENT", "The share of selections that become -1", "0"},
   };
+}
+
+std::vector<int> parse_empty_ranks(std::span<const std::string> items, std::size_t ranks) {
+  std::set<int> empty;
+  for (const std::string& item : items) {
+    const std::vector<std::string> ends = split(item, '-');
+    const std::int64_t first = to_integer(ends.front()).value_or(-1);
+    const std::int64_t last = to_integer(ends.back()).value_or(-1);
+    if (ends.size() > 2 || first < 0 || last < first || std::cmp_greater_equal(last, ranks)) {
+      throw InputError("--empty-ranks: '{}' is not a rank from 0 to {} or a range of them, as 2-3",
+                       excerpt(item), ranks - 1);
+    }
+    for (std::int64_t rank = first; rank <= last; ++rank) empty.insert(static_cast<int>(rank));
+  }
+  if (empty.size() == ranks) {
+    throw InputError("--empty-ranks leaves no rank with tokens; name fewer ranks");
+  }
+  return {empty.begin(), empty.end()};
 }
 
 std::size_t Workload::tokens_of(std::size_t rank) const {

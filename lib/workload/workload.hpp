@@ -44,4 +44,8 @@ std::vector<Workload> make_workloads(const Arguments& arguments, std::span<const
 std::vector<std::vector<Workload>> make_workloads_for_each(
     const Arguments& arguments, std::span<const std::vector<int>> clusters, std::uint64_t seed);
 
+/// The ranks named by items such as "3" and "4-7", sorted. Throws InputError unless they exist and
+/// leave a rank with tokens.
+std::vector<int> parse_empty_ranks(std::span<const std::string> items, std::size_t ranks);
+
 }  // namespace moebench

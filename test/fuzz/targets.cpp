@@ -14,15 +14,15 @@
 #include "series/primitives/user_table.hpp"
 #include "text/json.hpp"
 #include "text/table_reader.hpp"
+#include "tools/ab/ab.hpp"
 #include "tools/ab/protocol.hpp"
-#include "tools/ab/words.hpp"
 #include "tools/import/import.hpp"
 #include "tools/import/node_links.hpp"
 #include "tools/nccl_tests/flags.hpp"
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 #include "workload/model.hpp"
 #include "workload/routing_file.hpp"
-#include "workload/token_counts.hpp"
+#include "workload/workload.hpp"
 
 namespace moebench::fuzz {
 namespace fs = std::filesystem;
@@ -114,13 +114,13 @@ void routing(std::string_view bytes, const fs::path& folder) {
 }
 
 void nccl_xml(std::string_view bytes, const fs::path& /*folder*/) {
-  survey_text(survey_node({.nccl_xml = TopologyText{"x", std::string(bytes)}}), {});
+  topo_text(read_topology({.nccl_xml = TopologyText{"x", std::string(bytes)}}), {});
 }
 
 void link_file(std::string_view bytes, const fs::path& /*folder*/) {
   any_of(
       [&] {
-        survey_text(survey_node({.nvlink_status = TopologyText{"x", std::string(bytes)}}), {});
+        topo_text(read_topology({.nvlink_status = TopologyText{"x", std::string(bytes)}}), {});
       },
       [&] {
         const auto kind = recognise_link_file(bytes, "x");

@@ -2,7 +2,7 @@
 
 #include "samples.hpp"
 #include "topology/network.hpp"
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 
 namespace moebench::test {
 namespace {
@@ -10,16 +10,16 @@ namespace {
 namespace fs = std::filesystem;
 
 /// An empty text stands for no file.
-NodeSurvey survey(const std::string& nccl, const std::string& status = "",
-                  const std::string& hwloc = "") {
+NodeTopology topology(const std::string& nccl, const std::string& status = "",
+                      const std::string& hwloc = "") {
   const auto source = [](const char* name, const std::string& text) {
     return text.empty() ? std::nullopt : std::optional(TopologyText{name, text});
   };
-  return survey_node(
+  return read_topology(
       {source("node.xml", hwloc), source("topo.xml", nccl), source("status.txt", status)});
 }
 
-std::string figures(const NodeSurvey& found) {
+std::string figures(const NodeTopology& found) {
   const auto show = [](const auto& value, double unit = 1) {
     return value ? fmt::format("{:g}", static_cast<double>(*value) / unit) : "?";
   };
@@ -55,34 +55,35 @@ TEST(Links, EachSourceAddsWhatItKnows) {
   const std::string nccl = sample_text("node.nccl.xml");
   const std::string status = sample_text("node.nvlink.txt");
   const std::string hwloc = sample_text("node.hwloc.xml");
-  EXPECT_EQ(figures(survey("")), "? GPUs, ? entries, ? x ? = ?, ? inactive");
-  EXPECT_EQ(figures(survey(nccl)), "2 GPUs, 2 entries, 3 x ? = ?, ? inactive");
-  EXPECT_EQ(figures(survey("", status)), "2 GPUs, ? entries, ? x 25.5 = ?, 2 inactive");
-  EXPECT_EQ(figures(survey("", "", hwloc)), "2 GPUs, ? entries, ? x ? = 75, ? inactive");
-  const NodeSurvey all = survey(nccl, status, hwloc);
+  EXPECT_EQ(figures(topology("")), "? GPUs, ? entries, ? x ? = ?, ? inactive");
+  EXPECT_EQ(figures(topology(nccl)), "2 GPUs, 2 entries, 3 x ? = ?, ? inactive");
+  EXPECT_EQ(figures(topology("", status)), "2 GPUs, ? entries, ? x 25.5 = ?, 2 inactive");
+  EXPECT_EQ(figures(topology("", "", hwloc)), "2 GPUs, ? entries, ? x ? = 75, ? inactive");
+  const NodeTopology all = topology(nccl, status, hwloc);
   EXPECT_EQ(figures(all), "2 GPUs, 2 entries, 3 x 25.5 = 76.5, 2 inactive");
   EXPECT_EQ(all.machine.cores.size(), 4U);
   EXPECT_EQ(homes(all.machine.gpus), "10");
   EXPECT_EQ(all.machine.nics[0].port_bytes_per_second, 25e9);
   EXPECT_NEAR(*all.machine.gpus[0].pcie_bytes_per_second, 31.5e9, 0.01e9);
   EXPECT_TRUE(all.notes.empty());
-  EXPECT_THAT(survey(dump({"", "", ""}), status).notes, ElementsAre(HasSubstr("the same node")));
+  EXPECT_THAT(topology(dump({"", "", ""}), status).notes, ElementsAre(HasSubstr("the same node")));
 }
 
 TEST(Links, SwitchLinksAddUpAndTheWeakerGpuDecides) {
   const std::string whole = link("s0", 4, "0x068000") + link("s1", 5, "0x068000");
-  const NodeSurvey found = survey(dump({whole, whole, R"(<nvlink count="7" tclass="0x068000"/>)"}));
+  const NodeTopology found =
+      topology(dump({whole, whole, R"(<nvlink count="7" tclass="0x068000"/>)"}));
   EXPECT_THAT(found.links.matrix,
               ElementsAre(ElementsAre(0, 9, 7), ElementsAre(9, 0, 7), ElementsAre(7, 7, 0)));
-  EXPECT_THAT(survey_text(found, {}), AllOf(HasSubstr("7, through NVSwitch"), HasSubstr("to 2")));
+  EXPECT_THAT(topo_text(found, {}), AllOf(HasSubstr("7, through NVSwitch"), HasSubstr("to 2")));
 
   const std::string switched = replaced(sample_text("node.hwloc.xml"), "0300 [1a03", "0680 [10de");
-  EXPECT_EQ(survey("", sample_text("node.nvlink.txt"), switched).links.links_per_gpu_pair, 3);
+  EXPECT_EQ(topology("", sample_text("node.nvlink.txt"), switched).links.links_per_gpu_pair, 3);
 }
 
 TEST(Links, OnlyLinksBetweenListedGpusCount) {
   const auto per_pair = [](const std::vector<std::string>& links) {
-    return survey(dump(links)).links.links_per_gpu_pair;
+    return topology(dump(links)).links.links_per_gpu_pair;
   };
   EXPECT_EQ(per_pair({"", ""}), 0);
   EXPECT_EQ(per_pair({link("G1", 12), link("g0", 12), "", ""}), 12);
@@ -94,14 +95,14 @@ TEST(Links, OnlyLinksBetweenListedGpusCount) {
 
 TEST(Links, GpusKeepTheirNumbersUnlessThoseCollide) {
   const std::string two = dump({"", ""});
-  const Machine renumbered = survey(replaced(two, R"(dev="0")", R"(dev="5")")).machine;
+  const Machine renumbered = topology(replaced(two, R"(dev="0")", R"(dev="5")")).machine;
   EXPECT_EQ(renumbered.gpus[1].index, 5);
   EXPECT_EQ(renumbered.gpus[1].bus_id, "g0");
-  EXPECT_EQ(survey(replaced(two, R"(dev="1")", R"(dev="0")")).machine.gpus[1].index, 1);
+  EXPECT_EQ(topology(replaced(two, R"(dev="1")", R"(dev="0")")).machine.gpus[1].index, 1);
 }
 
 TEST(Links, ADumpOfSeveralHostsGivesTheFirst) {
-  const NodeSurvey found = survey(R"(<system>
+  const NodeTopology found = topology(R"(<system>
     <cpu host_hash="0x1" numaid="0"><pci busid="g0"><gpu dev="0"/></pci></cpu>
     <cpu host_hash="0x2" numaid="0"><pci busid="g0"><gpu dev="0"/></pci></cpu></system>)");
   EXPECT_EQ(found.links.gpus, 1U);
@@ -111,25 +112,25 @@ TEST(Links, ADumpOfSeveralHostsGivesTheFirst) {
 TEST(Links, EntitiesAreNotExpanded) {
   const std::string xml = R"(<!DOCTYPE system [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]>
     <system><cpu numaid="0"><nic><net name="&b;"/></nic></cpu></system>)";
-  EXPECT_EQ(survey(xml).machine.nics.at(0).name, "&b;");
+  EXPECT_EQ(topology(xml).machine.nics.at(0).name, "&b;");
 }
 
 TEST(Links, StatusSurvivesPromptsAndPrefixes) {
-  EXPECT_EQ(figures(survey("",
-                           "$ nvidia-smi nvlink --status\ngpu01: GPU 0: X (UUID: GPU-1)\n"
-                           "gpu01: \t Link 0:\u00a025 GB/s\n\ngpu01: \t Link 1: <inactive>")),
+  EXPECT_EQ(figures(topology("",
+                             "$ nvidia-smi nvlink --status\ngpu01: GPU 0: X (UUID: GPU-1)\n"
+                             "gpu01: \t Link 0:\u00a025 GB/s\n\ngpu01: \t Link 1: <inactive>")),
             "1 GPUs, ? entries, ? x 25 = ?, 1 inactive");
-  const NodeSurvey down = survey(
+  const NodeTopology down = topology(
       "", "GPU 0: X\nNVML: Unable to retrieve NVLink information as all links are inActive\n");
   EXPECT_EQ(down.links.inactive_links, std::nullopt);
-  EXPECT_THAT(survey_text(down, {}), HasSubstr("-  all\n"));
+  EXPECT_THAT(topo_text(down, {}), HasSubstr("-  all\n"));
 }
 
 TEST(Links, BadInputNamesFileLineAndCause) {
   const std::string nccl = sample_text("node.nccl.xml");
   const std::string status = sample_text("node.nvlink.txt");
   const auto why = [](const std::string& xml, const std::string& text = "") {
-    return refusal([&] { survey(xml, text); });
+    return refusal([&] { topology(xml, text); });
   };
   EXPECT_THAT(why(replaced(nccl, "count=\"3\"", "count=\"-3\"")),
               HasSubstr("topo.xml:7: <nvlink> has count=\"-3\""));
@@ -144,7 +145,7 @@ TEST(Links, BadInputNamesFileLineAndCause) {
               HasSubstr("status.txt:2: 'Link 0: 25.7' has neither"));
   EXPECT_THAT(why("", "GPU 0: X\n Link 0, P2P is supported: true"), HasSubstr("no link's status"));
   EXPECT_THAT(why("", "Link 0: 25 GB/s"), HasSubstr("before any GPU"));
-  EXPECT_THAT(survey_node({.nvlink_status = TopologyText{"tool", "?"}, .gathered = true}).notes,
+  EXPECT_THAT(read_topology({.nvlink_status = TopologyText{"tool", "?"}, .gathered = true}).notes,
               ElementsAre(HasSubstr("tool is not NVLink status")));
 }
 
@@ -166,7 +167,7 @@ TEST(Links, RealNcclFilesGiveTheirAnswers) {
            {"rccl_gfx942x8_xgmi", "8 GPUs, 56 entries, 1", "00001111", "00001111", "0-55,112-167"},
            {"rtx3090x8_pcie_only", "8 GPUs, 0 entries, 0", "00001111", "1", "0-15,32-47"}}) {
     SCOPED_TRACE(answer.file);
-    const NodeSurvey found = survey(real_text("nccl/" + answer.file + ".xml"));
+    const NodeTopology found = topology(real_text("nccl/" + answer.file + ".xml"));
     EXPECT_EQ(figures(found), answer.figures + " x ? = ?, ? inactive");
     EXPECT_EQ(homes(found.machine.gpus), answer.gpu_homes);
     EXPECT_EQ(homes(found.machine.nics), answer.nic_homes);
@@ -179,20 +180,20 @@ TEST(Links, RealStatusAndHwlocFilesGiveTheirAnswers) {
   const auto status = [](const std::string& name) {
     return real_text("nvidia-smi/" + name + ".nvlink_status.txt");
   };
-  EXPECT_EQ(figures(survey(real_text("../v100/p2p/artifacts/topology.xml"),
-                           real_text("../v100/p2p/raw/nvlink_status.log"))),
+  EXPECT_EQ(figures(topology(real_text("../v100/p2p/artifacts/topology.xml"),
+                             real_text("../v100/p2p/raw/nvlink_status.log"))),
             "4 GPUs, 12 entries, 2 x 25.781 = 51.562, 0 inactive");
-  EXPECT_EQ(
-      figures(survey(real_text("nccl/perlmutter_a100x4_direct.xml"), status("perlmutter_a100x4"))),
-      "4 GPUs, 12 entries, 4 x 25 = 100, 0 inactive");
-  EXPECT_EQ(figures(survey(real_text("nccl/hgx_h200x8_nvswitch.xml"), status("hgx_h200x8"))),
+  EXPECT_EQ(figures(topology(real_text("nccl/perlmutter_a100x4_direct.xml"),
+                             status("perlmutter_a100x4"))),
+            "4 GPUs, 12 entries, 4 x 25 = 100, 0 inactive");
+  EXPECT_EQ(figures(topology(real_text("nccl/hgx_h200x8_nvswitch.xml"), status("hgx_h200x8"))),
             "8 GPUs, 32 entries, 18 x 26.562 = 478.116, 0 inactive");
-  const NodeSurvey azure = survey("", status("azure_v100_inactive_links"));
+  const NodeTopology azure = topology("", status("azure_v100_inactive_links"));
   EXPECT_EQ(figures(azure), "7 GPUs, ? entries, ? x 25.781 = ?, 6 inactive");
   EXPECT_THAT(azure.status[3].inactive, ElementsAre(3, 5));
-  EXPECT_EQ(figures(survey("", "", real_text("hwloc/nvidiaDGX2.xml"))),
+  EXPECT_EQ(figures(topology("", "", real_text("hwloc/nvidiaDGX2.xml"))),
             "16 GPUs, ? entries, ? x ? = 150, ? inactive");
-  EXPECT_EQ(figures(survey("", "", real_text("hwloc/power8gpudistances.xml"))),
+  EXPECT_EQ(figures(topology("", "", real_text("hwloc/power8gpudistances.xml"))),
             "4 GPUs, ? entries, ? x ? = 40, ? inactive");
 }
 

@@ -1,4 +1,4 @@
-#include "workload/replay.hpp"
+#include "workload/router.hpp"
 
 #include <map>
 #include <set>

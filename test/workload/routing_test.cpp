@@ -2,7 +2,6 @@
 #include <set>
 
 #include "helpers.hpp"
-#include "workload/gate.hpp"
 #include "workload/router.hpp"
 
 namespace moebench::test {

@@ -1,4 +1,4 @@
-#include "tools/ab/setup.hpp"
+#include "tools/ab/ab.hpp"
 
 #include <unistd.h>
 
@@ -10,7 +10,6 @@
 #include "base/units.hpp"
 #include "text/line_reader.hpp"
 #include "tools/ab/protocol.hpp"
-#include "tools/ab/words.hpp"
 
 namespace moebench {
 namespace {
@@ -19,7 +18,7 @@ void require_variable(const std::string& name, const std::string& option) {
   if (name == warm_variable)
     throw InputError("{}: ab sets {} itself; use --steady-ms", option, warm_variable);
   const auto is_odd = [](unsigned char c) { return std::isspace(c) != 0 || c == '='; };
-  if (name.empty() || std::any_of(name.begin(), name.end(), is_odd)) {
+  if (name.empty() || std::ranges::any_of(name, is_odd)) {
     throw InputError("{}: '{}' is not a variable's name; give one such as NCCL_ALGO", option,
                      excerpt(name));
   }
@@ -129,13 +128,13 @@ AbSetup read_ab_setup(const Arguments& arguments) {
                 .nice = read_nice(arguments.text("--nice"))};
   for (const std::string& kernel : arguments.values("KERNEL")) {
     if (trim(kernel).empty()) throw InputError("a kernel's name is empty; give one, or none");
-    if (std::find(setup.kernels.begin(), setup.kernels.end(), kernel) == setup.kernels.end())
+    if (std::ranges::find(setup.kernels, kernel) == setup.kernels.end())
       setup.kernels.push_back(kernel);
   }
   for (const std::string& text : arguments.values("--capture")) {
     CaptureRule rule = read_capture(text);
     const auto same = [&](const CaptureRule& other) { return other.name == rule.name; };
-    if (rule.name == "ms" || std::any_of(setup.captures.begin(), setup.captures.end(), same))
+    if (rule.name == "ms" || std::ranges::any_of(setup.captures, same))
       throw InputError("--capture: there is a column '{}' already; choose another name", rule.name);
     setup.captures.push_back(std::move(rule));
   }
@@ -148,6 +147,38 @@ AbSetup read_ab_setup(const Arguments& arguments) {
     setup.sides[1].environment[setup.profile_variable] = std::nullopt;
   }
   return setup;
+}
+
+std::vector<std::string> split_words(std::string_view text, std::string_view what) {
+  const auto among = [](char c, std::string_view set) {
+    return set.find(c) != std::string_view::npos;
+  };
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    const bool escape = c == '\\' && at + 1 < text.size() && quote != '\'' &&
+                        (quote == 0 || among(text[at + 1], "\"\\$`\n"));
+    if (escape && text[at + 1] == '\n') {
+      ++at;
+    } else if (quote == 0 && among(c, " \t\r\n")) {
+      in_word = false;
+    } else {
+      if (!in_word) words.emplace_back();
+      in_word = true;
+      if (quote == 0 ? among(c, "'\"") : c == quote) {
+        quote = quote == 0 ? c : '\0';
+      } else {
+        words.back() += escape ? text[++at] : c;
+      }
+    }
+  }
+  if (quote != 0) {
+    throw InputError("{}: a {} quote is left open in: {}; close it, or put a backslash before it",
+                     what, quote == '"' ? "double" : "single", excerpt(text));
+  }
+  return words;
 }
 
 }  // namespace moebench

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "base/units.hpp"
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 
 namespace moebench {
 namespace {
@@ -37,14 +37,14 @@ Matrix parse_matrix(std::string_view text) {
 
 /// The matrix tells what NCCL's file would. Behind switches every pair shows all of a GPU's links,
 /// and the file's entries are not those of pairs.
-void add_matrix(const Matrix& matrix, const NodeSurvey& survey, NodeLinks& node) {
+void add_matrix(const Matrix& matrix, const NodeTopology& topology, NodeLinks& node) {
   std::vector<double> linked;
-  bool direct = survey.status.size() == matrix.size();
+  bool direct = topology.status.size() == matrix.size();
   for (std::size_t gpu = 0; gpu < matrix.size(); ++gpu) {
     std::copy_if(matrix[gpu].begin(), matrix[gpu].end(), std::back_inserter(linked),
                  [](double count) { return count > 0; });
     direct = direct && std::accumulate(matrix[gpu].begin(), matrix[gpu].end(), 0.0) <=
-                           static_cast<double>(survey.status[gpu].active_bytes_per_second.size());
+                           static_cast<double>(topology.status[gpu].active_bytes_per_second.size());
   }
   node.links = matrix;
   node.facts[keys::gpu_count] = static_cast<double>(matrix.size());
@@ -57,7 +57,7 @@ void add_matrix(const Matrix& matrix, const NodeSurvey& survey, NodeLinks& node)
 std::optional<LinkFile> recognise_link_file(std::string_view text, const std::string& name) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
   if (has("<system") && has("<cpu")) {
-    survey_node({.nccl_xml = TopologyText{name, std::string(text)}});
+    read_topology({.nccl_xml = TopologyText{name, std::string(text)}});
     return LinkFile::nccl_xml;
   }
   if (has("GPU 0:") && (has("Link 0:") || has("inActive"))) {
@@ -79,20 +79,20 @@ NodeLinks node_links(const std::map<LinkFile, std::string>& texts) {
     if (!texts.contains(kind)) return std::nullopt;
     return TopologyText{name, texts.at(kind)};
   };
-  const NodeSurvey survey =
-      survey_node({.nccl_xml = source(LinkFile::nccl_xml, "the NCCL topology"),
-                   .nvlink_status = source(LinkFile::status, "the link status"),
-                   .gathered = true});
-  NodeLinks node{.links = survey.links.matrix};
+  const NodeTopology topology =
+      read_topology({.nccl_xml = source(LinkFile::nccl_xml, "the NCCL topology"),
+                     .nvlink_status = source(LinkFile::status, "the link status"),
+                     .gathered = true});
+  NodeLinks node{.links = topology.links.matrix};
   const auto note = [&](const char* name, const auto& value, double unit = 1) {
     if (value) node.facts[name] = static_cast<double>(*value) / unit;
   };
-  note(keys::gpu_count, survey.links.gpus);
-  note(keys::directed_nvlink_xml_entries, survey.links.directed_xml_entries);
-  note(keys::links_per_gpu_pair, survey.links.links_per_gpu_pair);
-  note(keys::reported_per_link_GBs, survey.links.link_bytes_per_second, 1e9);
-  if (!survey.links.directed_xml_entries && texts.contains(LinkFile::matrix))
-    add_matrix(parse_matrix(texts.at(LinkFile::matrix)), survey, node);
+  note(keys::gpu_count, topology.links.gpus);
+  note(keys::directed_nvlink_xml_entries, topology.links.directed_xml_entries);
+  note(keys::links_per_gpu_pair, topology.links.links_per_gpu_pair);
+  note(keys::reported_per_link_GBs, topology.links.link_bytes_per_second, 1e9);
+  if (!topology.links.directed_xml_entries && texts.contains(LinkFile::matrix))
+    add_matrix(parse_matrix(texts.at(LinkFile::matrix)), topology, node);
   return node;
 }
 

@@ -6,8 +6,7 @@
 #include "base/error.hpp"
 #include "base/random.hpp"
 #include "support/fixtures.hpp"
-#include "tools/ab/setup.hpp"
-#include "tools/ab/words.hpp"
+#include "tools/ab/ab.hpp"
 
 namespace moebench::test {
 namespace {

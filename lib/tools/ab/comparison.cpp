@@ -1,4 +1,4 @@
-#include "tools/ab/duel.hpp"
+#include "tools/ab/comparison.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -58,33 +58,34 @@ std::string profile_name(const std::string& kernel) {
   return name + ".profile";
 }
 
-class Referee {
+class KernelRunner {
  public:
-  Referee(const AbSetup& setup, const std::string& kernel) : setup_(setup), duel_{kernel} {}
+  KernelRunner(const AbSetup& setup, const std::string& kernel)
+      : setup_(setup), comparison_{kernel} {}
 
-  Duel run() {
+  KernelComparison run() {
     Variables steady_base{{warm_variable, std::to_string(setup_.steady_ms)}};
     Variables steady_candidate = steady_base;
     if (!setup_.profile_folder.empty()) {
-      const fs::path profile = setup_.profile_folder / profile_name(duel_.kernel);
-      if (!record(profile)) return duel_;
+      const fs::path profile = setup_.profile_folder / profile_name(comparison_.kernel);
+      if (!record(profile)) return comparison_;
       steady_candidate[setup_.profile_variable] = profile;
     }
-    if (!take_rounds(duel_.cold, "", {})) return duel_;
+    if (!run_rounds(comparison_.cold, "", {})) return comparison_;
     if (setup_.steady_ms > 0 &&
-        !take_rounds(duel_.steady, "steady ", {steady_base, steady_candidate})) {
-      return duel_;
+        !run_rounds(comparison_.steady, "steady ", {steady_base, steady_candidate})) {
+      return comparison_;
     }
     if (checksums_[0].size() > 1 || checksums_[0] != checksums_[1]) {
-      duel_.outcome = Duel::Outcome::mismatch;
-      duel_.note = fmt::format("the base's checksum is {}, the candidate's {}", checksums_of(0),
-                               checksums_of(1));
+      comparison_.outcome = KernelComparison::Outcome::mismatch;
+      comparison_.note = fmt::format("the base's checksum is {}, the candidate's {}",
+                                     checksums_of(0), checksums_of(1));
     }
-    return duel_;
+    return comparison_;
   }
 
  private:
-  struct Answer {
+  struct Timing {
     double ms = no_value;
     std::string err;
   };
@@ -93,51 +94,54 @@ class Referee {
     std::error_code absent;
     // The program would replay one that an earlier build left.
     fs::remove(profile, absent);
-    if (!ask(1, "recording ", {{setup_.profile_variable, profile}})) return false;
+    if (!run_side(1, "recording ", {{setup_.profile_variable, profile}})) return false;
     if (!fs::exists(profile, absent)) {
-      duel_.note = fmt::format("the candidate recorded no {}; check that it reads ${}",
-                               profile.string(), setup_.profile_variable);
+      comparison_.note = fmt::format("the candidate recorded no {}; check that it reads ${}",
+                                     profile.string(), setup_.profile_variable);
     }
     return true;
   }
 
-  bool take_rounds(Pairing& best, const char* phase, const std::array<Variables, 2>& variables) {
+  bool run_rounds(BestTimes& best, const char* phase, const std::array<Variables, 2>& variables) {
     for (std::size_t turn = 0; turn < 2 * setup_.rounds; ++turn) {
       const std::size_t side = turn % 2;
-      const std::optional<Answer> answer = ask(side, phase, variables[side]);
-      if (!answer) return false;
-      if (answer->ms >= best.ms[side]) continue;
-      best.ms[side] = answer->ms;
-      if (&best != &duel_.cold) continue;
-      duel_.captured[side].clear();
+      const std::optional<Timing> timing = run_side(side, phase, variables[side]);
+      if (!timing) return false;
+      if (timing->ms >= best.ms[side]) continue;
+      best.ms[side] = timing->ms;
+      if (&best != &comparison_.cold) continue;
+      comparison_.captured[side].clear();
       for (const CaptureRule& rule : setup_.captures)
-        duel_.captured[side].push_back(rule.find_in(answer->err));
+        comparison_.captured[side].push_back(rule.find_in(timing->err));
     }
     return true;
   }
 
-  std::optional<Answer> ask(std::size_t side, const char* phase, const Variables& variables) {
+  std::optional<Timing> run_side(std::size_t side, const char* phase, const Variables& variables) {
     constexpr std::size_t most_checksums = 4;
     Process process = setup_.sides[side];
-    process.words.push_back(duel_.kernel);
+    process.words.push_back(comparison_.kernel);
     for (const auto& [name, value] : variables) process.environment[name] = value;
     double ms = -1;
     process.on_line = [&](std::string_view text) {
       const std::optional<KernelLine> line = parse_kernel_line(text);
-      if (!line || line->name != duel_.kernel) return;
+      if (!line || line->name != comparison_.kernel) return;
       // Where every rank prints the line, the slowest counts.
       ms = std::max(ms, line->best_ms);
       if (checksums_[side].size() < most_checksums) checksums_[side].insert(line->checksum);
     };
     ProcessResult result = run_process(process);
-    duel_.simulated = duel_.simulated || result.err.find(simulated_mark) != std::string::npos;
-    if (result.succeeded() && ms >= 0) return Answer{ms, std::move(result.err)};
-    duel_.outcome = result.ending == ProcessResult::Ending::interrupted ? Duel::Outcome::interrupted
-                                                                        : Duel::Outcome::error;
-    const std::string why = result.succeeded()
-                                ? fmt::format("printed no line '| {} MS CHECKSUM'", duel_.kernel)
-                                : result.describe();
-    duel_.note = fmt::format("{}{}: {}{}", phase, side_names[side], why, end_of_output(result));
+    comparison_.simulated =
+        comparison_.simulated || result.err.find(simulated_mark) != std::string::npos;
+    if (result.succeeded() && ms >= 0) return Timing{ms, std::move(result.err)};
+    comparison_.outcome = result.ending == ProcessResult::Ending::interrupted
+                              ? KernelComparison::Outcome::interrupted
+                              : KernelComparison::Outcome::error;
+    const std::string why =
+        result.succeeded() ? fmt::format("printed no line '| {} MS CHECKSUM'", comparison_.kernel)
+                           : result.describe();
+    comparison_.note =
+        fmt::format("{}{}: {}{}", phase, side_names[side], why, end_of_output(result));
     return std::nullopt;
   }
 
@@ -148,14 +152,14 @@ class Referee {
   }
 
   const AbSetup& setup_;
-  Duel duel_;
+  KernelComparison comparison_;
   std::array<std::set<std::string>, 2> checksums_;
 };
 
 }  // namespace
 
-Duel run_duel(const AbSetup& setup, const std::string& kernel) {
-  return Referee(setup, kernel).run();
+KernelComparison compare_kernel(const AbSetup& setup, const std::string& kernel) {
+  return KernelRunner(setup, kernel).run();
 }
 
 std::vector<std::string> list_kernels(const AbSetup& setup) {

@@ -40,7 +40,7 @@ struct LinkSummary {
 };
 
 /// All that the sources say about a node.
-struct NodeSurvey {
+struct NodeTopology {
   Machine machine;
   LinkSummary links;
   std::vector<GpuStatus> status;
@@ -49,11 +49,11 @@ struct NodeSurvey {
 };
 
 /// Looks at nothing but `sources`. Throws InputError for a bad one.
-NodeSurvey survey_node(const TopologySources& sources);
-NodeSurvey survey_live_node();
+NodeTopology read_topology(const TopologySources& sources);
+NodeTopology live_topology();
 
 /// The two outputs of `moebench topo`. The placement may be empty.
-std::string survey_text(const NodeSurvey& survey, const Placement& placement);
-std::string survey_json(const NodeSurvey& survey, const Placement& placement);
+std::string topo_text(const NodeTopology& topology, const Placement& placement);
+std::string topo_json(const NodeTopology& topology, const Placement& placement);
 
 }  // namespace moebench

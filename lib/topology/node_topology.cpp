@@ -1,4 +1,4 @@
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 
 #include <algorithm>
 
@@ -34,19 +34,19 @@ std::optional<double> median_of_positive(const Matrix& rows) {
 }
 
 bool reach_a_switch(std::span<const GpuLink> links) {
-  return std::any_of(links.begin(), links.end(), [](const GpuLink& link) { return !link.to; });
+  return std::ranges::any_of(links, [](const GpuLink& link) { return !link.to; });
 }
 
-void count_links(NodeSurvey& survey, std::span<const GpuLink> links) {
-  survey.links.matrix = pair_matrix(survey.machine.gpus.size(), links);
-  survey.links.links_per_gpu_pair = median_of_positive(survey.links.matrix).value_or(0);
-  survey.links.switched = reach_a_switch(links);
+void count_links(NodeTopology& topology, std::span<const GpuLink> links) {
+  topology.links.matrix = pair_matrix(topology.machine.gpus.size(), links);
+  topology.links.links_per_gpu_pair = median_of_positive(topology.links.matrix).value_or(0);
+  topology.links.switched = reach_a_switch(links);
 }
 
-void note_other_gpu_count(NodeSurvey& survey, std::string_view source_name, std::size_t gpus,
+void note_other_gpu_count(NodeTopology& topology, std::string_view source_name, std::size_t gpus,
                           std::size_t others) {
   if (gpus == others) return;
-  survey.notes.push_back(
+  topology.notes.push_back(
       fmt::format("{} lists {}, but another source lists {}; check that they show the same node.",
                   source_name, counted(gpus, "GPU"), others));
 }
@@ -65,14 +65,14 @@ void adopt_devices(std::vector<PciDevice>& known, std::vector<PciDevice> devices
   known = std::move(devices);
 }
 
-void add_nccl(NodeSurvey& survey, const TopologyText& source) {
+void add_nccl(NodeTopology& topology, const TopologyText& source) {
   const NcclTopology nccl = parse_nccl_xml(source.text, source.name);
-  Machine& machine = survey.machine;
+  Machine& machine = topology.machine;
   if (machine.cores.empty()) {
     machine = nccl.machine;
   } else {
     if (machine.devices_known && nccl.machine.devices_known) {
-      note_other_gpu_count(survey, source.name, nccl.machine.gpus.size(), machine.gpus.size());
+      note_other_gpu_count(topology, source.name, nccl.machine.gpus.size(), machine.gpus.size());
     }
     machine.devices_known |= nccl.machine.devices_known;
     if (!nccl.machine.gpus.empty()) machine.gpu_bandwidths.clear();
@@ -80,7 +80,7 @@ void add_nccl(NodeSurvey& survey, const TopologyText& source) {
     adopt_devices(machine.nics, nccl.machine.nics);
   }
   const auto note = [&](const std::string& text) {
-    survey.notes.push_back(source.name + " " + text);
+    topology.notes.push_back(source.name + " " + text);
   };
   if (nccl.hosts > 1) note(fmt::format("covers {} hosts; this is the first.", nccl.hosts));
   if (!nccl.dumped) {
@@ -89,7 +89,7 @@ void add_nccl(NodeSurvey& survey, const TopologyText& source) {
         nccl.machine.devices_known ? "how the GPUs are linked" : "which devices are GPUs"));
     return;
   }
-  survey.links.directed_xml_entries = nccl.link_entries;
+  topology.links.directed_xml_entries = nccl.link_entries;
   if (nccl.stray_entries > 0) {
     note(fmt::format(
         "has link entries that lead to the GPU itself or to an unlisted one ({} of {}); "
@@ -98,77 +98,78 @@ void add_nccl(NodeSurvey& survey, const TopologyText& source) {
   }
   // With stray entries alone, links exist but their pairs are unknown.
   if (machine.gpus.size() > 1 && (nccl.stray_entries == 0 || !nccl.links.empty())) {
-    count_links(survey, nccl.links);
+    count_links(topology, nccl.links);
   }
 }
 
-void add_status(NodeSurvey& survey, const TopologyText& source) {
-  survey.status = parse_nvlink_status(source.text, source.name);
-  Machine& machine = survey.machine;
+void add_status(NodeTopology& topology, const TopologyText& source) {
+  topology.status = parse_nvlink_status(source.text, source.name);
+  Machine& machine = topology.machine;
   if (machine.devices_known) {
-    note_other_gpu_count(survey, source.name, survey.status.size(), machine.gpus.size());
+    note_other_gpu_count(topology, source.name, topology.status.size(), machine.gpus.size());
   }
   machine.devices_known = true;
   if (machine.gpus.empty()) {
-    for (const GpuStatus& gpu : survey.status) machine.gpus.push_back({.index = gpu.index});
+    for (const GpuStatus& gpu : topology.status) machine.gpus.push_back({.index = gpu.index});
   }
-  const bool same_gpus = machine.gpus.size() == survey.status.size();
+  const bool same_gpus = machine.gpus.size() == topology.status.size();
   Matrix rates;
   std::vector<GpuLink> to_switches;
   std::size_t inactive = 0;
   bool all_listed = true;
-  for (std::size_t i = 0; i < survey.status.size(); ++i) {
-    const GpuStatus& gpu = survey.status[i];
+  for (std::size_t i = 0; i < topology.status.size(); ++i) {
+    const GpuStatus& gpu = topology.status[i];
     if (same_gpus && machine.gpus[i].name.empty()) machine.gpus[i].name = gpu.name;
     rates.push_back(gpu.active_bytes_per_second);
     to_switches.push_back({i, std::nullopt, static_cast<double>(rates.back().size())});
     inactive += gpu.inactive.size();
     all_listed &= !gpu.all_inactive;
   }
-  survey.links.link_bytes_per_second = median_of_positive(rates);
-  if (all_listed) survey.links.inactive_links = inactive;
+  topology.links.link_bytes_per_second = median_of_positive(rates);
+  if (all_listed) topology.links.inactive_links = inactive;
   // On a board with NVSwitches, every link leads to one.
-  if (!survey.links.links_per_gpu_pair && machine.nvswitches > 0 && same_gpus && rates.size() > 1) {
-    count_links(survey, to_switches);
+  if (!topology.links.links_per_gpu_pair && machine.nvswitches > 0 && same_gpus &&
+      rates.size() > 1) {
+    count_links(topology, to_switches);
   }
 }
 
 }  // namespace
 
-NodeSurvey survey_node(const TopologySources& sources) {
-  NodeSurvey survey;
-  Machine& machine = survey.machine;
-  LinkSummary& links = survey.links;
+NodeTopology read_topology(const TopologySources& sources) {
+  NodeTopology topology;
+  Machine& machine = topology.machine;
+  LinkSummary& links = topology.links;
   if (sources.hwloc_xml) {
     machine = parse_machine(sources.hwloc_xml->text, sources.hwloc_xml->name);
     links.pair_bytes_per_second =
         median_of_positive(pair_matrix(machine.gpus.size(), machine.gpu_bandwidths));
     links.switched = reach_a_switch(machine.gpu_bandwidths);
   }
-  if (sources.nccl_xml) add_nccl(survey, *sources.nccl_xml);
+  if (sources.nccl_xml) add_nccl(topology, *sources.nccl_xml);
   try {
-    if (sources.nvlink_status) add_status(survey, *sources.nvlink_status);
+    if (sources.nvlink_status) add_status(topology, *sources.nvlink_status);
   } catch (const InputError& error) {
     if (!sources.gathered) throw;
-    survey.notes.emplace_back(error.what());
+    topology.notes.emplace_back(error.what());
   }
   if (machine.devices_known) links.gpus = machine.gpus.size();
   const double per_pair = links.links_per_gpu_pair.value_or(0);
   if (per_pair > 0 && links.link_bytes_per_second) {
     links.pair_bytes_per_second = per_pair * *links.link_bytes_per_second;
   }
-  return survey;
+  return topology;
 }
 
-NodeSurvey survey_live_node() {
+NodeTopology live_topology() {
   TopologySources sources{.hwloc_xml = TopologyText{"this node", live_hwloc_xml()},
                           .gathered = true};
   if (auto status = live_nvlink_status()) {
     sources.nvlink_status = TopologyText{"nvidia-smi", std::move(*status)};
   }
-  NodeSurvey survey = survey_node(sources);
-  if (const auto rate = network_rate()) survey.network_bytes_per_second = rate->host;
-  return survey;
+  NodeTopology topology = read_topology(sources);
+  if (const auto rate = network_rate()) topology.network_bytes_per_second = rate->host;
+  return topology;
 }
 
 }  // namespace moebench

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "text/json.hpp"
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 
 namespace moebench {
 namespace {
@@ -67,9 +67,9 @@ OrderedJson bindings(const Placement& placement) {
 
 }  // namespace
 
-std::string survey_json(const NodeSurvey& survey, const Placement& placement) {
-  const Machine& machine = survey.machine;
-  const LinkSummary& links = survey.links;
+std::string topo_json(const NodeTopology& topology, const Placement& placement) {
+  const Machine& machine = topology.machine;
+  const LinkSummary& links = topology.links;
   return dump_json(
       {{"gpus", or_null(links.gpus)},
        {"links_per_gpu_pair", link_count(links.links_per_gpu_pair)},
@@ -77,7 +77,7 @@ std::string survey_json(const NodeSurvey& survey, const Placement& placement) {
        {"pair_capacity_GBs", gigabytes(links.pair_bytes_per_second)},
        {"inactive_links", or_null(links.inactive_links)},
        {"link_matrix", links.matrix.empty() ? OrderedJson() : list(links.matrix, matrix_row)},
-       {"network_GBs", gigabytes(survey.network_bytes_per_second)},
+       {"network_GBs", gigabytes(topology.network_bytes_per_second)},
        {"cpu_model", or_null(machine.cpu_model)},
        {"packages", list(machine.packages, package)},
        {"numa_nodes", list(machine.numa_nodes, numa_node)},
@@ -85,7 +85,7 @@ std::string survey_json(const NodeSurvey& survey, const Placement& placement) {
        {"nic_devices", list(machine.nics, nic)},
        {"placement", bindings(placement)},
        {"cores_shared", placement.cores_shared},
-       {"notes", survey.notes}});
+       {"notes", topology.notes}});
 }
 
 }  // namespace moebench

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "base/statistics.hpp"
-#include "tools/ab/setup.hpp"
+#include "tools/ab/ab.hpp"
 
 namespace moebench {
 
 /// The best time of each side.
-struct Pairing {
+struct BestTimes {
   std::array<double, 2> ms{no_value, no_value};
 
   /// The candidate's over the base's; NaN unless both are positive.
@@ -18,13 +18,13 @@ struct Pairing {
 };
 
 /// One kernel on both programs.
-struct Duel {
+struct KernelComparison {
   enum class Outcome { agreed, mismatch, error, interrupted };
 
   std::string kernel;
   Outcome outcome = Outcome::agreed;
-  Pairing cold;
-  Pairing steady;
+  BestTimes cold;
+  BestTimes steady;
   /// For each side and capture, from the side's best cold run.
   std::array<std::vector<std::string>, 2> captured;
   /// What went wrong or is in doubt.
@@ -34,7 +34,7 @@ struct Duel {
 };
 
 /// Runs the kernel's processes, and stops at the first that fails.
-Duel run_duel(const AbSetup& setup, const std::string& kernel);
+KernelComparison compare_kernel(const AbSetup& setup, const std::string& kernel);
 
 /// The base's answer to --list; nothing if that was interrupted. Throws InputError if it has none.
 std::vector<std::string> list_kernels(const AbSetup& setup);

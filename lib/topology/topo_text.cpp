@@ -4,7 +4,7 @@
 #include "base/statistics.hpp"
 #include "base/units.hpp"
 #include "text/table.hpp"
-#include "topology/survey.hpp"
+#include "topology/node_topology.hpp"
 
 namespace moebench {
 namespace {
@@ -15,7 +15,7 @@ Cell rate_cell(const std::optional<double>& bytes) {
   return fixed(bytes.value_or(no_value) / 1e9, 1, "-");
 }
 
-/// Also shortens the even or odd CPUs, as some firmware deals them to packages, to "0,2,...,46".
+/// Also shortens the even or odd CPUs, as some firmware gives them to packages, to "0,2,...,46".
 Cell cpus_cell(std::span<const int> cpus) {
   const auto breaks_step = [&](int a, int b) { return b - a != cpus[1] - cpus[0]; };
   if (cpus.size() > 4 && cpus[1] - cpus[0] > 1 &&
@@ -73,15 +73,15 @@ std::string link_figures(const LinkSummary& links) {
 }
 
 /// Shown only where pairs differ.
-std::string link_matrix(const NodeSurvey& survey) {
-  const auto& matrix = survey.links.matrix;
+std::string link_matrix(const NodeTopology& topology) {
+  const auto& matrix = topology.links.matrix;
   std::vector<std::string> columns{"links from GPU"};
-  for (const PciDevice& gpu : survey.machine.gpus)
+  for (const PciDevice& gpu : topology.machine.gpus)
     columns.push_back(fmt::format("to {}", gpu.index));
   Table table(columns);
   std::set<double> counts;
   for (std::size_t from = 0; from < matrix.size(); ++from) {
-    std::vector<Cell> row{survey.machine.gpus[from].index};
+    std::vector<Cell> row{topology.machine.gpus[from].index};
     for (std::size_t to = 0; to < matrix.size(); ++to) {
       row.push_back(from == to ? figure("-") : fixed(matrix[from][to], 0));
       if (from != to) counts.insert(matrix[from][to]);
@@ -110,19 +110,19 @@ std::string binding_table(const Placement& placement) {
   return section(table);
 }
 
-std::string notes(const NodeSurvey& survey, const Placement& placement) {
-  std::vector<std::string> lines = survey.notes;
-  const LinkSummary& links = survey.links;
+std::string notes(const NodeTopology& topology, const Placement& placement) {
+  std::vector<std::string> lines = topology.notes;
+  const LinkSummary& links = topology.links;
   const bool paired = links.gpus.value_or(0) > 1;
   if (paired && !links.links_per_gpu_pair && !links.directed_xml_entries) {
     lines.emplace_back("For links per pair, give --nccl-xml a file from NCCL_TOPO_DUMP_FILE.");
   }
-  if (paired && links.links_per_gpu_pair != 0 && survey.status.empty()) {
+  if (paired && links.links_per_gpu_pair != 0 && topology.status.empty()) {
     lines.emplace_back(
         "For NVLink rates, give --nvlink-status the output of 'nvidia-smi nvlink --status'.");
   }
-  if (!placement.bindings.empty() && survey.machine.packages.empty()) {
-    lines.emplace_back(survey.machine.cores.empty()
+  if (!placement.bindings.empty() && topology.machine.packages.empty()) {
+    lines.emplace_back(topology.machine.cores.empty()
                            ? "The files list no CPUs to place ranks on; add --hwloc-xml."
                            : "Each CPU was taken for a core; --hwloc-xml tells which share one.");
   }
@@ -134,16 +134,16 @@ std::string notes(const NodeSurvey& survey, const Placement& placement) {
 
 }  // namespace
 
-std::string survey_text(const NodeSurvey& survey, const Placement& placement) {
-  const Machine& machine = survey.machine;
+std::string topo_text(const NodeTopology& topology, const Placement& placement) {
+  const Machine& machine = topology.machine;
   std::string text = describe_machine(machine) + '\n' + processors(machine) + devices(machine);
-  if (survey.network_bytes_per_second) {
+  if (topology.network_bytes_per_second) {
     text += fmt::format("\nNetwork rate        {:g} GB/s each way\n",
-                        *survey.network_bytes_per_second / 1e9);
+                        *topology.network_bytes_per_second / 1e9);
   }
-  if (!machine.gpus.empty()) text += link_figures(survey.links);
-  return text + link_matrix(survey) + link_states(survey.status) + binding_table(placement) +
-         notes(survey, placement);
+  if (!machine.gpus.empty()) text += link_figures(topology.links);
+  return text + link_matrix(topology) + link_states(topology.status) + binding_table(placement) +
+         notes(topology, placement);
 }
 
 }  // namespace moebench
