@@ -6,7 +6,10 @@
 #include "base/cast.hpp"
 #include "base/dtype.hpp"
 #include "base/minifloat.hpp"
+#include "base/options.hpp"
 #include "base/statistics.hpp"
+#include "base/strings.hpp"
+#include "base/units.hpp"
 #include "support/fixtures.hpp"
 
 namespace moebench::test {
@@ -96,11 +99,55 @@ TEST(Minifloat, Fp8) {
 TEST(Dtype, ElementsRoundTripAndDescribeThemselves) {
   std::array<std::byte, 16> data{};
   for (const Dtype dtype : values_in(dtype_names)) {
+    data = {};
     store_element(dtype, data.data(), 1, 12);
     EXPECT_EQ(load_element(dtype, data.data(), 1), 12) << name_of(dtype);
   }
   store_element(Dtype::bf16, data.data(), 0, 12);
   EXPECT_EQ(describe_element(Dtype::bf16, data.data(), 0), "12 (0x4140)");
+}
+
+TEST(Units, CountsTakeSuffixesListsAndRanges) {
+  EXPECT_THAT(parse_counts("8:40, 1k,2MiB,1G,16", "--x", 1, gib),
+              ElementsAre(8, 16, 32, 1024, 2 * mib, gib));
+  EXPECT_THAT(refusal([] { parse_counts("64M:8", "--sizes", 1, gib); }),
+              AllOf(HasSubstr("--sizes"), HasSubstr("reversed"), HasSubstr("8:64M")));
+  for (const char* bad : {"0", "-4", "", "1.5", "8x", "2G", "99999999999999999999", "1:2:4", "K"}) {
+    EXPECT_THAT(refusal([&] { parse_counts(bad, "--x", 1, gib); }), HasSubstr("--x")) << bad;
+  }
+}
+
+TEST(Units, RatesTellBytesFromBits) {
+  EXPECT_EQ(parse_rate("200GB/s", "--x"), 200e9);
+  EXPECT_EQ(parse_rate("400 Gb/s", "--x"), 50e9);
+  for (const char* bad : {"200", "0GB/s", "-1GB/s", "GB/s", "200gb/s"}) {
+    EXPECT_THAT(refusal([&] { parse_rate(bad, "--x"); }), HasSubstr("200GB/s"));
+  }
+}
+
+TEST(Units, TimesAndSizes) {
+  EXPECT_EQ(parse_seconds("250ms", "--x"), 0.25);
+  EXPECT_EQ(parse_seconds("1e-2", "--x"), 0.01);
+  EXPECT_THAT(refusal([] { parse_seconds("nan", "--x"); }), HasSubstr("positive time"));
+  EXPECT_EQ(format_bytes(3 * mib / 2), "1.5 MiB");
+  EXPECT_EQ(format_us(12345), "12.3 ms");
+  EXPECT_EQ(format_ranges(std::vector{0, 1, 2, 5, 7, 8}), "0-2,5,7-8");
+}
+
+TEST(Options, GivenValuesReplaceFallbacks) {
+  const std::vector<Option> options{{"--list", "LIST", "", "1,2"}, {"--flag", "", "", ""}};
+  Arguments arguments(options);
+  EXPECT_THAT(arguments.list("--list"), ElementsAre("1", "2"));
+  EXPECT_FALSE(arguments.given("--flag"));
+  arguments.add("--list", "4, 8").add("--list", "4,16").add("--flag");
+  EXPECT_THAT(arguments.counts("--list", 1, 99), ElementsAre(4, 8, 16));
+  EXPECT_TRUE(arguments.given("--flag"));
+  EXPECT_THAT(refusal([&] { arguments.add("--list", "").list("--list"); }), HasSubstr("empty"));
+}
+
+TEST(Names, IgnoreCaseAndListTheChoices) {
+  EXPECT_EQ(name_of(parse_name(dtype_names, "Half", "--dtype")), "fp16");
+  EXPECT_THAT(refusal([] { parse_name(dtype_names, "quad", "--dtype"); }), HasSubstr("bf16, fp32"));
 }
 
 }  // namespace

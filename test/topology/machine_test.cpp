@@ -109,6 +109,7 @@ TEST(Machine, RealFormat3IsReadOrCalledTooNew) {
 TEST(Binder, MovesEveryThreadAndBack) {
   const Binder binder;
   const std::vector<int> before = binder.current_cpus();
+  if (before.size() < 2) GTEST_SKIP() << "on one CPU there is nowhere to move";
   const Machine machine = parse_machine(live_hwloc_xml(), "this node");
   ASSERT_GE(cores_in(machine, before), 1U);
   EXPECT_THAT(machine.allowed_cpus, ::testing::IsSupersetOf(before));

@@ -72,6 +72,7 @@ TEST(Topo, SavedFilesAreNotMixedWithThisNode) {
 TEST(Topo, LiveBindingsStayOnTheCpusItWasGiven) {
   const Binder binder;
   const std::vector<int> before = binder.current_cpus();
+  if (before.size() < 2) GTEST_SKIP() << "on one CPU there is none to withhold";
   binder.bind(std::vector{before.back()});
   const Json json = topo({"--ranks", "2"});
   binder.bind(before);

@@ -93,7 +93,8 @@ TEST(Model, BadFilesAreRefusedWithTheCause) {
                 AllOf(HasSubstr("m.json"), HasSubstr(cause)));
   }
   EXPECT_THAT(refusal_of({"--model", "deepseek"}), HasSubstr("deepseek-v3, kimi-k2"));
-  EXPECT_THAT(refusal_of({"--model", scratch.path()}), HasSubstr("config.json"));
+  EXPECT_THAT(refusal_of({"--model", scratch.path()}),
+              HasSubstr("cannot read " + scratch.path("config.json")));
 }
 
 TEST(Workloads, ListsMultiplyAndOverrideTheModel) {

@@ -88,6 +88,8 @@ TEST_F(Ab, AChecksumThatChangesWhenWarmIsAMismatch) {
 }
 
 TEST_F(Ab, PassesVariablesAndNicenessAndCapturesColumns) {
+  const int niceness = getpriority(PRIO_PROCESS, 0);
+  if (niceness > 16) GTEST_SKIP() << "the tests run too nice to add 3";
   const Outcome outcome =
       ab(R"sh(echo "got <$X$Y> at $(nice)" >&2; echo "got <out>"; echo "| $2 1 7")sh",
          quick + Words{"--base-env", "X=a,b", "--base-env", "Y==c", "--candidate-env", "X=$Y",
@@ -98,7 +100,7 @@ TEST_F(Ab, PassesVariablesAndNicenessAndCapturesColumns) {
   const Row row = only(table(), {{"sum ok", "yes"}});
   EXPECT_EQ(row.at("base seen"), "a,b=c");
   EXPECT_EQ(row.at("candidate seen"), "$Y");
-  EXPECT_EQ(number(row, "candidate nice"), std::min(19, getpriority(PRIO_PROCESS, 0) + 3));
+  EXPECT_EQ(number(row, "candidate nice"), niceness + 3);
 }
 
 TEST_F(Ab, RecordsAProfileFirstAndReplaysItWhenSteady) {
@@ -155,7 +157,7 @@ TEST_F(Ab, AnInterruptEndsTheRanksOfAFrozenLauncherAndKeepsTheFinishedRows) {
 
 TEST_F(Ab, RefusesBadInputBeforeRunningAnything) {
   const std::vector<std::pair<Words, std::string>> bad{
-      {{"--rounds", "0"}, "--rounds"},
+      {{"--rounds", "0"}, "--rounds: '0'"},
       {{"--base-env", "X"}, "NAME=VALUE"},
       {{"--base-env", "BENCH_WARM_MS=1"}, "--steady-ms"},
       {{"--capture", "a=("}, "not a regular expression"},
