@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
@@ -87,7 +86,7 @@ class JsonDocument::Builder {
     const auto& items = open_.back().value->get_ref<const Json::array_t&>();
     auto& lines = document_.lines_;
     lines.erase(lines.lower_bound(items.data()), lines.lower_bound(items.data() + items.size()));
-    for (const auto& [index, number] : open_.back().line_starts) lines[&items[index]] = number;
+    if (!open_.back().item_lines.empty()) lines[items.data()] = std::move(open_.back().item_lines);
     return end_object();
   }
   bool parse_error(std::size_t /*position*/, const std::string& token,
@@ -118,12 +117,11 @@ class JsonDocument::Builder {
     if (open_.empty()) {
       place = &document_.root_;
       document_.root_line_ = line();
-    } else if (auto& [parent, line_starts] = open_.back(); parent->is_array()) {
-      if (!one_line_ && (line_starts.empty() || line_starts.back().second != line()))
-        line_starts.emplace_back(parent->size(), line());
+    } else if (auto& [parent, item_lines] = open_.back(); parent->is_array()) {
+      if (!one_line_) item_lines.push_back(line());
       place = &parent->get_ref<Json::array_t&>().emplace_back();
     } else if (!one_line_) {
-      document_.lines_[place] = line();
+      document_.lines_[place] = {line()};
     }
     place->swap(value);
     if (place->is_structured()) open_.push_back({place});
@@ -134,8 +132,7 @@ class JsonDocument::Builder {
 
   struct Open {
     Json* value;
-    /// A list's items that start a line, by index, with that line.
-    std::vector<std::pair<std::size_t, std::size_t>> line_starts;
+    std::vector<std::size_t> item_lines;
   };
 
   JsonDocument& document_;
@@ -157,7 +154,8 @@ JsonDocument::JsonDocument(std::string_view text, std::string_view name, std::si
 
 std::size_t JsonDocument::line_of(const Json& value) const {
   if (&value == &root_ || lines_.empty()) return root_line_;
-  return std::prev(lines_.upper_bound(&value))->second;
+  const auto& [first, lines] = *std::prev(lines_.upper_bound(&value));
+  return lines.at(&value - first);
 }
 
 bool is_json(std::string_view text) {

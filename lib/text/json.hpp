@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace moebench {
 
@@ -32,8 +33,8 @@ class JsonDocument {
 
   Json root_;
   std::size_t root_line_ = 0;
-  /// By address. Of a list's items, which are adjacent, only those that start a line are here.
-  std::map<const Json*, std::size_t> lines_;
+  /// By address: of a member, or of a list's first item and those that follow it.
+  std::map<const Json*, std::vector<std::size_t>> lines_;
 };
 
 bool is_json(std::string_view text);
