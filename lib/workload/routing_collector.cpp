@@ -18,14 +18,14 @@ constexpr std::int64_t last_layer = 1'000'000;
 /// Far above any real count, and low enough that sums stay finite.
 constexpr double largest_count = 1e30;
 
-std::string value_of(const RecordKey& key, std::string_view name) {
+std::string value_of(const RoutingKey& key, std::string_view name) {
   for (const Label& label : key.labels) {
     if (column_key(label.name) == column_key(name)) return lower(trim(label.value));
   }
   return {};
 }
 
-bool same_place(const RecordKey& a, const RecordKey& b) {
+bool same_place(const RoutingKey& a, const RoutingKey& b) {
   return a.layer == b.layer &&
          std::ranges::equal(a.labels, b.labels, {}, &Label::value, &Label::value);
 }
@@ -96,7 +96,7 @@ void RoutingCollector::note_stored(std::size_t line, std::size_t bytes) {
       file_.name, line, format_bytes(most_stored_bytes));
 }
 
-bool RoutingCollector::labels_match(const RecordKey& key) {
+bool RoutingCollector::labels_match(const RoutingKey& key) {
   if (first_line_ == 0) first_line_ = key.line;
   bool match = true;
   for (std::size_t i = 0; i < selection_.labels.size(); ++i) {
@@ -108,7 +108,7 @@ bool RoutingCollector::labels_match(const RecordKey& key) {
   return match;
 }
 
-bool RoutingCollector::layer_matches(const RecordKey& key) {
+bool RoutingCollector::layer_matches(const RoutingKey& key) {
   const std::int64_t layer = key.layer.value_or(0);
   if (layer < 0 || layer > last_layer) {
     throw InputError("{}, line {}: layer {} is not from 0 to {}; correct it", file_.name, key.line,
@@ -118,7 +118,7 @@ bool RoutingCollector::layer_matches(const RecordKey& key) {
   return selection_.layer.value_or(layer) == layer;
 }
 
-RoutingLayer* RoutingCollector::layer_for(const RecordKey& key) {
+RoutingLayer* RoutingCollector::layer_for(const RoutingKey& key) {
   if (!labels_match(key) || !layer_matches(key)) return nullptr;
   if (candidates_.empty() || !same_place(key, candidates_[latest_].key)) {
     std::string place = std::to_string(key.layer.value_or(0));
@@ -142,7 +142,7 @@ void RoutingCollector::add_load(RoutingLayer& layer, std::size_t line, std::size
   layer.counts[expert] += load;
 }
 
-void RoutingCollector::add_counts(RecordKey key, std::vector<double> counts) {
+void RoutingCollector::add_counts(RoutingKey key, std::vector<double> counts) {
   for (std::size_t i = 0; i < counts.size(); ++i) check_count(key.line, i, counts[i]);
   file_.lists_all_experts = true;
   if (!labels_match(key)) return;
@@ -152,13 +152,13 @@ void RoutingCollector::add_counts(RecordKey key, std::vector<double> counts) {
   candidates_.push_back({key, {.line = key.line, .counts = std::move(counts)}});
 }
 
-void RoutingCollector::add_count(const RecordKey& key, std::int64_t expert, double count) {
+void RoutingCollector::add_count(const RoutingKey& key, std::int64_t expert, double count) {
   note_expert(key.line, expert);
   check_count(key.line, expert, count);
   if (RoutingLayer* layer = layer_for(key)) add_load(*layer, key.line, expert, count);
 }
 
-void RoutingCollector::add_token(const RecordKey& key, std::span<const std::int64_t> ids) {
+void RoutingCollector::add_token(const RoutingKey& key, std::span<const std::int64_t> ids) {
   if (file_.topk == 0) file_.topk = std::clamp<std::size_t>(ids.size(), 1, most_topk);
   if (ids.size() != file_.topk) {
     throw InputError(

@@ -10,7 +10,7 @@
 namespace moebench {
 
 /// Where a record of a routing file is, and what it is filed under.
-struct RecordKey {
+struct RoutingKey {
   std::size_t line = 0;
   std::optional<std::int64_t> layer;
   /// For a trace only the selected labels, since its other columns differ from token to token.
@@ -27,26 +27,26 @@ class RoutingCollector {
   void expect_labels(std::span<const std::string> names, std::size_t line) const;
 
   /// Every expert's count. Records without a layer are numbered from 0 as they are selected.
-  void add_counts(RecordKey key, std::vector<double> counts);
-  void add_count(const RecordKey& key, std::int64_t expert, double count);
-  void add_token(const RecordKey& key, std::span<const std::int64_t> ids);
+  void add_counts(RoutingKey key, std::vector<double> counts);
+  void add_count(const RoutingKey& key, std::int64_t expert, double count);
+  void add_token(const RoutingKey& key, std::span<const std::int64_t> ids);
 
   /// Throws if the selection is empty, all zero or ambiguous.
   RoutingFile finish();
 
  private:
   struct Candidate {
-    RecordKey key;
+    RoutingKey key;
     RoutingLayer layer;
   };
 
   void check_count(std::size_t line, std::size_t expert, double count) const;
   void note_expert(std::size_t line, std::int64_t expert);
   void note_stored(std::size_t line, std::size_t bytes);
-  bool labels_match(const RecordKey& key);
-  bool layer_matches(const RecordKey& key);
+  bool labels_match(const RoutingKey& key);
+  bool layer_matches(const RoutingKey& key);
   /// The selected layer that gathers such records, or null.
-  RoutingLayer* layer_for(const RecordKey& key);
+  RoutingLayer* layer_for(const RoutingKey& key);
   void add_load(RoutingLayer& layer, std::size_t line, std::size_t expert, double load);
   std::set<std::string> values_among_candidates(std::string_view label) const;
   [[noreturn]] void refuse_empty() const;

@@ -99,8 +99,8 @@ class RecordReader {
     return names;
   }
 
-  RecordKey key_of(const Json& record) const {
-    RecordKey key{.line = line_of(record)};
+  RoutingKey key_of(const Json& record) const {
+    RoutingKey key{.line = line_of(record)};
     if (const Json* layer = layer_in(record)) {
       key.layer = json_integer(*layer);
       if (!key.layer) refuse(*layer, "a layer number");
@@ -114,7 +114,7 @@ class RecordReader {
   }
 
   /// One token's ids, or a list of tokens.
-  void read_tokens(RecordKey key, const Json& list) {
+  void read_tokens(RoutingKey key, const Json& list) {
     for (const Json& token : rows_of(list)) {
       if (!token.is_array()) refuse(token, "a list of expert ids");
       ids_.clear();
@@ -129,7 +129,7 @@ class RecordReader {
   }
 
   /// [expert], [layer][expert], or SGLang's [step][layer][expert], whose steps add up.
-  void read_counts(RecordKey key, const Json& list) {
+  void read_counts(RoutingKey key, const Json& list) {
     const bool has_steps = holds_lists(list) && holds_lists(items_of(list)[0]);
     const auto steps = has_steps ? items_of(list) : std::span(&list, 1);
     const auto layers = rows_of(steps[0]);

@@ -97,7 +97,7 @@ void collect_table(LineReader lines, RoutingCollector& collector) {
   std::vector<bool> is_data(table.keys().size());
   for (const std::size_t column : data) is_data[column] = true;
   for (const auto& weight : numbered(table.keys(), {"w"})) is_data[weight.second] = true;
-  RecordKey key;
+  RoutingKey key;
   std::vector<std::string> label_names;
   std::vector<std::size_t> label_columns;
   for (std::size_t column = 0; column < is_data.size(); ++column) {
