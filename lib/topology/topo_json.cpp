@@ -6,56 +6,52 @@
 namespace moebench {
 namespace {
 
-OrderedJson or_null(const std::optional<std::size_t>& count) {
-  return count ? OrderedJson(*count) : OrderedJson();
-}
-OrderedJson or_null(const std::string& text) {
-  return text.empty() ? OrderedJson() : OrderedJson(text);
-}
-OrderedJson index_or_null(int index) { return index < 0 ? OrderedJson() : OrderedJson(index); }
-OrderedJson bytes_or_null(std::size_t bytes) {
-  return bytes == 0 ? OrderedJson() : OrderedJson(bytes);
-}
+using Value = OrderedJson;
 
-OrderedJson gigabytes(const std::optional<double>& bytes) {
-  return bytes ? OrderedJson(std::round(*bytes / 1e6) / 1e3) : OrderedJson();
+Value or_null(const std::optional<std::size_t>& count) { return count ? Value(*count) : Value(); }
+Value or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
+Value index_or_null(int index) { return index < 0 ? Value() : Value(index); }
+Value bytes_or_null(std::size_t bytes) { return bytes == 0 ? Value() : Value(bytes); }
+
+Value gigabytes(const std::optional<double>& bytes) {
+  return bytes ? Value(std::round(*bytes / 1e6) / 1e3) : Value();
 }
 
 /// A median of counts can end in .5.
-OrderedJson link_count(const std::optional<double>& links) {
+Value link_count(const std::optional<double>& links) {
   if (!links) return {};
-  return *links == std::floor(*links) ? OrderedJson(std::llround(*links)) : OrderedJson(*links);
+  return *links == std::floor(*links) ? Value(std::llround(*links)) : Value(*links);
 }
 
 template <class Item, class Convert>
-OrderedJson list(const std::vector<Item>& items, Convert convert) {
-  OrderedJson array = OrderedJson::array();
+Value list(const std::vector<Item>& items, Convert convert) {
+  Value array = Value::array();
   for (const Item& item : items) array.push_back(convert(item));
   return array;
 }
 
-OrderedJson device(const PciDevice& pci) {
+Value device(const PciDevice& pci) {
   return {{"index", pci.index},        {"bus_id", or_null(pci.bus_id)},
           {"name", or_null(pci.name)}, {"numa", index_or_null(pci.numa)},
           {"cpus", pci.cpus},          {"pcie_GBs", gigabytes(pci.pcie_bytes_per_second)}};
 }
 
-OrderedJson nic(const PciDevice& pci) {
-  OrderedJson object = device(pci);
+Value nic(const PciDevice& pci) {
+  Value object = device(pci);
   object["port_GBs"] = gigabytes(pci.port_bytes_per_second);
   return object;
 }
 
-OrderedJson package(const Package& item) { return {{"id", item.id}, {"cpus", item.cpus}}; }
+Value package(const Package& item) { return {{"id", item.id}, {"cpus", item.cpus}}; }
 
-OrderedJson numa_node(const NumaNode& node) {
+Value numa_node(const NumaNode& node) {
   return {{"id", node.id}, {"cpus", node.cpus}, {"memory_bytes", bytes_or_null(node.memory_bytes)}};
 }
 
-OrderedJson matrix_row(const std::vector<double>& row) { return list(row, link_count); }
+Value matrix_row(const std::vector<double>& row) { return list(row, link_count); }
 
-OrderedJson bindings(const Placement& placement) {
-  OrderedJson array = OrderedJson::array();
+Value bindings(const Placement& placement) {
+  Value array = Value::array();
   for (const CpuBinding& binding : placement.bindings) {
     array.push_back({{"rank", array.size()},
                      {"cpus", binding.cpus},
@@ -76,7 +72,7 @@ std::string topo_json(const NodeTopology& topology, const Placement& placement) 
        {"link_GBs", gigabytes(links.link_bytes_per_second)},
        {"pair_capacity_GBs", gigabytes(links.pair_bytes_per_second)},
        {"inactive_links", or_null(links.inactive_links)},
-       {"link_matrix", links.matrix.empty() ? OrderedJson() : list(links.matrix, matrix_row)},
+       {"link_matrix", links.matrix.empty() ? Value() : list(links.matrix, matrix_row)},
        {"network_GBs", gigabytes(topology.network_bytes_per_second)},
        {"cpu_model", or_null(machine.cpu_model)},
        {"packages", list(machine.packages, package)},
