@@ -2,15 +2,14 @@
 #include "record/ranges.hpp"
 
 #include <algorithm>
-#include <cstdint>
 #include <map>
 #include <set>
-#include <unordered_map>
 
 namespace moebench {
 namespace {
 
 using Scope = Attribution::Scope;
+using NodePair = std::pair<int, int>;
 
 /// The share of the rank pairs between two nodes above which the fault is in what joins the nodes.
 constexpr double nearly_all = 0.75;
@@ -89,12 +88,8 @@ class Attributor {
  private:
   bool crosses(const Edge& edge) const { return node_of_[edge.one] != node_of_[edge.other]; }
   bool is_open(std::size_t i) const { return edges_[i].bad && !explained_[i]; }
-  std::uint64_t pair_of(const Edge& edge) const {
-    const auto [low, high] = std::minmax(node_of_[edge.one], node_of_[edge.other]);
-    return low * node_of_.size() + high;
-  }
-  Edge nodes_in(std::uint64_t pair) const {
-    return {static_cast<int>(pair / node_of_.size()), static_cast<int>(pair % node_of_.size())};
+  NodePair pair_of(const Edge& edge) const {
+    return std::minmax(node_of_[edge.one], node_of_[edge.other]);
   }
 
   /// The nodes that have most of their ranks in `ranks`.
@@ -110,10 +105,9 @@ class Attributor {
 
   /// Nodes that are slow towards most others, and not through one of their ranks alone.
   std::set<int> slow_nodes() const {
-    std::vector<Edge> between;
-    between.reserve(node_pairs_.size());
-    for (const auto& [pair, count] : node_pairs_)
-      between.emplace_back(nodes_in(pair)).bad = count.mostly_bad();
+    const auto between = mapped(node_pairs_, [](const auto& entry) {
+      return Edge{entry.first.first, entry.first.second, entry.second.mostly_bad()};
+    });
     const auto crossing = filtered(edges_, [&](const Edge& edge) { return crosses(edge); });
     const std::vector<EdgeCount> counts = count_edges(crossing, node_of_.size());
     std::set<int> ranks;
@@ -128,7 +122,7 @@ class Attributor {
 
   /// Two nodes between which nearly all rank pairs are bad, with no one rank in all of those.
   void attribute_to_node_pairs() {
-    std::map<std::uint64_t, std::vector<std::size_t>> open;
+    std::map<NodePair, std::vector<std::size_t>> open;
     for (std::size_t i = 0; i < edges_.size(); ++i) {
       if (is_open(i) && crosses(edges_[i])) open[pair_of(edges_[i])].push_back(i);
     }
@@ -141,8 +135,7 @@ class Attributor {
       if (static_cast<double>(bad.size()) <= nearly_all * static_cast<double>(all) ||
           most == bad.size())
         continue;
-      attributions_.push_back(
-          {Scope::node_pair, nodes_in(pair).one, nodes_in(pair).other, bad, all});
+      attributions_.push_back({Scope::node_pair, pair.first, pair.second, bad, all});
       for (const std::size_t i : bad) explained_[i] = true;
     }
   }
@@ -185,7 +178,7 @@ class Attributor {
   std::span<const int> node_of_;
   std::vector<bool> explained_;
   std::map<int, int> ranks_of_node_;
-  std::unordered_map<std::uint64_t, EdgeCount> node_pairs_;
+  std::map<NodePair, EdgeCount> node_pairs_;
   std::vector<Attribution> attributions_;
 };
 

@@ -247,8 +247,10 @@ Run load_run(const std::filesystem::path& path) {
 }
 
 void store_reduced(Run run) try {
-  // An import has each case in one file, so there is nothing to reduce.
-  if (run.imported() || !run.problems.empty()) return;
+  // An import has nothing to reduce, and so many cases are pairs of ranks, which reduce little: the
+  // file would double a report's memory and save its reader no time.
+  constexpr std::size_t most_cases = 50'000;
+  if (run.imported() || run.cases.size() > most_cases || !run.problems.empty()) return;
   RankRecord reduced{.ranks = run.ranks,
                      .environment = {{keys::rank_files, checksum_of_files(run)}}};
   for (Case& one : run.cases) {

@@ -1,7 +1,6 @@
 #include "report/sweeps.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 namespace moebench {
 namespace {
@@ -31,19 +30,15 @@ bool same_label(const CaseKey& a, const CaseKey& b) {
 }  // namespace
 
 std::vector<std::pair<std::string, Cases>> sweeps_of(const Run& run, const Cases& cases) {
-  std::vector<std::pair<std::string, Cases>> sweeps;
-  std::unordered_map<std::string, std::size_t> indices;
-  const bool imported = run.imported();
-  std::size_t index = 0;
-  for (std::size_t i = 0; i < cases.size(); ++i) {
+  const CaseKey* last = nullptr;
+  std::string last_label;
+  auto sweeps = group_by(cases, [&](const Case& one) {
     // Neighbours are mostly of one sweep, and comparing is quicker than labelling.
-    if (i == 0 || !same_label(cases[i - 1]->key, cases[i]->key)) {
-      const auto [entry, added] = indices.emplace(label_of(cases[i]->key, imported), sweeps.size());
-      if (added) sweeps.emplace_back(entry->first, Cases());
-      index = entry->second;
-    }
-    sweeps[index].second.push_back(cases[i]);
-  }
+    if (last == nullptr || !same_label(*last, one.key))
+      last_label = label_of(one.key, run.imported());
+    last = &one.key;
+    return last_label;
+  });
   for (auto& [label, sweep] : sweeps) {
     std::ranges::stable_sort(sweep, {}, [](const Case* one) { return one->key.size_bytes; });
   }
