@@ -9,7 +9,8 @@ namespace {
 
 Case measured(const std::string& op, std::uint64_t size, bool in_place, double time_us) {
   Case one{.key = {"coll", op, "nccl", 8, 1, "fp64", size, {{"in_place", in_place ? "1" : "0"}}},
-           .facts = {{"bus_factor", op == "allreduce" ? 1.75 : 0.875}}};
+           .facts = {{"bus_factor", op == "allreduce" ? 1.75 : 0.875}},
+           .traits = {.gpu_memory = true}};
   if (op == "allreduce") one.key.axes["redop"] = "sum";
   one.series[time_series] = {.values = {time_us}, .sum_of_means = 8 * time_us / 2};
   return one;
