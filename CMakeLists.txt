@@ -37,7 +37,7 @@ if(MOEBENCH_MPI)
 endif()
 include(cmake/Layers.cmake)
 
-foreach(folder lib/base lib/text lib/cli lib/workload kernels/cpu lib/record lib/device lib/measure
+foreach(folder lib/base lib/text lib/cli lib/workload kernels/cpu lib/record lib/measure
                lib/diagnose lib/report lib/tools/ab apps/common)
   add_subdirectory(${folder})
 endforeach()
@@ -48,11 +48,14 @@ if(MOEBENCH_METAL)
   endforeach()
 endif()
 if(MOEBENCH_HAVE_CUDA)
-  add_subdirectory(kernels/cuda)
+  foreach(folder kernels/cuda lib/base/cuda lib/measure/cuda)
+    add_subdirectory(${folder})
+  endforeach()
+  set(moebench_gpu_libraries moebench_kernels_cuda moebench_cuda_runtime)
 endif()
 if(MOEBENCH_MPI)
-  foreach(folder lib/base/mpi lib/topology lib/predict kernels/portable lib/transport
-                 lib/run/watchdog lib/run/launch lib/gpu lib/bench lib/run/job lib/tools/compare
+  foreach(folder lib/base/mpi lib/topology lib/predict kernels/portable lib/comm
+                 lib/run/watchdog lib/run/launch lib/bench lib/run/gpus lib/run/job lib/tools/compare
                  lib/tools/import lib/tools/nccl_tests apps/moebench)
     add_subdirectory(${folder})
   endforeach()

@@ -7,14 +7,14 @@ if(MOEBENCH_METAL)
   endforeach()
 endif()
 if(MOEBENCH_MPI)
-  foreach(folder topology workload predict kernels/cpu record device measure transport bench diagnose
-                 report apps gpu run/launch run/watchdog tools/ab tools/compare tools/import
+  foreach(folder topology workload predict kernels/cpu record measure comm bench diagnose
+                 report apps run/launch run/watchdog tools/ab tools/compare tools/import
                  tools/nccl_tests fuzz)
     add_subdirectory(${folder})
   endforeach()
 endif()
 if(MOEBENCH_HAVE_CUDA)
-  foreach(folder gpu_e2e kernels/cuda)
+  foreach(folder bench/gpu kernels/cuda)
     add_subdirectory(${folder})
   endforeach()
 endif()

@@ -1,7 +1,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
-#include "device/host_device.hpp"
+#include "measure/device/host_device.hpp"
 #include "report/fleet/fleet.hpp"
 #include "routes.hpp"
 #include "series/primitives/series_data.hpp"

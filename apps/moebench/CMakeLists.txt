@@ -8,16 +8,13 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
 
 # moebench_program(<name> [<library> ...])
 #
-# The whole application, on the GPU kernels and runtime that the libraries provide.
+# The whole application, on the routes, GPU kernels and runtime that the libraries provide.
 function(moebench_program name)
   add_executable(${name})
   # GNU ld reads an archive once, so the kernels must follow the layers that call them.
-  target_link_libraries(${name} PRIVATE moebench_app moebench_run_job moebench_gpu ${ARGN})
+  target_link_libraries(${name} PRIVATE moebench_app moebench_run_job moebench_run_gpus
+                        $<TARGET_NAME_IF_EXISTS:moebench_measure_cuda> ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endfunction()
 
-if(MOEBENCH_HAVE_CUDA)
-  moebench_program(moebench moebench_kernels_cuda moebench_cuda_runtime)
-else()
-  moebench_program(moebench)
-endif()
+moebench_program(moebench moebench::comm ${moebench_gpu_libraries})

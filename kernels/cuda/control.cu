@@ -9,11 +9,11 @@ __global__ void barrier_kernel(const __grid_constant__ Team team) { BlockBarrier
 struct Gate {
   const std::uint64_t* flag;
   std::uint64_t value;
-  Patience patience;
+  Timeout timeout;
 };
 
 __global__ void gate_kernel(const Gate gate) {
-  await_flag(gate.flag, gate.value, gate.patience, Failure::gate_timeout, 0);
+  await_flag(gate.flag, gate.value, gate.timeout, Failure::gate_timeout, 0);
 }
 
 __global__ void sleep_kernel(const std::uint64_t nanoseconds) {
@@ -58,8 +58,8 @@ cudaError_t barrier(cudaStream_t stream, const Team& team) {
 }
 
 cudaError_t gate(cudaStream_t stream, const std::uint64_t* flag, std::uint64_t value,
-                 const Patience& patience) {
-  return launch(gate_kernel, stream, 1, 1, Gate{flag, value, patience});
+                 const Timeout& timeout) {
+  return launch(gate_kernel, stream, 1, 1, Gate{flag, value, timeout});
 }
 
 cudaError_t sleep(cudaStream_t stream, std::uint64_t nanoseconds) {

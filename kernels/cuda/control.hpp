@@ -7,7 +7,7 @@ namespace moebench::cuda {
 /// Holds the stream until `*flag`, in mapped host memory, is at least `value`. Loading a kernel
 /// can wait for the device to be idle, so whatever is queued behind a gate must have run before.
 cudaError_t gate(cudaStream_t stream, const std::uint64_t* flag, std::uint64_t value,
-                 const Patience& patience);
+                 const Timeout& timeout);
 
 cudaError_t sleep(cudaStream_t stream, std::uint64_t nanoseconds);
 

@@ -56,7 +56,7 @@ struct Tokens {
 };
 
 /// The relayed tokens from one rank.
-struct RelayedParcel {
+struct RelayedMessage {
   std::int32_t source;
   std::uint32_t first;
   std::uint32_t count;
@@ -68,6 +68,11 @@ struct Moe {
   Team team;
   std::array<Holder, most_peers> holders{};
   std::int32_t* expert_counts = nullptr;
+  /// Mapped host memory. If any member has too many tokens or rows, or names an unknown expert, the
+  /// layout of every member says so here. The kernels go on without the rows in question.
+  FailureWord* refusal = nullptr;
+  /// Whether this member brought more than it has room for, and so carries none.
+  bool too_many_tokens = false;
   /// Rows in the value type. Their sums cover this node's experts; add_rows() adds the others.
   Tokens own;
   /// Rows as dispatched, so already cast. Their sums may overwrite them.
@@ -76,8 +81,8 @@ struct Moe {
   const std::int32_t* relayed_numbers = nullptr;
   /// In device memory and in the order of `relayed`: one, even if empty, for every rank that this
   /// one is the gateway of.
-  const RelayedParcel* parcels = nullptr;
-  int parcel_count = 0;
+  const RelayedMessage* messages = nullptr;
+  int message_count = 0;
 };
 
 /// Exchanges the counts and finds every selection's row. It reads no rows.

@@ -7,7 +7,7 @@ namespace {
 template <class Codec, bool Whole>
 __device__ __forceinline__ void sum_for_peers(const MoeJob& job, const Channel& channel) {
   const int self = job.team.rank;
-  const Rounds rounds(static_cast<std::uint32_t>(job.sizes.most_carried) * job.pieces);
+  const Rounds rounds(job.most_carried() * job.pieces);
   for (std::uint32_t round = 0; round < rounds.count(); ++round) {
     for_each_sender(job, rounds.item(round), [&](int sender, std::size_t token, int index) {
       for (std::uint32_t first = 0; first < job.topk; first += warp_size) {

@@ -32,7 +32,7 @@ __device__ __forceinline__ void push(const MoeJob& job, const Channel& channel) 
 template <bool Fp8, bool Whole>
 __device__ __forceinline__ void expand(const MoeJob& job, Channel& channel) {
   std::byte* rows = job.holders[job.team.rank].rows;
-  const Rounds rounds(static_cast<std::uint32_t>(job.sizes.most_carried) * job.pieces);
+  const Rounds rounds(job.most_carried() * job.pieces);
   for (std::uint32_t round = 0; round < rounds.count(); ++round) {
     channel.await(round + 1);  // this round's pieces have arrived
     for_each_sender(job, rounds.item(round), [&](int sender, std::size_t token, int index) {

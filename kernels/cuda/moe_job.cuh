@@ -13,6 +13,8 @@ static_assert(merge_width == warp_size && most_peers <= warp_size && 2 * channel
 struct Carried {
   std::uint32_t announced[most_peers];
   std::uint32_t current[most_peers];
+  /// A Failure for each member.
+  std::uint32_t objections[most_peers];
 };
 
 /// The offsets of a workspace's parts, which follow its Carried.
@@ -105,6 +107,15 @@ struct MoeJob : Moe {
     return reinterpret_cast<T*>(holders[member].workspace + offset);
   }
   __device__ Carried& carried_at(int member) const { return *part<Carried>(member, 0); }
+  /// The most that any member carries now, which can be far below the capacity.
+  __device__ std::uint32_t most_carried() const {
+    std::uint32_t most = 0;
+    for (int member = 0; member < team.size; ++member) {
+      const std::uint32_t tokens = carried_at(team.rank).current[member];
+      most = tokens > most ? tokens : most;
+    }
+    return most;
+  }
   __device__ std::uint32_t* counts(int member, int source) const {
     return part<std::uint32_t>(member, offsets.counts) + source * sizes.shape.experts;
   }

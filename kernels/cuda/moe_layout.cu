@@ -39,11 +39,11 @@ __device__ Source source_of(const MoeJob& job, int index) {
   Source source{job.holders[job.team.rank].rank, job.own.ids, job.own.weights};
   auto tokens = static_cast<std::uint32_t>(job.own.count);
   if (index > 0) {
-    const RelayedParcel parcel = job.parcels[index - 1];
-    const std::size_t first = std::size_t{parcel.first} * job.topk;
-    source = {parcel.source, job.relayed.ids + first, job.relayed.weights + first,
-              job.relayed_numbers + parcel.first, job.own.count * job.topk + first};
-    tokens = parcel.count;
+    const RelayedMessage message = job.messages[index - 1];
+    const std::size_t first = std::size_t{message.first} * job.topk;
+    source = {message.source, job.relayed.ids + first, job.relayed.weights + first,
+              job.relayed_numbers + message.first, job.own.count * job.topk + first};
+    tokens = message.count;
   }
   const std::uint32_t selections = tokens * job.topk;
   const std::uint32_t run = (selections + blockDim.x - 1) / blockDim.x * warp_size;
@@ -71,8 +71,13 @@ __device__ __forceinline__ void for_each_id(const Source& source, Use use) {
   }
 }
 
-/// Fills `before` and `totals` for one source.
-__device__ __forceinline__ void count(Tile& tile, ExpertRange experts, const Source& source) {
+__device__ void refuse(const MoeJob& job, std::uint32_t cause, int member) {
+  *reinterpret_cast<volatile std::uint32_t*>(job.refusal) = cause | member << 16U;
+}
+
+/// Fills `before` and `totals` for one source, and tells the holder of an unknown expert.
+__device__ __forceinline__ void count(const MoeJob& job, Tile& tile, int holder,
+                                      ExpertRange experts, const Source& source) {
   std::uint32_t* counts = tile.before[warp()];
   __syncthreads();
   for (std::uint32_t column = lane(); column < experts.count; column += warp_size) {
@@ -81,6 +86,10 @@ __device__ __forceinline__ void count(Tile& tile, ExpertRange experts, const Sou
   __syncwarp();
   for_each_id(source, [&](std::uint32_t /*selection*/, std::int32_t id) {
     if (experts.contains(id)) atomicAdd(&counts[id - experts.first], 1U);
+    if (static_cast<std::uint32_t>(id) + 1 > job.sizes.shape.experts) {
+      job.carried_at(holder).objections[job.team.rank] =
+          static_cast<std::uint32_t>(Failure::unknown_expert);
+    }
   });
   __syncthreads();  // every warp has counted
   for (std::uint32_t column = threadIdx.x; column < experts.count; column += blockDim.x) {
@@ -106,17 +115,19 @@ __device__ std::uint32_t rows_below(const MoeJob& job, int end, std::uint32_t ex
 __device__ void add_up(const MoeJob& job, Tile& tile, int holder, ExpertRange experts,
                        std::uint32_t first_row) {
   for (std::uint32_t column = threadIdx.x; column < experts.count; column += blockDim.x) {
-    const std::uint32_t expert = experts.first + column;
-    tile.totals[column] = rows_below(job, job.sizes.ranks, expert);
-    if (holder != job.team.rank) continue;
-    job.expert_counts[expert - job.experts[holder].first] =
-        static_cast<std::int32_t>(tile.totals[column]);
+    tile.totals[column] = rows_below(job, job.sizes.ranks, experts.first + column);
   }
   __syncthreads();
   for (std::uint32_t column = threadIdx.x; column <= experts.count; column += blockDim.x) {
     std::uint32_t start = first_row;
     for (std::uint32_t other = 0; other < column; ++other) start += tile.totals[other];
     tile.starts[column] = start;
+    if (holder != job.team.rank || column == experts.count) continue;
+    // The counts leave out rows that do not fit, so that a caller can trust them at once.
+    const std::uint32_t capacity = job.holders[holder].capacity;
+    const std::uint32_t room = start < capacity ? capacity - start : 0;
+    job.expert_counts[experts.first + column - job.experts[holder].first] =
+        static_cast<std::int32_t>(tile.totals[column] < room ? tile.totals[column] : room);
   }
   __syncthreads();
 }
@@ -150,7 +161,7 @@ __device__ __forceinline__ void place(const MoeJob& job, Tile& tile, int holder,
     }
     if (!here) return;
     job.places()[carried] = row;
-    if (row < 0) return report(job.team.patience, Failure::too_many_rows, holder);
+    if (row < 0) return;
     if (tells) job.inbox_weights(holder, job.team.rank)[carried] = source.weights[selection];
     const std::uint32_t at_source =
         source.numbers == nullptr
@@ -165,9 +176,9 @@ __device__ __forceinline__ std::uint32_t lay_out(const MoeJob& job, BlockBarrier
                                                  int holder, ExpertRange experts,
                                                  std::uint32_t first_row) {
   Tile& tile = shared_memory<Tile>();
-  for (int index = 0; index <= job.parcel_count; ++index) {
+  for (int index = 0; index <= job.message_count; ++index) {
     const Source source = source_of(job, index);
-    count(tile, experts, source);
+    count(job, tile, holder, experts, source);
     for (std::uint32_t column = threadIdx.x; column < experts.count; column += blockDim.x) {
       for (int member = 0; member < job.team.size; ++member) {
         job.counts(member, source.rank)[experts.first + column] = tile.totals[column];
@@ -178,9 +189,9 @@ __device__ __forceinline__ std::uint32_t lay_out(const MoeJob& job, BlockBarrier
   barrier.meet();  // all counts are here
   add_up(job, tile, holder, experts, first_row);
   // The last source to be counted is still in the tile.
-  for (int index = job.parcel_count; index >= 0; --index) {
+  for (int index = job.message_count; index >= 0; --index) {
     const Source source = source_of(job, index);
-    if (index != job.parcel_count) count(tile, experts, source);
+    if (index != job.message_count) count(job, tile, holder, experts, source);
     place(job, tile, holder, experts, source);
   }
   return tile.starts[experts.count];
@@ -192,7 +203,11 @@ __global__ void __launch_bounds__(most_warps* warp_size)
   BlockBarrier barrier(team);
   for (auto holder = static_cast<int>(blockIdx.x); holder < team.size; holder += gridDim.x) {
     Carried& carried = job.carried_at(holder);
-    if (threadIdx.x == 0) carried.announced[team.rank] = static_cast<std::uint32_t>(job.carried());
+    if (threadIdx.x == 0) {
+      carried.announced[team.rank] = static_cast<std::uint32_t>(job.carried());
+      carried.objections[team.rank] = static_cast<std::uint32_t>(
+          job.too_many_tokens ? Failure::too_many_tokens : Failure::none);
+    }
     ExpertRange left = job.experts[holder];
     std::uint32_t row = 0;
     do {
@@ -200,8 +215,12 @@ __global__ void __launch_bounds__(most_warps* warp_size)
       row = lay_out(job, barrier, holder, {left.first, width}, row);
       left = {left.first + width, left.count - width};
     } while (left.count > 0);
+    if (threadIdx.x == 0 && row > job.holders[holder].capacity) {
+      refuse(job, static_cast<std::uint32_t>(Failure::too_many_rows), holder);
+    }
     if (holder == team.rank && warp() == 0 && lane() < team.size) {
       carried.current[lane()] = carried.announced[lane()];
+      if (carried.objections[lane()] != 0) refuse(job, carried.objections[lane()], lane());
     }
   }
 }

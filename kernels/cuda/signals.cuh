@@ -8,18 +8,18 @@
 
 namespace moebench::cuda {
 
-__device__ inline volatile std::uint32_t& failure_bits(const Patience& patience) {
-  return *reinterpret_cast<volatile std::uint32_t*>(patience.word);
+__device__ inline volatile std::uint32_t& failure_bits(const Timeout& timeout) {
+  return *reinterpret_cast<volatile std::uint32_t*>(timeout.word);
 }
 
-__device__ inline void report(const Patience& patience, Failure failure, int peer) {
-  if (failure_bits(patience) != 0) return;
-  failure_bits(patience) = static_cast<std::uint32_t>(failure) | peer << 16U;
+__device__ inline void report(const Timeout& timeout, Failure failure, int peer) {
+  if (failure_bits(timeout) != 0) return;
+  failure_bits(timeout) = static_cast<std::uint32_t>(failure) | peer << 16U;
 }
 
 /// Returns the flag once it is at least `value`. If the wait fails, the largest value.
 __device__ inline std::uint64_t await_flag(const std::uint64_t* flag, std::uint64_t value,
-                                           const Patience& patience, Failure failure, int peer) {
+                                           const Timeout& timeout, Failure failure, int peer) {
   // The failure word is across PCIe, so a short wait should never read it.
   constexpr unsigned polls_per_look = 256;
   std::uint64_t start = 0;
@@ -30,8 +30,8 @@ __device__ inline std::uint64_t await_flag(const std::uint64_t* flag, std::uint6
     if (polls % polls_per_look != 0) continue;
     const std::uint64_t now = now_nanoseconds();
     if (start == 0 || now < start) start = now;
-    if (now - start > patience.nanoseconds) report(patience, failure, peer);
-    if (failure_bits(patience) != 0) return ~std::uint64_t{0};
+    if (now - start > timeout.nanoseconds) report(timeout, failure, peer);
+    if (failure_bits(timeout) != 0) return ~std::uint64_t{0};
   }
 }
 
@@ -61,7 +61,7 @@ class Channel {
 
   __device__ void await(std::uint32_t progress) {
     if (has_partner() && seen_ < (base_ | progress)) {
-      seen_ = await_flag(flag(team_.rank, lane()), base_ | progress, team_.patience,
+      seen_ = await_flag(flag(team_.rank, lane()), base_ | progress, team_.timeout,
                          Failure::peer_timeout, lane());
     }
     __syncwarp();

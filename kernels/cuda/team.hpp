@@ -19,17 +19,25 @@ inline constexpr int most_peers = 16;
 /// Kernels that wait for peers use no more than this, whatever `blocks` allows.
 inline constexpr int most_blocks = 192;
 
-/// Why a kernel gave up. Its outputs are then undefined.
-enum class Failure : std::uint16_t { none, peer_timeout, gate_timeout, too_many_rows, cancelled };
+/// Why a kernel gave up, which leaves its outputs undefined, or why it refused a dispatch.
+enum class Failure : std::uint16_t {
+  none,
+  peer_timeout,
+  gate_timeout,
+  cancelled,
+  too_many_tokens,
+  unknown_expert,
+  too_many_rows
+};
 
 struct alignas(4) FailureWord {
   Failure failure = Failure::none;
-  /// The team member that was waited for, or that has no room.
+  /// The team member that was waited for, or that is the cause.
   std::uint16_t peer = 0;
 };
 
 /// The bound on every wait of a kernel.
-struct Patience {
+struct Timeout {
   std::uint64_t nanoseconds = 0;
   /// Mapped host memory, zeroed at first. While it holds a failure every wait ends
   /// early, so the host can also cancel with it.
@@ -52,7 +60,7 @@ struct Team {
   int size = 1;
   /// Each member's, zeroed before any member's first call.
   std::array<Signals*, most_peers> signals{};
-  Patience patience;
+  Timeout timeout;
   /// A bit for each member that barriers include. If one has the other's bit, so has the other.
   std::uint32_t partners = ~0U;
 };

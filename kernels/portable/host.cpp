@@ -28,17 +28,24 @@ void sum_rows_of(std::byte* sums, const std::byte* rows, std::span<const std::in
 
 }  // namespace
 
-Runtime::Runtime() {
-  // The environment is the one way of setting these that every Kokkos version reads. The warnings
-  // are about OpenMP's own binding, which the pinning replaces.
-  setenv("KOKKOS_NUM_THREADS", "1", 1);
-  setenv("KOKKOS_DISABLE_WARNINGS", "1", 0);
-  Kokkos::initialize();
+void start() {
+  if (Kokkos::is_initialized()) return;
+  // The warnings are about OpenMP's own binding, which the caller's pinning replaces.
+#if KOKKOS_VERSION >= 30700
+  Kokkos::initialize(
+      Kokkos::InitializationSettings().set_num_threads(1).set_disable_warnings(true));
+#else
+  Kokkos::InitArguments settings;
+  settings.num_threads = 1;
+  settings.disable_warnings = true;
+  Kokkos::initialize(settings);
+#endif
+  std::atexit([] {
+    if (Kokkos::is_initialized()) Kokkos::finalize();
+  });
 }
 
-Runtime::~Runtime() { Kokkos::finalize(); }
-
-std::string Runtime::describe() {
+std::string describe() {
   return fmt::format("{}.{}.{} {}", KOKKOS_VERSION / 10000, KOKKOS_VERSION / 100 % 100,
                      KOKKOS_VERSION % 100, Host::name());
 }

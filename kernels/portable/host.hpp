@@ -12,17 +12,11 @@ namespace moebench::portable {
 // The Kokkos kernels of rows.hpp on the default host space, behind a header free of Kokkos.
 // Every call has finished when it returns.
 
-/// Keeps Kokkos running, with one thread. Make one, after pinning, before any kernel.
-class Runtime {
- public:
-  Runtime();
-  ~Runtime();
-  Runtime(const Runtime&) = delete;
-  Runtime& operator=(const Runtime&) = delete;
-
-  /// Kokkos's version and host space.
-  static std::string describe();
-};
+/// Starts Kokkos with one thread until the process exits, unless the program has started it. Call
+/// it after pinning, and before any kernel.
+void start();
+/// Kokkos's version and host space.
+std::string describe();
 
 /// Row `i / fanout` of `from` goes to row `places[i]` of `to`, unless that is negative.
 void scatter_rows(std::byte* to, const std::byte* from, std::span<const std::int32_t> places,

@@ -37,6 +37,12 @@ constexpr bool transposes(CollOp op) { return op == CollOp::alltoall || op == Co
 constexpr bool from_root(CollOp op) { return op == CollOp::broadcast || op == CollOp::scatter; }
 constexpr bool to_root(CollOp op) { return op == CollOp::reduce || op == CollOp::gather; }
 
+/// A part of a buffer.
+struct Extent {
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+};
+
 /// Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
 constexpr double bus_factor(CollOp op, int ranks) {
   const double others = static_cast<double>(ranks - 1) / ranks;

@@ -3,7 +3,46 @@
 #include <algorithm>
 #include <cmath>
 
+#include "record/keys.hpp"
+
 namespace moebench {
+namespace {
+
+Support support_for(const RouteInfo& route, Work work) {
+  return work == Work::moe ? route.moe : work == Work::copies ? route.copies : route.collectives;
+}
+
+Launch launch_for(const Backend& backend, Usage usage) {
+  const Support support = support_for(backend.route(), usage.work);
+  const bool queued =
+      usage.work != Work::waiting &&
+      (support == Support::queued || (support == Support::queued_on_one_node && usage.one_node));
+  return {.gated = queued && (backend.graph || usage.work == Work::copies),
+          .graph = queued && backend.graph};
+}
+
+/// Adds what a case on GPUs must say of how it was made.
+void label_gpu_case(CaseRecord& record, const Backend& backend, Usage usage, Launch launch) {
+  const RouteInfo& route = backend.route();
+  const bool collective = usage.work == Work::collective || usage.work == Work::waiting;
+  const bool handed_over = collective && !usage.one_node && !route.between_nodes.empty();
+  const RouteInfo& used =
+      handed_over ? *std::ranges::find(routes(), route.between_nodes, &RouteInfo::name) : route;
+  record.key.axes[keys::graph] = launch.graph ? "1" : "0";
+  if (backend.options.blocks > 0)
+    record.key.axes[keys::blocks] = std::to_string(backend.comm.workers());
+  if (backend.options.register_buffers && collective && used.registers_buffers)
+    record.key.axes[keys::register_buffers] = "1";
+
+  std::string note = launch.gated ? "" : route.launch_note;
+  if (backend.graph && !launch.graph) note = "not a graph, since the host takes part";
+  if (handed_over) note = "a collective over several nodes runs as on " + used.name;
+  if (usage.work == Work::waiting && route.collectives == Support::by_host)
+    note = "MPI knows no streams, so starting a call blocks the host";
+  if (!note.empty()) record.note += (record.note.empty() ? "" : "; ") + note;
+}
+
+}  // namespace
 
 Demand on_gpu(const Demand& demand, const GpuLimits& limits) {
   const double links_us = demand.peer_bytes > 0 ? 1e6 * demand.peer_bytes / limits.link_rate : 0;
@@ -23,15 +62,19 @@ CaseRecord Context::world_case(std::string benchmark, std::string op) const {
 
 void Context::add_candidate(Experiment& experiment, const Backend& backend, Candidate candidate,
                             Usage usage) const {
-  const Manner manner = backend.manner(usage);
-  candidate.launch = manner.launch;
+  const RouteInfo& route = backend.route();
+  if (support_for(route, usage.work) == Support::none)
+    candidate.skip_reason = "the route does not offer this";
+  candidate.launch = launch_for(backend, usage);
   candidate.for_each_case([&](CaseRecord& record) {
-    record.key.backend = backend.name();
-    record.key.axes.insert(manner.axes.begin(), manner.axes.end());
-    for (const auto& [name, value] : manner.facts) record.facts[name] = value;
-    if (!manner.note.empty()) record.note += (record.note.empty() ? "" : "; ") + manner.note;
+    record.key.backend = route.name;
+    record.facts[keys::baseline] = !route.baseline ? 0 : route.on_gpu ? 2 : 1;
+    record.facts[keys::peer_memory] = route.peer_memory ? 1 : 0;
+    record.facts[keys::gpu_memory] = route.on_gpu ? 1 : 0;
+    if (usage.work == Work::moe) record.facts[keys::workers] = backend.comm.workers();
+    if (route.on_gpu) label_gpu_case(record, backend, usage, candidate.launch);
   });
-  if (const GpuLimits* limits = backend.gpu_limits()) {
+  if (const GpuLimits* limits = backend.gpu_limits) {
     for (PlannedCase& step : candidate.steps) step.demand = on_gpu(step.demand, *limits);
   }
   experiment.candidates.push_back(std::move(candidate));
@@ -41,7 +84,7 @@ void Context::add_candidates(Experiment& experiment,
                              const std::function<Candidate(const Backend&)>& candidate_for,
                              Usage usage) const {
   for (const auto& backend : backends.present)
-    add_candidate(experiment, *backend, candidate_for(*backend), usage);
+    add_candidate(experiment, backend, candidate_for(backend), usage);
 }
 
 void skip(Experiment& experiment, const std::string& reason) {
@@ -84,7 +127,7 @@ Experiment absent_backends(std::span<const Experiment> planned, const Context& c
     operations.push_back(operation);
     for (const Backends::Absent& backend : context.backends.absent) {
       CaseRecord skipped = context.world_case(operation.first, operation.second);
-      skipped.key.backend = backend.name;
+      skipped.key.backend = backend.route.name;
       skipped.participants = 1;
       absent.candidates.push_back({.steps = {{skipped}}, .skip_reason = backend.reason});
     }

@@ -4,17 +4,26 @@
 #include <string>
 #include <vector>
 
+#include "bench/backend.hpp"
 #include "measure/experiment.hpp"
 #include "run/launch/memory_budget.hpp"
 #include "run/launch/pinning.hpp"
 #include "topology/network.hpp"
-#include "transport/backend.hpp"
 
 namespace moebench {
 
+/// What a case asks of a back end. In `waiting`, the host's calls around a collective are timed.
+enum class Work { waiting, collective, copies, moe };
+
+struct Usage {
+  Work work = Work::waiting;
+  /// Whether the case's ranks all share a node.
+  bool one_node = true;
+};
+
 /// Where benchmarks run: what they may ask while they plan. It outlives their experiments.
 struct Context {
-  /// All ranks, with nodes as the transports see them.
+  /// All ranks, with nodes as the routes see them.
   MpiRanks& world;
   /// All ranks, with each host a node. It differs from `world` under --ranks-per-node.
   MpiRanks& hosts;

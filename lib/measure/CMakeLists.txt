@@ -1,3 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp device/*.cpp)
 moebench_layer(measure
-  PUBLIC moebench_text moebench_device moebench_record
-  PRIVATE moebench_kernels_cpu)
+  SOURCES ${sources}
+  PUBLIC moebench_record
+  PRIVATE moebench_kernels_cpu Threads::Threads)

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/host_memory.hpp"
 #include "base/ranks.hpp"
-#include "device/host_memory.hpp"
 #include "measure/trial.hpp"
 #include "record/case.hpp"
 

@@ -7,10 +7,11 @@
 #include <cstdio>
 
 #include "base/clock.hpp"
-#include "device/host_queue.hpp"
+#include "measure/device/host_queue.hpp"
 #include "measure/memory_limit.hpp"
 #include "measure/progress.hpp"
 #include "measure/sampler.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 namespace {
@@ -26,7 +27,7 @@ double estimate_seconds(const Experiment& experiment, const Settings& settings) 
   const std::size_t fixed = settings.samples;
   const auto rounds = static_cast<double>(settings.warmup + (fixed > 0 ? fixed : 7) + 3);
   const double sampling = settings.case_seconds * static_cast<double>(experiment.candidates.size());
-  const double memory = experiment.memory().total();
+  const double memory = experiment.memory().host_bytes();
   return 0.001 + experiment.soak_seconds + rounds * memory / bytes_a_second +
          (fixed > 0 || memory == 0 ? 0 : sampling / 2);
 }
@@ -62,7 +63,7 @@ void record_step(CaseRecord& record, StepSamples samples) {
   if (samples.gate_slipped)
     append_note(record.note, "the gate opened early, so launching is timed too");
   if (samples.soak_samples > 0)
-    record.facts["soak_samples"] = static_cast<double>(samples.soak_samples);
+    record.facts[keys::soak_samples] = static_cast<double>(samples.soak_samples);
   for (auto& [name, values] : samples.series) record.series[name].values = std::move(values);
 }
 
@@ -70,13 +71,14 @@ void record_step(CaseRecord& record, StepSamples samples) {
 void add_to_total(CaseRecord& total, const CaseRecord& step) {
   if (step.status == Status::wrong) append_note(total.note, step.key.op + ": " + step.note);
   total.status = std::max(total.status, step.status);
-  for (const char* name : {time_series, check_series}) {
+  for (const char* name : {keys::time_us, keys::check_us}) {
     const std::vector<double>& values = step.series.at(name).values;
     std::vector<double>& sums = total.series[name].values;
     sums.resize(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) sums[i] += values[i];
   }
-  if (step.facts.contains("floor_us")) total.facts["floor_us"] += step.facts.at("floor_us");
+  if (step.facts.contains(keys::floor_us))
+    total.facts[keys::floor_us] += step.facts.at(keys::floor_us);
 }
 
 class Harness {
@@ -148,13 +150,13 @@ class Harness {
     const auto planned = [&](std::size_t offset) {
       CaseRecord record = plan[offset];
       record.status = Status::ok;
-      record.facts["batch"] = static_cast<double>(experiment.batch);
-      record.facts["warmup"] = static_cast<double>(settings_.warmup);
-      record.facts["memory_bytes"] = candidate.memory.total() + candidate.memory.gpu_bytes;
+      record.facts[keys::batch] = static_cast<double>(experiment.batch);
+      record.facts[keys::warmup] = static_cast<double>(settings_.warmup);
+      record.facts[keys::memory_bytes] = candidate.memory.host_bytes() + candidate.memory.gpu_bytes;
       if (rates.read > 0 && candidate.memory.gpu_bytes == 0) {
-        record.facts["memory_read_GBs"] = rates.read / 1e3;
-        record.facts["memory_write_GBs"] = rates.write / 1e3;
-        record.facts["memory_copy_GBs"] = rates.copy / 1e3;
+        record.facts[keys::memory_read_GBs] = rates.read / 1e3;
+        record.facts[keys::memory_write_GBs] = rates.write / 1e3;
+        record.facts[keys::memory_copy_GBs] = rates.copy / 1e3;
       }
       return record;
     };
@@ -162,7 +164,7 @@ class Harness {
     for (std::size_t step = 0; step < samples.size(); ++step) {
       CaseRecord record = planned(step);
       const double floor = floor_us(candidate.steps[step].demand, rates);
-      if (floor > 0) record.facts["floor_us"] = floor;
+      if (floor > 0) record.facts[keys::floor_us] = floor;
       record_step(record, std::move(samples[step]));
       add_to_total(total, record);
       store(std::move(record));

@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "base/blocks.hpp"
+#include "base/host_memory.hpp"
 #include "base/units.hpp"
-#include "device/host_memory.hpp"
-#include "device/timer.hpp"
 #include "kernels/cpu/copy.hpp"
+#include "measure/device/timer.hpp"
 
 namespace moebench {
 

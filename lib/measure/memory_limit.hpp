@@ -4,7 +4,7 @@
 
 #include "base/heartbeat.hpp"
 #include "base/ranks.hpp"
-#include "device/queue.hpp"
+#include "measure/device/queue.hpp"
 
 namespace moebench {
 

@@ -4,6 +4,7 @@
 
 #include "base/statistics.hpp"
 #include "record/case.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 namespace {
@@ -96,7 +97,7 @@ class Sampler {
     if (sampling_.heartbeat != nullptr && !sampling_.names.empty())
       sampling_.heartbeat->name(sampling_.names[index * sampling_.steps + step]);
     enter(Phase::preparing);
-    timer.phase(check_series, [&] { trial.prepare(turn); });
+    timer.phase(keys::check_us, [&] { trial.prepare(turn); });
     if (settings_.cache == Cache::cold) trial.device().evict_caches();
     Queue& queue = trial.timed_queue() != nullptr ? *trial.timed_queue() : sampling_.host;
     const Launch launch = launch_for(index, round);
@@ -106,7 +107,7 @@ class Sampler {
       replay.launch = queue.capture([&trial, turn, &replay] { trial.run(turn, *replay.phases); });
     }
     const auto start = [&] {
-      timer.phase(time_series, queue,
+      timer.phase(keys::time_us, queue,
                   [&] { launch.graph ? replay.launch() : trial.run(turn, timer); });
     };
     if (launch.gated) {
@@ -129,7 +130,7 @@ class Sampler {
 
     Fault fault;
     if (settings_.checking == Checking::all || round == settings_.warmup || soaking_) {
-      timer.phase(check_series, [&] { fault = trial.check(turn); });
+      timer.phase(keys::check_us, [&] { fault = trial.check(turn); });
     }
     const bool timed = round >= settings_.warmup;
     if (fault && result.wrong_samples++ == 0) {
@@ -144,7 +145,7 @@ class Sampler {
     for (const auto& [name, value] : figures) {
       result.series[name].push_back(value / static_cast<double>(sampling_.batch));
     }
-    return result.series[time_series].back();
+    return result.series[keys::time_us].back();
   }
 
   bool enough(std::size_t samples, double seconds) {

@@ -12,9 +12,6 @@
 
 namespace moebench {
 
-/// The series that holds the untimed work around an operation: refilling and checking.
-inline constexpr const char* check_series = "check_us";
-
 /// What this rank saw of one step of one trial.
 struct StepSamples {
   /// A value for each sample, divided by the batch.

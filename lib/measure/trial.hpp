@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "device/device.hpp"
-#include "device/timer.hpp"
+#include "measure/device/device.hpp"
+#include "measure/device/timer.hpp"
 
 namespace moebench {
 

@@ -62,9 +62,6 @@ struct Series {
   bool operator==(const Series&) const = default;
 };
 
-/// The series that holds the time of one whole operation.
-inline constexpr const char* time_series = keys::time_us;
-
 /// One rank's view of a case.
 struct CaseRecord {
   CaseKey key;

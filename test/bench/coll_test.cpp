@@ -73,7 +73,8 @@ TEST(Coll, BuffersPastTwoGibielementsWork) {
                        "coll --op allreduce,broadcast --dtype int8 --in-place --sizes 2049M "
                        "--samples 1 --warmup 0 --backend " +
                            backend);
-    if (run.outcome.status == 2) GTEST_SKIP() << run.outcome.err;
+    if (run.outcome.err.find("on one host, which has") != std::string::npos)
+      GTEST_SKIP() << run.outcome.err;
     EXPECT_TRUE(run.passed(2));
   }
 }
@@ -109,17 +110,25 @@ TEST(Async, WaitsCompleteAsTheirKindPromises) {
 }
 
 TEST(Async, OverlapRunsWithASpareCore) {
+  if (run_program({"sh", "-c", "lscpu -p=core | grep -v '#' | sort -u | wc -l"}).out == "1\n" ||
+      run_program({"nproc"}).out == "1\n")
+    GTEST_SKIP() << "this machine has one core";
   const Scratch scratch;
   // Without a launcher the one rank has every core.
   const Outcome outcome = run_moebench(
       split("async --backend shm --sizes 1M --samples 2 --out " + scratch.path("run"), ' '));
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  if (outcome.out.find("spare core") != std::string::npos)
-    GTEST_SKIP() << "this machine has one core";
   const Row row = only(read_csv(scratch.path("run/async/shm/overlap_summary.csv")),
                        {{"size_bytes", "1048576"}});
-  EXPECT_GT(number(row, "compute_us"), 0);
-  EXPECT_THAT(number(row, "overlap_percent"), AllOf(testing::Ge(0), testing::Le(100)));
+  const auto median = [&](const char* mode) {
+    return number(only(read_csv(scratch.path("run/summary.csv")), {{"mode", mode}}), "median_us");
+  };
+  const double alone = median("allreduce_alone");
+  const double compute = median("compute_alone");
+  EXPECT_NEAR(number(row, "compute_us"), compute, 1e-3);
+  const double saved = alone + compute - median("together");
+  EXPECT_NEAR(number(row, "overlap_percent"),
+              std::clamp(100 * saved / std::min(alone, compute), 0.0, 100.0), 0.01);
 }
 
 TEST(Suite, RunsEveryBenchmarkAndSaysWhatItSkipped) {

@@ -2,7 +2,7 @@
 
 #include "bench/coll/data.hpp"
 #include "bench/moe/trial.hpp"
-#include "device/host_device.hpp"
+#include "measure/device/host_device.hpp"
 #include "support/fixtures.hpp"
 
 // The shared-memory route makes no MPI call that a wrapper could corrupt, so its checks are shown
@@ -13,8 +13,7 @@ namespace {
 struct Shm : testing::Test {
   std::unique_ptr<MpiRanks> world = MpiRanks::world();
   std::unique_ptr<Device> device = make_host_device({});
-  Backends backends = make_backends({"shm"}, *device, {{.yield = true}});
-  const Backend& backend = *backends.present[0];
+  Backend backend{Communicator(MPI_COMM_WORLD), {}, *device};
   Timer timer{device->main_queue()};
 };
 
@@ -24,11 +23,7 @@ struct ShmMoe : Shm {
     Arguments arguments(options);
     arguments.add("--tokens", "9").add("--hidden", "64").add("--experts", "8").add("--topk", "4");
     const Workload workload = make_workloads(arguments, world->node_of(), 1).at(0);
-    std::vector<std::unique_ptr<MoeExchange>> exchanges;
-    exchanges.push_back(backend.make_moe(
-        *world, size_problem(*world, workload.shape, draw_routings(workload, world->rank()))));
-    buffers = exchanges[0]->buffers();
-    trial = make_moe_trial(*world, *device, workload, 1, std::move(exchanges));
+    trial = make_moe_trial(*world, backend, workload, {.tokens = 9}, 1);
   }
 
   /// The faults of both legs, with `spoil` done to the results of one. All ranks do the same.
@@ -43,25 +38,29 @@ struct ShmMoe : Shm {
     return faults;
   }
 
-  MoeBuffers buffers{};
+  /// Of a leg's results: the rows, their origins and the experts' counts, or else the sums.
+  template <class T = std::byte>
+  T* result(std::size_t leg, std::size_t index = 0) {
+    return reinterpret_cast<T*>(const_cast<std::byte*>(trial->outputs({leg}).at(index).data()));
+  }
+
   std::unique_ptr<Trial> trial;
 };
 
 TEST_F(ShmMoe, EveryKindOfWrongResultIsNamedOnItsOwnLeg) {
   EXPECT_EQ(sample({}, 0, [] {}), "fine;fine;");
-  EXPECT_THAT(sample({}, 0, [&] { buffers.rows[128 + 10] ^= std::byte{1}; }),
+  EXPECT_THAT(sample({}, 0, [&] { result(0)[128 + 10] ^= std::byte{1}; }),
               testing::MatchesRegex("element 5 of row 1 .*;fine;"));
-  EXPECT_THAT(
-      sample({}, 0,
-             [&] { std::swap_ranges(buffers.rows, buffers.rows + 128, buffers.rows + 128); }),
-      HasSubstr("of row 0"));
-  EXPECT_THAT(sample({}, 0, [&] { ++buffers.origins[2].selection; }),
+  EXPECT_THAT(sample({}, 0, [&] { std::swap_ranges(result(0), result(0) + 128, result(0) + 128); }),
+              HasSubstr("of row 0"));
+  EXPECT_THAT(sample({}, 0, [&] { ++result<RowOrigin>(0, 1)[2].selection; }),
               HasSubstr("the origin of row 2"));
-  EXPECT_THAT(sample({}, 0, [&] { ++buffers.expert_counts[1]; }),
+  EXPECT_THAT(sample({}, 0, [&] { ++result<std::int32_t>(0, 2)[1]; }),
               HasSubstr("the row count of expert"));
-  EXPECT_THAT(sample({}, 1, [&] { buffers.sums[9 * 128 - 2] ^= std::byte{1}; }),
+  EXPECT_THAT(sample({}, 1, [&] { result(1)[9 * 128 - 2] ^= std::byte{1}; }),
               HasSubstr("fine;element 63 of the sum of token 8"));
-  EXPECT_THAT(sample({}, 0, [&] { std::swap(buffers.weights[0], buffers.weights[2]); }),
+  // Two tokens' sums in each other's place.
+  EXPECT_THAT(sample({}, 1, [&] { std::swap_ranges(result(1), result(1) + 128, result(1) + 128); }),
               HasSubstr("the sum of token 0"));
 }
 
@@ -82,24 +81,24 @@ TEST_F(Shm, EveryCollectivesCheckFindsAFlippedBitAndAStaleResult) {
   for (const CollOp op : values_in(coll_op_names)) {
     for (const bool in_place : {false, true}) {
       if (op == CollOp::barrier) continue;
-      const Collective call{op, Dtype::bf16, Redop::sum, 1, in_place, 2, 40000};
+      const CollLayout call{op, Dtype::bf16, Redop::sum, 1, in_place, 2, 40000};
       SCOPED_TRACE(name_in(coll_op_names, op));
-      const auto runner = backend.make_collective(*world, call, 1);
+      CollBuffers buffers(backend, *world, call, 1);
       const CollectiveData data(*world, *device, call, 1);
       // In place, the root of a broadcast or scatter already holds its result.
       const bool receives =
-          !runner->output(0).empty() && !(in_place && from_root(op) && world->rank() == 1);
+          !buffers.output(0).empty() && !(in_place && from_root(op) && world->rank() == 1);
       for (const Turn next : {Turn{.variant = 1}, Turn{.refill = false}}) {
-        data.prepare(*runner, {});
-        runner->run(0, device->main_queue());
-        EXPECT_EQ(data.check(*runner, {}), Fault());
+        data.prepare(buffers, {});
+        buffers.run(0, nullptr);
+        EXPECT_EQ(data.check(buffers, {}), Fault());
         if (receives) {
-          runner->output(0).back() ^= std::byte{1};
-          EXPECT_TRUE(data.check(*runner, {}));
-          runner->output(0).back() ^= std::byte{1};
+          buffers.output(0).back() ^= std::byte{1};
+          EXPECT_TRUE(data.check(buffers, {}));
+          buffers.output(0).back() ^= std::byte{1};
         }
-        data.prepare(*runner, next);
-        EXPECT_EQ(data.check(*runner, next).has_value(), receives);
+        data.prepare(buffers, next);
+        EXPECT_EQ(data.check(buffers, next).has_value(), receives);
       }
     }
   }

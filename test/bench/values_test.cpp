@@ -1,5 +1,6 @@
 #include <set>
 
+#include "bench/coll/layout.hpp"
 #include "bench/coll/reduction_values.hpp"
 #include "bench/p2p/schedule.hpp"
 #include "support/fixtures.hpp"
@@ -93,6 +94,21 @@ TEST(Patterns, HaveTheirEdgesAtFiveRanks) {
     EXPECT_EQ(found, expected.at(edges.name()));
     EXPECT_EQ(edges.count(), found.size() / 3);
   }
+}
+
+TEST(CollLayout, SizesAndBusFactorsAreThoseOfNcclTests) {
+  const auto at_8_ranks = [](CollOp op) { return CollLayout{.op = op, .ranks = 8}; };
+  EXPECT_EQ(at_8_ranks(CollOp::allreduce).fitting_size(1003), 1000U);
+  EXPECT_EQ(at_8_ranks(CollOp::allgather).fitting_size(1000), 8U * 112);
+  EXPECT_EQ(at_8_ranks(CollOp::alltoall).fitting_size(64), 64U);
+  EXPECT_EQ(at_8_ranks(CollOp::scatter).fitting_size(16), 0U);
+  EXPECT_EQ(bus_factor(CollOp::allreduce, 8), 1.75);
+  EXPECT_EQ(bus_factor(CollOp::reduce_scatter, 8), 0.875);
+  EXPECT_EQ(bus_factor(CollOp::broadcast, 8), 1);
+  const CollLayout uneven{.op = CollOp::alltoallv, .ranks = 3, .size_bytes = 960};
+  EXPECT_EQ(uneven.block(0, 0).bytes, 160U);
+  EXPECT_EQ(uneven.block(1, 1).bytes, 480U);
+  EXPECT_EQ(uneven.block(1, 2).offset, 800U);
 }
 
 }  // namespace

@@ -6,4 +6,4 @@ add_executable(health_accuracy accuracy.cpp)
 target_link_libraries(health_accuracy PRIVATE health_cluster)
 
 moebench_test(diagnose SOURCES diagnosis_test.cpp record_test.cpp
-              LIBRARIES health_cluster moebench_bench)
+              LIBRARIES health_cluster moebench_bench moebench::comm)

@@ -9,6 +9,7 @@
 
 #include "base/files.hpp"
 #include "record/journal.hpp"
+#include "record/keys.hpp"
 #include "record/run.hpp"
 #include "report/report.hpp"
 #include "series/primitives/user_table.hpp"
@@ -145,7 +146,7 @@ void journal(std::string_view edits, const fs::path& folder) {
   fs::remove(path);
   const CaseRecord one{.key = {"coll", "reduce", "mpi", 1, 1, "fp32", 8, {{"root", "0"}}},
                        .facts = {{"batch", 1}},
-                       .series = {{time_series, {Fold::slowest, {1, 2}}}}};
+                       .series = {{keys::time_us, {Fold::slowest, {1, 2}}}}};
   Journal(path, {0, 1, {{"host", "a"}}, {}, {one}}).finish_case(0, one);
   std::string bytes = read_bytes(path, mib);
   for (; edits.size() >= 3; edits.remove_prefix(3)) {

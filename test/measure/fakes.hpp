@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "device/host_device.hpp"
+#include "measure/device/host_device.hpp"
 #include "measure/experiment.hpp"
 
 // Stand-ins that let the harness's timing be tested without depending on any real time.
@@ -25,7 +25,7 @@ struct FakeQueue final : Queue {
   std::unique_ptr<Event> make_event() override { return std::make_unique<Mark>(); }
   void record(Event& event) override { static_cast<Mark&>(event).us = now_us; }
   void wait_for(const Event& /*event*/) override {}
-  void submit(std::function<void()> work) override { work(); }
+  void submit(std::function<void(Stream)> work) override { work(nullptr); }
   void sleep(double seconds) override { now_us += 1e6 * seconds; }
   void compute(std::size_t units) override { now_us += static_cast<double>(units); }
   void synchronize() override {}

@@ -4,6 +4,7 @@
 #include "fakes.hpp"
 #include "measure/progress.hpp"
 #include "measure/sampler.hpp"
+#include "record/keys.hpp"
 #include "support/fixtures.hpp"
 
 namespace moebench::test {
@@ -21,14 +22,14 @@ struct Sampler : testing::Test {
   Sampling sampling{{.case_seconds = 0.3}, 1, 1, 5, team, together, clock};
 
   StepSamples sample() { return sample_trials(std::array<Trial*, 1>{&a}, sampling)[0][0]; }
-  std::size_t count() { return sample().series[time_series].size(); }
+  std::size_t count() { return sample().series[keys::time_us].size(); }
 };
 
 TEST_F(Sampler, TimesOnlyTheOperationAndDividesByTheBatch) {
   sampling.batch = 4;
   a.time_us = [](std::size_t call) { return call < 2 ? 999 : 10; };
   StepSamples samples = sample();
-  EXPECT_EQ(samples.series[time_series], std::vector<double>(7, 10))
+  EXPECT_EQ(samples.series[keys::time_us], std::vector<double>(7, 10))
       << "steady at once, warm-up left out";
   EXPECT_THAT(samples.series["half_us"], Each(5));
   EXPECT_THAT(samples.series[check_series], Each(500));
@@ -53,7 +54,7 @@ TEST_F(Sampler, StopsOnceTheIntervalIsWithinTwoPercent) {
 TEST_F(Sampler, SteadinessIsThatOfTheSlowestRankWhileOwnTimesAreStored) {
   std::size_t round = 0;
   team.others = [&](std::span<double> times) { times[0] = noisy(round++); };
-  EXPECT_THAT(sample().series[time_series], AllOf(Each(10), testing::SizeIs(150)));
+  EXPECT_THAT(sample().series[keys::time_us], AllOf(Each(10), testing::SizeIs(150)));
 }
 
 TEST_F(Sampler, BackEndsTakeTurnsOnTheSameFreshInputs) {
@@ -114,7 +115,7 @@ TEST_F(Sampler, TheHarnessJournalsStepsTotalsFloorsAndSkips) {
   EXPECT_EQ(cases[2].status, Status::wrong);
   EXPECT_EQ(cases[3].status, Status::wrong);
   EXPECT_THAT(cases[3].note, HasSubstr("back: rank 1, sample 1, element 3"));
-  EXPECT_THAT(cases[3].series.at(time_series).values, ElementsAre(0 + 1, 2 + 3));
+  EXPECT_THAT(cases[3].series.at(keys::time_us).values, ElementsAre(0 + 1, 2 + 3));
   const Facts& facts = cases[1].facts;
   EXPECT_NEAR(facts.at("floor_us"),
               4.096 / facts.at("memory_read_GBs") + 8.192 / facts.at("memory_write_GBs"), 1e-9);

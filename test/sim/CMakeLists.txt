@@ -12,4 +12,4 @@ add_subdirectory(nccl)
 add_subdirectory(tests)
 
 # Not installed: its times are not speeds.
-moebench_program(moebench-sim moebench_kernels_cuda_sim moebench_sim_nccl)
+moebench_program(moebench-sim moebench_comm moebench_kernels_cuda_sim moebench_sim_nccl)

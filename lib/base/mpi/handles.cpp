@@ -16,10 +16,18 @@ void check_mpi(int code, const char* call) {
   throw RunError("{} failed: {}", call, text.data());
 }
 
-bool may_free_collectively() { return std::uncaught_exceptions() == 0; }
+bool mpi_is_running() {
+  int started = 0;
+  int ended = 0;
+  MPI_Initialized(&started);
+  MPI_Finalized(&ended);
+  return started != 0 && ended == 0;
+}
 
-BytesType::BytesType(std::size_t bytes, std::size_t limit) : bytes_(bytes), plain_(bytes <= limit) {
-  if (plain_) {
+bool may_free_collectively() { return std::uncaught_exceptions() == 0 && mpi_is_running(); }
+
+BytesType::BytesType(std::size_t bytes, std::size_t limit) : bytes_(bytes) {
+  if (bytes <= limit) {
     check_mpi(MPI_Type_contiguous(narrow<int>(bytes), MPI_BYTE, &type_), "MPI_Type_contiguous");
   } else {
     const BytesType piece(limit);
@@ -32,13 +40,15 @@ BytesType::BytesType(std::size_t bytes, std::size_t limit) : bytes_(bytes), plai
   check_mpi(MPI_Type_commit(&type_), "MPI_Type_commit");
 }
 
-BytesType::~BytesType() { MPI_Type_free(&type_); }
+BytesType::~BytesType() {
+  if (mpi_is_running()) MPI_Type_free(&type_);
+}
 
 void Messages::send(const void* data, std::size_t bytes, int to, int tag) {
   for (std::size_t at = 0; at < bytes; at += limit_) {
     check_mpi(
         MPI_Isend(static_cast<const char*>(data) + at, narrow<int>(std::min(limit_, bytes - at)),
-                  MPI_BYTE, to, tag, comm_, &requests_.emplace_back()),
+                  MPI_BYTE, to, tag, comm_, add_request()),
         "MPI_Isend");
   }
 }
@@ -46,7 +56,7 @@ void Messages::send(const void* data, std::size_t bytes, int to, int tag) {
 void Messages::receive(void* data, std::size_t bytes, int from, int tag) {
   for (std::size_t at = 0; at < bytes; at += limit_) {
     check_mpi(MPI_Irecv(static_cast<char*>(data) + at, narrow<int>(std::min(limit_, bytes - at)),
-                        MPI_BYTE, from, tag, comm_, &requests_.emplace_back()),
+                        MPI_BYTE, from, tag, comm_, add_request()),
               "MPI_Irecv");
   }
 }

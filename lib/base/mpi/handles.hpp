@@ -11,6 +11,7 @@ namespace moebench {
 /// Throws RunError, naming `call`, unless `code` is MPI_SUCCESS.
 void check_mpi(int code, const char* call);
 
+bool mpi_is_running();
 /// Freeing a communicator or window is collective. A rank that is unwinding alone must not try.
 bool may_free_collectively();
 
@@ -24,13 +25,10 @@ class BytesType {
   BytesType& operator=(const BytesType&) = delete;
 
   MPI_Datatype handle() const { return type_; }
-  /// The cheapest way to name the run: plain bytes where their count fits.
-  int plain_count() const { return plain_ ? static_cast<int>(bytes_) : 1; }
-  MPI_Datatype plain_type() const { return plain_ ? MPI_BYTE : type_; }
+  std::size_t bytes() const { return bytes_; }
 
  private:
   std::size_t bytes_;
-  bool plain_;
   MPI_Datatype type_ = MPI_DATATYPE_NULL;
 };
 
@@ -43,6 +41,8 @@ class Messages {
   /// Both sides must give the same size. Nothing is sent for 0 bytes.
   void send(const void* data, std::size_t bytes, int to, int tag = 0);
   void receive(void* data, std::size_t bytes, int from, int tag = 0);
+  /// For a non-blocking call that wait_all() should cover too.
+  MPI_Request* add_request() { return &requests_.emplace_back(); }
   void wait_all();
 
  private:

@@ -22,12 +22,17 @@ void reduce_all(std::span<double> values, MPI_Op op, MPI_Comm comm) {
       "MPI_Allreduce");
 }
 
+MPI_Comm copy_of(MPI_Comm comm) {
+  MPI_Comm copy = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_dup(comm, &copy), "MPI_Comm_dup");
+  MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+  return copy;
+}
+
 }  // namespace
 
-std::unique_ptr<MpiRanks> MpiRanks::world(int ranks_per_node) {
-  MPI_Comm copy = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &copy), "MPI_Comm_dup");
-  MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+std::unique_ptr<MpiRanks> MpiRanks::duplicate(MPI_Comm comm, int ranks_per_node) {
+  MPI_Comm copy = copy_of(comm);
   MPI_Comm shared = MPI_COMM_NULL;
   check_mpi(MPI_Comm_split_type(copy, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &shared),
             "MPI_Comm_split_type");
@@ -85,6 +90,16 @@ std::unique_ptr<MpiRanks> MpiRanks::split(int colour, int key) const {
             "MPI_Comm_split");
   if (colour < 0) return nullptr;
   return std::unique_ptr<MpiRanks>(new MpiRanks(part, node()));
+}
+
+std::unique_ptr<MpiRanks> MpiRanks::subset(MPI_Comm part) const {
+  return std::unique_ptr<MpiRanks>(new MpiRanks(copy_of(part), node()));
+}
+
+std::string MpiRanks::first_text(const std::string& mine) const {
+  const std::vector<char> has = all_gather(static_cast<char>(!mine.empty()));
+  const auto first = std::find(has.begin(), has.end(), 1);
+  return first == has.end() ? "" : broadcast(mine, static_cast<int>(first - has.begin()));
 }
 
 std::string MpiRanks::broadcast(std::string text, int root) const {

@@ -15,9 +15,12 @@ namespace moebench {
 /// other's memory. Calls that exchange data or make a communicator are collective.
 class MpiRanks final : public Ranks {
  public:
-  /// A duplicate of MPI's world. Where `ranks_per_node` is positive, each host is cut into nodes of
-  /// that many ranks, and the rest.
-  static std::unique_ptr<MpiRanks> world(int ranks_per_node = 0);
+  /// A duplicate of `comm`. Where `ranks_per_node` is positive, each host is cut into nodes of that
+  /// many ranks, and the rest.
+  static std::unique_ptr<MpiRanks> duplicate(MPI_Comm comm, int ranks_per_node = 0);
+  static std::unique_ptr<MpiRanks> world(int ranks_per_node = 0) {
+    return duplicate(MPI_COMM_WORLD, ranks_per_node);
+  }
   /// The communicator behind a team that was made from one.
   static MpiRanks& of(Ranks& team) { return dynamic_cast<MpiRanks&>(team); }
 
@@ -35,6 +38,9 @@ class MpiRanks final : public Ranks {
   int nodes() const { return static_cast<int>(members_.size()); }
   /// A node's ranks, ascending.
   std::span<const int> members(int node) const { return members_[node]; }
+  /// The ranks of this rank's node.
+  std::span<const int> neighbours() const { return members_[node()]; }
+  bool is_neighbour(int rank) const { return node_of_[rank] == node(); }
   /// A rank's position among the ranks of its node.
   int local_rank(int rank) const { return local_ranks_[rank]; }
   /// Each rank's number in the whole run, for messages.
@@ -47,7 +53,11 @@ class MpiRanks final : public Ranks {
   std::unique_ptr<Ranks> team(int colour) override { return split(colour); }
   /// As team(), with the ranks ordered by `key` first.
   std::unique_ptr<MpiRanks> split(int colour, int key = 0) const;
+  /// A duplicate of `part`, whose ranks are some of these and keep their nodes.
+  std::unique_ptr<MpiRanks> subset(MPI_Comm part) const;
   std::string broadcast(std::string text, int root) const;
+  /// The first rank's text that is not empty, if there is one.
+  std::string first_text(const std::string& mine) const;
 
   /// Every rank's value.
   template <class T>

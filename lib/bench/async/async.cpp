@@ -3,6 +3,7 @@
 #include "base/units.hpp"
 #include "bench/benchmarks.hpp"
 #include "bench/coll/data.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 namespace {
@@ -34,20 +35,20 @@ struct Step {
 /// A sample lasts until every queue is idle again.
 class AsyncTrial final : public Trial {
  public:
-  AsyncTrial(MpiRanks& comm, const Backend& backend, const Collective& call,
+  AsyncTrial(MpiRanks& comm, const Backend& backend, const CollLayout& call,
              std::vector<Step> steps, std::uint64_t seed)
-      : device_(backend.device()),
+      : device_(backend.device),
         steps_(std::move(steps)),
         // On the host, about as long as the all-reduce. The overlap is relative to the shorter.
         compute_units_(call.size_bytes / 32),
-        runner_(backend.make_collective(comm, call, 1)),
+        buffers_(backend, comm, call, 1),
         data_(comm, device_, call, seed) {}
 
   Device& device() override { return device_; }
   Queue* timed_queue() override { return nullptr; }
 
   void prepare(const Turn& turn) override {
-    if (steps_[turn.step].mode != Mode::compute_alone) data_.prepare(*runner_, turn);
+    if (steps_[turn.step].mode != Mode::compute_alone) data_.prepare(buffers_, turn);
   }
 
   void run(const Turn& turn, Timer& timer) override {
@@ -55,8 +56,8 @@ class AsyncTrial final : public Trial {
     if (step.mode == Mode::stream_scope) {
       wait_on_another_queue(timer);
     } else if (step.mode < Mode::stream_scope) {
-      timer.phase("stream_dependency_us", *caller_,
-                  [&] { timer.phase("host_call_us", [&] { call_and_wait(step, timer); }); });
+      timer.phase(keys::stream_dependency_us, *caller_,
+                  [&] { timer.phase(keys::host_call_us, [&] { call_and_wait(step, timer); }); });
     } else {
       if (step.mode != Mode::compute_alone) start();
       if (step.mode != Mode::allreduce_alone) caller_->compute(compute_units_);
@@ -66,11 +67,11 @@ class AsyncTrial final : public Trial {
 
   void annotate(const Turn& turn, Timer& timer) override {
     if (steps_[turn.step].mode != Mode::stream_scope) return;
-    timer.note("free_stream_first", waiter_mark_->us_since(*free_mark_) > 0 ? 1 : 0);
+    timer.note(keys::free_stream_first, waiter_mark_->us_since(*free_mark_) > 0 ? 1 : 0);
   }
 
   Fault check(const Turn& turn) override {
-    return steps_[turn.step].mode == Mode::compute_alone ? Fault() : data_.check(*runner_, turn);
+    return steps_[turn.step].mode == Mode::compute_alone ? Fault() : data_.check(buffers_, turn);
   }
 
  private:
@@ -78,7 +79,7 @@ class AsyncTrial final : public Trial {
   void start() {
     caller_->record(*ready_);
     collective_->wait_for(*ready_);
-    runner_->run(0, *collective_);
+    collective_->submit([this](Stream stream) { buffers_.run(0, stream); });
     collective_->record(*complete_);
   }
 
@@ -92,20 +93,20 @@ class AsyncTrial final : public Trial {
       start();
       return wait(*caller_, step.blocking);
     }
-    timer.phase("host_enqueue_us", [&] { start(); });
-    timer.note("completed_after_enqueue", complete_->done() ? 1 : 0);
-    timer.phase("host_wait_or_sync_us", [&] {
+    timer.phase(keys::host_enqueue_us, [&] { start(); });
+    timer.note(keys::completed_after_enqueue, complete_->done() ? 1 : 0);
+    timer.phase(keys::host_wait_or_sync_us, [&] {
       step.mode == Mode::async_wait ? wait(*caller_, step.blocking) : device_.synchronize();
     });
-    timer.note("completed_after_wait", complete_->done() ? 1 : 0);
+    timer.note(keys::completed_after_wait, complete_->done() ? 1 : 0);
   }
 
   /// Shows that a wait holds up only the queue it was made on: neither the host nor a third queue.
   void wait_on_another_queue(Timer& timer) {
-    timer.phase("sleep_us", *caller_, [&] { caller_->sleep(0.1); });
+    timer.phase(keys::sleep_us, *caller_, [&] { caller_->sleep(0.1); });
     start();
-    timer.phase("host_wait_us", [&] { wait(*waiter_, false); });
-    timer.note("completed_after_wait", complete_->done() ? 1 : 0);
+    timer.phase(keys::host_wait_us, [&] { wait(*waiter_, false); });
+    timer.note(keys::completed_after_wait, complete_->done() ? 1 : 0);
     waiter_->record(*waiter_mark_);
     free_->record(*free_mark_);
   }
@@ -113,7 +114,7 @@ class AsyncTrial final : public Trial {
   Device& device_;
   std::vector<Step> steps_;
   std::size_t compute_units_;
-  std::unique_ptr<CollectiveRunner> runner_;
+  CollBuffers buffers_;
   CollectiveData data_;
   std::unique_ptr<Queue> caller_ = device_.make_queue();
   std::unique_ptr<Queue> collective_ = device_.make_queue();
@@ -125,23 +126,24 @@ class AsyncTrial final : public Trial {
   std::unique_ptr<Event> free_mark_ = free_->make_event();
 };
 
-PlannedCase make_case(const Context& context, const char* op, const Collective& call, Step step) {
+PlannedCase make_case(const Context& context, const char* op, const CollLayout& call, Step step) {
   CaseRecord record = context.world_case("async", op);
   record.key.dtype = name_of(call.dtype);
   record.key.size_bytes = call.size_bytes;
-  if (step.mode != Mode::stream_scope) record.key.axes["mode"] = name_in(mode_names, step.mode);
+  if (step.mode != Mode::stream_scope) record.key.axes[keys::mode] = name_in(mode_names, step.mode);
   if (step.mode < Mode::stream_scope) {
-    record.key.axes["blocking"] = step.blocking ? "1" : "0";
-    record.facts["bus_factor"] = call.bus_factor();
+    record.key.axes[keys::blocking] = step.blocking ? "1" : "0";
+    record.facts[keys::bus_factor] = bus_factor(call.op, call.ranks);
   }
   // The tables pool all ranks' samples.
   std::vector<const char*> pooled;
   if (step.mode == Mode::stream_scope)
-    pooled = {"host_wait_us", "sleep_us", "free_stream_first", "completed_after_wait"};
-  if (step.mode < Mode::stream_scope) pooled = {"host_call_us", "stream_dependency_us"};
+    pooled = {keys::host_wait_us, keys::sleep_us, keys::free_stream_first,
+              keys::completed_after_wait};
+  if (step.mode < Mode::stream_scope) pooled = {keys::host_call_us, keys::stream_dependency_us};
   if (step.mode == Mode::async_wait || step.mode == Mode::async_device_sync) {
-    pooled.insert(pooled.end(), {"host_enqueue_us", "host_wait_or_sync_us",
-                                 "completed_after_enqueue", "completed_after_wait"});
+    pooled.insert(pooled.end(), {keys::host_enqueue_us, keys::host_wait_or_sync_us,
+                                 keys::completed_after_enqueue, keys::completed_after_wait});
   }
   for (const char* name : pooled) record.series[name].fold = Fold::each;
   return {record};
@@ -149,21 +151,20 @@ PlannedCase make_case(const Context& context, const char* op, const Collective& 
 
 Experiment plan_steps(const Context& context, const char* op, std::size_t size,
                       const std::vector<Step>& steps) {
-  const Collective call{.in_place = true, .ranks = context.world.size(), .size_bytes = size};
+  const CollLayout call{.in_place = true, .ranks = context.world.size(), .size_bytes = size};
   Experiment experiment{.title = fmt::format("async {} {}", op, format_bytes(size)),
                         .size_options = "--sizes"};
   context.add_candidates(
       experiment,
       [&](const Backend& backend) {
-        Candidate candidate{.memory = backend.collective_need(
-                                call, 1, context.world.members(context.world.node()).size()),
+        Candidate candidate{.memory = CollBuffers::forecast(backend, call, 1).scratch,
                             .make = [&context, &backend, call, steps](Ranks& /*team*/) {
                               return std::make_unique<AsyncTrial>(context.world, backend, call,
                                                                   steps, context.seed);
                             }};
         for (const Step step : steps) candidate.steps.push_back(make_case(context, op, call, step));
         if (steps.back().mode == Mode::together &&
-            !context.world.agree(backend.device().runs_queues_in_parallel())) {
+            !context.world.agree(backend.device.runs_queues_in_parallel())) {
           candidate.skip_reason =
               "overlap needs a spare core for each rank; give each two, as with --map-by slot:PE=2 "
               "or srun -c2";

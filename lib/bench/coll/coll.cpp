@@ -7,32 +7,33 @@
 #include "bench/benchmarks.hpp"
 #include "bench/coll/data.hpp"
 #include "bench/coll/format.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 namespace {
 
 class CollTrial final : public Trial {
  public:
-  CollTrial(MpiRanks& comm, const Backend& backend, const Collective& call, std::size_t batch,
+  CollTrial(MpiRanks& comm, const Backend& backend, const CollLayout& call, std::size_t batch,
             std::uint64_t seed)
-      : device_(backend.device()),
-        runner_(backend.make_collective(comm, call, batch)),
+      : device_(backend.device),
+        buffers_(backend, comm, call, batch),
         data_(comm, device_, call, seed) {}
 
   Device& device() override { return device_; }
-  void prepare(const Turn& turn) override { data_.prepare(*runner_, turn); }
+  void prepare(const Turn& turn) override { data_.prepare(buffers_, turn); }
   void run(const Turn& turn, Timer& /*timer*/) override {
-    Queue& queue = device_.main_queue();
-    for (std::size_t slot = 0; slot < turn.batch; ++slot) runner_->run(slot, queue);
+    Stream stream = device_.main_queue().stream();
+    for (std::size_t slot = 0; slot < turn.batch; ++slot) buffers_.run(slot, stream);
   }
-  Fault check(const Turn& turn) override { return data_.check(*runner_, turn); }
+  Fault check(const Turn& turn) override { return data_.check(buffers_, turn); }
   std::vector<std::span<const std::byte>> outputs(const Turn& /*turn*/) override {
-    return {runner_->output(0)};
+    return {buffers_.output(0)};
   }
 
  private:
   Device& device_;
-  std::unique_ptr<CollectiveRunner> runner_;
+  CollBuffers buffers_;
   CollectiveData data_;
 };
 
@@ -112,12 +113,12 @@ std::vector<CollOp> choose_ops(const Arguments& arguments) {
 }
 
 /// Every call that the options ask for, without its size, placement and rank count.
-std::vector<Collective> choose_calls(const Arguments& arguments, const Group& group) {
+std::vector<CollLayout> choose_calls(const Arguments& arguments, const Group& group) {
   const auto dtypes = choose(arguments, "--dtype", coll_dtype_names);
   const auto redops = choose(arguments, "--redop", redop_names);
   const auto roots = choose_roots(arguments, group);
   const bool any = says_all(arguments, "--dtype") || says_all(arguments, "--redop");
-  std::vector<Collective> calls;
+  std::vector<CollLayout> calls;
   for (const CollOp op : choose_ops(arguments)) {
     if (op == CollOp::barrier) {
       calls.push_back({.op = op});
@@ -142,7 +143,7 @@ std::vector<Collective> choose_calls(const Arguments& arguments, const Group& gr
 }
 
 /// The bytes that must enter or leave a host that has `here` of the call's ranks.
-double network_bytes(const Collective& call, std::size_t here, bool root_here) {
+double network_bytes(const CollLayout& call, std::size_t here, bool root_here) {
   const double away = 1 - static_cast<double>(here) / call.ranks;
   const auto size = static_cast<double>(call.size_bytes);
   if (away == 0) return 0;
@@ -153,7 +154,7 @@ double network_bytes(const Collective& call, std::size_t here, bool root_here) {
 }
 
 /// Of the mean rank, since a direct route lets every rank share a root's work.
-Demand mean_memory_demand(const Collective& call) {
+Demand mean_memory_demand(const CollLayout& call) {
   Demand demand;
   for (int rank = 0; rank < call.ranks; ++rank) {
     // In place, a rank's own data need not move.
@@ -167,16 +168,14 @@ Demand mean_memory_demand(const Collective& call) {
 }
 
 Experiment plan_call(const Context& context, std::span<const Backend* const> backends,
-                     const Group& group, const Collective& call, std::size_t wanted) {
+                     const Group& group, const CollLayout& call, std::size_t wanted) {
   const int rank =
       static_cast<int>(std::find(group.members.begin(), group.members.end(), context.world.rank()) -
                        group.members.begin());
   std::set<int> nodes;
-  std::size_t on_node = 0;
   std::size_t on_host = 0;
   for (const int member : group.members) {
     nodes.insert(context.world.node_of()[member]);
-    on_node += context.world.node_of()[member] == context.world.node() ? 1 : 0;
     on_host += context.hosts.node_of()[member] == context.hosts.node() ? 1 : 0;
   }
   const bool barrier = call.op == CollOp::barrier;
@@ -184,12 +183,12 @@ Experiment plan_call(const Context& context, std::span<const Backend* const> bac
   CaseRecord record{.key = {"coll", op, "", call.ranks, static_cast<int>(nodes.size()),
                             barrier ? "" : name_of(call.dtype), call.size_bytes},
                     .participants = call.ranks,
-                    .facts = {{"bus_factor", call.bus_factor()}}};
+                    .facts = {{keys::bus_factor, bus_factor(call.op, call.ranks)}}};
   Texts& axes = record.key.axes;
-  if (!barrier) axes["in_place"] = call.in_place ? "1" : "0";
-  if (reduces(call.op)) axes["redop"] = name_in(redop_names, call.redop);
-  if (from_root(call.op) || to_root(call.op)) axes["root"] = std::to_string(call.root);
-  if (group.number) axes["group"] = std::to_string(*group.number);
+  if (!barrier) axes[keys::in_place] = call.in_place ? "1" : "0";
+  if (reduces(call.op)) axes[keys::redop] = name_in(redop_names, call.redop);
+  if (from_root(call.op) || to_root(call.op)) axes[keys::root] = std::to_string(call.root);
+  if (group.number) axes[keys::group] = std::to_string(*group.number);
 
   const bool root_here = context.hosts.node_of()[group.members[call.root]] == context.hosts.node();
   Demand demand = mean_memory_demand(call);
@@ -208,14 +207,13 @@ Experiment plan_call(const Context& context, std::span<const Backend* const> bac
       .lockstep = true,
       .size_options = "--sizes"};
   for (const Backend* backend : backends) {
-    record.note = backend->collective_note(call);
+    const Forecast forecast = CollBuffers::forecast(*backend, call, experiment.batch);
+    record.note = forecast.note;
     const auto make = [backend, call, batch = experiment.batch, seed = context.seed](Ranks& team) {
       return std::make_unique<CollTrial>(MpiRanks::of(team), *backend, call, batch, seed);
     };
     context.add_candidate(experiment, *backend,
-                          {.steps = {{record, demand}},
-                           .memory = backend->collective_need(call, experiment.batch, on_node),
-                           .make = make},
+                          {.steps = {{record, demand}}, .memory = forecast.scratch, .make = make},
                           {Work::collective, nodes.size() == 1});
   }
   return experiment;
@@ -229,9 +227,9 @@ std::vector<Experiment> plan_coll(const Arguments& arguments, const Context& con
                                            ? std::vector{false, true}
                                            : std::vector{arguments.given("--in-place")};
   std::vector<Experiment> experiments;
-  for (Collective call : choose_calls(arguments, group)) {
+  for (CollLayout call : choose_calls(arguments, group)) {
     call.ranks = static_cast<int>(group.members.size());
-    Collective largest = call;
+    CollLayout largest = call;
     largest.ranks = group.most_ranks;
     std::set<std::size_t> planned;
     for (const std::size_t wanted :

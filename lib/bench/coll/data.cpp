@@ -18,7 +18,7 @@ Buffer make_table(Device& device, Dtype dtype, std::span<const double> values) {
 
 }  // namespace
 
-CollectiveData::CollectiveData(MpiRanks& comm, Device& device, const Collective& call,
+CollectiveData::CollectiveData(MpiRanks& comm, Device& device, const CollLayout& call,
                                std::uint64_t seed)
     : comm_(comm),
       device_(device),
@@ -40,16 +40,16 @@ CollectiveData::CollectiveData(MpiRanks& comm, Device& device, const Collective&
   results_ = make_table(device, call.dtype, table);
 }
 
-void CollectiveData::prepare(const CollectiveRunner& runner, const Turn& turn) const {
+void CollectiveData::prepare(const CollBuffers& buffers, const Turn& turn) const {
   for (std::size_t slot = 0; slot < turn.batch; ++slot) {
-    if (!turn.refill) device_.clear(runner.output(slot));
-    if (turn.refill || call_.in_place) fill(runner.input(slot), turn.variant_of(slot));
+    if (!turn.refill) device_.clear(buffers.output(slot));
+    if (turn.refill || call_.in_place) fill(buffers.input(slot), turn.variant_of(slot));
   }
 }
 
-Fault CollectiveData::check(const CollectiveRunner& runner, const Turn& turn) const {
+Fault CollectiveData::check(const CollBuffers& buffers, const Turn& turn) const {
   for (std::size_t slot = 0; slot < turn.batch; ++slot) {
-    if (Fault fault = check_output(runner.output(slot), turn.variant_of(slot))) return fault;
+    if (Fault fault = check_output(buffers.output(slot), turn.variant_of(slot))) return fault;
   }
   return {};
 }

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "base/mpi/mpi_ranks.hpp"
+#include "bench/coll/buffers.hpp"
 #include "measure/trial.hpp"
-#include "transport/collective.hpp"
 
 namespace moebench {
 
@@ -12,11 +12,11 @@ namespace moebench {
 class CollectiveData {
  public:
   /// Collective.
-  CollectiveData(MpiRanks& comm, Device& device, const Collective& call, std::uint64_t seed);
+  CollectiveData(MpiRanks& comm, Device& device, const CollLayout& call, std::uint64_t seed);
 
   /// Both cover the slots of the turn's batch.
-  void prepare(const CollectiveRunner& runner, const Turn& turn) const;
-  Fault check(const CollectiveRunner& runner, const Turn& turn) const;
+  void prepare(const CollBuffers& buffers, const Turn& turn) const;
+  Fault check(const CollBuffers& buffers, const Turn& turn) const;
 
  private:
   void fill(std::span<std::byte> input, std::uint64_t variant) const;
@@ -29,7 +29,7 @@ class CollectiveData {
 
   const MpiRanks& comm_;
   Device& device_;
-  Collective call_;
+  CollLayout call_;
   int rank_;
   std::uint64_t seed_;
   /// For a reduction, two periods of this rank's input and of the result.

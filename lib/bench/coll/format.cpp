@@ -18,22 +18,24 @@ bool wants_nccl_tests(const Arguments& arguments) {
 
 std::vector<const Backend*> coll_backends(const Arguments& arguments, const Context& context) {
   std::vector<const Backend*> backends;
-  backends.reserve(context.backends.present.size());
-  for (const auto& backend : context.backends.present) backends.push_back(backend.get());
+  for (const Backend& backend : context.backends.present) backends.push_back(&backend);
   if (!wants_nccl_tests(arguments) || arguments.given("--backend")) return backends;
 
-  const auto& absent = context.backends.absent;
-  const auto no_nccl = std::find_if(absent.begin(), absent.end(),
-                                    [](const auto& backend) { return backend.name == "nccl"; });
   // A health check must not take the CPUs' figures for those of GPUs that are broken.
   const bool has_gpus =
       context.pinning.gpu_ordinal() >= 0 || !context.pinning.machine().gpus.empty();
-  if (no_nccl != absent.end() && !context.world.agree(!has_gpus)) {
-    throw InputError("there are GPUs, but nccl cannot run: {}; or give --backend mpi for the CPUs",
-                     no_nccl->reason);
+  bool on_gpu = true;
+  for (const auto& [route, reason] : context.backends.absent) {
+    if (!route.baseline || !route.on_gpu) continue;
+    if (!context.world.agree(!has_gpus)) {
+      throw InputError("there are GPUs, but {} cannot run: {}; or give --backend mpi for the CPUs",
+                       route.name, reason);
+    }
+    on_gpu = false;
   }
-  const char* chosen = no_nccl == absent.end() ? "nccl" : "mpi";
-  std::erase_if(backends, [&](const Backend* backend) { return backend->name() != chosen; });
+  std::erase_if(backends, [&](const Backend* backend) {
+    return !backend->route().baseline || backend->route().on_gpu != on_gpu;
+  });
   return backends;
 }
 

@@ -11,7 +11,7 @@ namespace moebench {
 bool wants_nccl_tests(const Arguments& arguments);
 
 /// The back ends that `coll` measures. Parsers of nccl-tests' layout expect one test, so there the
-/// default is `nccl` alone, or `mpi` on nodes without GPUs. Collective.
+/// default is the GPUs' baseline alone, or the host's on nodes without GPUs. Collective.
 std::vector<const Backend*> coll_backends(const Arguments& arguments, const Context& context);
 
 }  // namespace moebench

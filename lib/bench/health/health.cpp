@@ -11,10 +11,7 @@ namespace {
 
 /// Between nodes a direct route is its library's, so that testing both would add nothing.
 bool repeats_another(const Backend& backend, const Backends& backends) {
-  const std::string name = backend.name();
-  const std::string library = name == "shm" ? "mpi" : name == "ipc" ? "nccl" : "";
-  return std::any_of(backends.present.begin(), backends.present.end(),
-                     [&](const auto& other) { return other->name() == library; });
+  return std::ranges::count(backends.present, backend.route().between_nodes, &Backend::name) > 0;
 }
 
 HealthSchedule schedule_for(const Arguments& arguments, const Context& context) {
@@ -53,10 +50,10 @@ std::vector<Experiment> plan_health(const Arguments& arguments, const Context& c
       if (size < largest && !schedule.is_early(round)) continue;
       Experiment& experiment = experiments.emplace_back(
           planner.experiment(fmt::format("health round {} {}", round, format_bytes(size)), size));
-      for (const auto& backend : context.backends.present) {
+      for (const Backend& backend : context.backends.present) {
         if (peer >= 0 &&
-            !(schedule.crosses_nodes(round) && repeats_another(*backend, context.backends)))
-          planner.add(experiment, *backend, peer, size);
+            !(schedule.crosses_nodes(round) && repeats_another(backend, context.backends)))
+          planner.add(experiment, backend, peer, size);
       }
     }
   }

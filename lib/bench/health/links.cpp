@@ -4,6 +4,7 @@
 
 #include "base/random.hpp"
 #include "bench/p2p/trial.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 
@@ -27,38 +28,36 @@ CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int
   CaseRecord record = context.world_case("health", "copy");
   record.key.dtype = "uint8";
   record.key.size_bytes = bytes;
-  record.key.axes = {{"src", std::to_string(std::min(rank, peer))},
-                     {"dst", std::to_string(std::max(rank, peer))}};
+  record.key.axes = {{keys::src, std::to_string(std::min(rank, peer))},
+                     {keys::dst, std::to_string(std::max(rank, peer))}};
   record.participants = 2;
-  record.facts["bus_factor"] = 1;
+  record.facts[keys::bus_factor] = 1;
 
   const bool one_host = context.hosts.node_of()[peer] == context.hosts.node();
   LinkTraits traits{.network = context.world.node_of()[peer] != context.world.node(),
                     .same_cpus = spots_[rank].cpus == spots_[peer].cpus,
                     .other_numa = one_host && spots_[rank].numa != spots_[peer].numa};
-  if (const GpuLimits* limits = backend.gpu_limits(); limits != nullptr && !traits.network) {
+  if (const GpuLimits* limits = backend.gpu_limits; limits != nullptr && !traits.network) {
     // Between the GPUs of a node the links matter, and the CPUs only where there is none.
     if (limits->pair_rates[peer] > 0) traits = {.gpu_link_gbs = limits->pair_rates[peer] / 1e9};
-    if (!backend.peer_access(context.world, rank, peer)) record.facts[keys::no_peer_access] = 1;
+    if (!backend.peer_access(context.world, peer)) record.facts[keys::no_peer_access] = 1;
   }
   traits.store(record.facts);
 
   // In the pair's own team the lower rank is 0.
   const int other = rank < peer ? 1 : 0;
-  const CopyPlan plan{
-      .sources = {other},
-      .targets = {other},
-      .bytes = bytes,
-      .slots = experiment.batch,
-      .route = backend.copy_routes().size() > 1 ? CopyRoute::engine : CopyRoute::only};
+  const CopyPlan plan{.sources = {other},
+                      .targets = {other},
+                      .bytes = bytes,
+                      .slots = experiment.batch,
+                      .method = backend.route().copy_methods.front()};
   const auto make = [&context, &backend, plan](Ranks& team) {
     return make_copy_trial(MpiRanks::of(team), backend, plan, context.seed, context.pinning, {});
   };
-  context.add_candidate(experiment, backend,
-                        {.steps = {{record}},
-                         .memory = backend.copies_need(plan, traits.network ? 1 : 2),
-                         .make = make},
-                        {Work::copies, !traits.network});
+  context.add_candidate(
+      experiment, backend,
+      {.steps = {{record}}, .memory = Copies::need(backend.comm, plan), .make = make},
+      {Work::copies, !traits.network});
   return experiment.candidates.back().steps[0].record;
 }
 

@@ -3,6 +3,7 @@
 #include "base/units.hpp"
 #include "bench/health/links.hpp"
 #include "diagnose/judge.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 namespace {
@@ -27,7 +28,7 @@ int number(const CaseRecord& record, const char* axis) {
 
 int backend_named(const Context& context, const std::string& name) {
   const auto& all = context.backends.present;
-  const auto named = [&](const auto& backend) { return backend->name() == name; };
+  const auto named = [&](const auto& backend) { return backend.name() == name; };
   return static_cast<int>(std::find_if(all.begin(), all.end(), named) - all.begin());
 }
 
@@ -39,12 +40,12 @@ std::vector<Reading> own_readings(const Context& context, const RankRecord& own)
   // Each test's times, after their count.
   std::vector<std::vector<double>> times(context.world.size());
   for (const CaseRecord& record : own.cases) {
-    if (record.key.benchmark != "health" || !record.series.contains(time_series)) continue;
+    if (record.key.benchmark != "health" || !record.series.contains(keys::time_us)) continue;
     if (number(record, "src") == rank) {
       tests.push_back(&record);
       continue;
     }
-    const std::vector<double>& values = record.series.at(time_series).values;
+    const std::vector<double>& values = record.series.at(keys::time_us).values;
     std::vector<double>& list = times[number(record, "src")];
     list.push_back(static_cast<double>(values.size()));
     list.insert(list.end(), values.begin(), values.end());
@@ -55,7 +56,7 @@ std::vector<Reading> own_readings(const Context& context, const RankRecord& own)
   std::vector<Reading> readings;
   for (const CaseRecord* record : tests) {
     const int peer = number(*record, "dst");
-    std::vector<double> slowest = record->series.at(time_series).values;
+    std::vector<double> slowest = record->series.at(keys::time_us).values;
     const auto count = static_cast<std::size_t>(times[peer].at(next[peer]++));
     for (std::size_t i = 0; i < std::min(count, slowest.size()); ++i)
       slowest[i] = std::max(slowest[i], times[peer].at(next[peer] + i));
@@ -77,7 +78,7 @@ std::vector<Reading> choose(const Context& context,
   for (const std::vector<Reading>& of_rank : readings) {
     for (const Reading& test : of_rank) {
       passes = std::max(passes, test.pass);
-      collector.add({context.backends.present.at(test.backend)->name(), test.bytes, test.traits},
+      collector.add({context.backends.present.at(test.backend).name(), test.bytes, test.traits},
                     {.one = test.one, .other = test.other, .rate = test.rate, .peak = test.peak},
                     test.pass > 0);
     }
@@ -116,7 +117,7 @@ std::vector<Experiment> plan_retests(const Context& context, const RankRecord& o
     // The same copies have fitted before, and nothing that was measured may be refused now.
     experiment.optional = true;
     if (rank != test.one && rank != test.other) continue;
-    CaseRecord& record = planner.add(experiment, *context.backends.present[test.backend],
+    CaseRecord& record = planner.add(experiment, context.backends.present[test.backend],
                                      test.one + test.other - rank, test.bytes);
     record.key.axes[keys::retest] = std::to_string(test.pass);
   }

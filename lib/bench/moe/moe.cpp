@@ -4,6 +4,7 @@
 
 #include "bench/benchmarks.hpp"
 #include "bench/moe/trial.hpp"
+#include "record/keys.hpp"
 #include "run/launch/mpi_session.hpp"
 #include "workload/traffic.hpp"
 
@@ -83,31 +84,35 @@ CaseRecord make_case(const Context& context, const Workload& workload, const cha
   CaseRecord record = context.world_case("moe", op);
   record.key.dtype = name_of(shape.dtype);
   record.key.size_bytes = workload.tokens * shape.topk * row_bytes;
-  record.key.axes = {{"tokens", std::to_string(workload.tokens)},
-                     {"hidden", std::to_string(shape.hidden)},
-                     {"experts", std::to_string(workload.model_experts)},
-                     {"topk", std::to_string(shape.topk)},
-                     {"routing", workload.routing},
-                     {"redundant_experts", std::to_string(workload.redundant_experts)}};
+  record.key.axes = {{keys::tokens, std::to_string(workload.tokens)},
+                     {keys::hidden, std::to_string(shape.hidden)},
+                     {keys::experts, std::to_string(workload.model_experts)},
+                     {keys::topk, std::to_string(shape.topk)},
+                     {keys::routing, workload.routing},
+                     {keys::redundant_experts, std::to_string(workload.redundant_experts)}};
   record.facts = {
-      {"experts_per_rank", static_cast<double>(ceil_div(shape.experts, context.world.size()))},
-      {"workers", 1},
-      {"tile_kib", 0}};
+      {keys::experts_per_rank, static_cast<double>(ceil_div(shape.experts, context.world.size()))},
+      {keys::tile_kib, 0}};
   if (context.hosts.nodes() > 1 && !std::isnan(context.network.host)) {
-    record.facts["network_GBs"] = context.network.host / context.pinning.host().size() / 1e9;
+    record.facts[keys::network_GBs] = context.network.host / context.pinning.host().size() / 1e9;
   }
   return record;
 }
 
 /// The dispatch and combine cases, which are alike for all back ends.
 std::vector<PlannedCase> make_steps(const Context& context, const Workload& workload,
-                                    const MoeProblem& problem, const Loads& loads) {
+                                    const MoeCapacity& capacity, const Loads& loads) {
   const MoeShape& shape = workload.shape;
   const double token_bytes = loads.tokens * static_cast<double>(shape.value_row_bytes());
+  // Tokens, sums, rows and, where they need a buffer of their own, the experts' outputs.
+  const std::size_t rows = capacity.rows.value_or(0);
+  const std::size_t io_bytes =
+      (2 * capacity.tokens + (shape.dtype == Dtype::fp8 ? rows : 0)) * shape.value_row_bytes() +
+      rows * shape.dispatch_row_bytes();
   const auto step = [&](const char* op, std::size_t row_bytes, Dtype element) {
     PlannedCase planned{make_case(context, workload, op, row_bytes)};
-    planned.record.facts["element_bytes"] = static_cast<double>(size_of(element));
-    planned.record.facts["io_bytes"] = static_cast<double>(problem.io_bytes());
+    planned.record.facts[keys::element_bytes] = static_cast<double>(size_of(element));
+    planned.record.facts[keys::io_bytes] = static_cast<double>(io_bytes);
     planned.demand = {
         .read_bytes = token_bytes,
         .written_bytes = loads.received_rows * static_cast<double>(row_bytes),
@@ -120,47 +125,61 @@ std::vector<PlannedCase> make_steps(const Context& context, const Workload& work
   PlannedCase combine = step("combine", shape.value_row_bytes(), shape.value_dtype());
   std::swap(combine.demand.read_bytes, combine.demand.written_bytes);
   dispatch.record.series = {
-      {context.world.size() > most_matrix_ranks ? "rows_to_node" : "rows_to_rank",
+      {context.world.size() > most_matrix_ranks ? keys::rows_to_node : keys::rows_to_rank,
        {Fold::each, loads.rows_to}},
-      {"expert_rows", {Fold::each, loads.expert_rows}}};
+      {keys::expert_rows, {Fold::each, loads.expert_rows}}};
   return {dispatch, combine};
+}
+
+/// The most rows that this rank's experts get in any of the `draws`. Collective.
+std::size_t most_rows(const MpiRanks& world, const MoeShape& shape,
+                      std::span<const std::vector<std::int32_t>> draws) {
+  std::size_t most = 0;
+  for (const auto& ids : draws) {
+    const auto rows =
+        world.all_to_all(count_traffic(ids, shape, world.node_of()).selections_to_rank);
+    most = std::max(most, std::reduce(rows.begin(), rows.end()));
+  }
+  return most;
 }
 
 Experiment plan_workload(const Context& context, const Workload& workload) {
   const MoeShape& shape = workload.shape;
   Experiment experiment{.title = fmt::format("moe {} {} {}", workload.model, name_of(shape.dtype),
                                              counted(workload.tokens, "token")),
-                        // Each slot is an exchange with a shared window of its own.
+                        // Each slot is a handle with a shared window of its own.
                         .batch = std::min<std::size_t>(
                             batch_for(workload.tokens * shape.topk * shape.value_row_bytes()), 16),
                         .size_options = size_options};
 
   // The routing sizes the buffers, but a hopeless shape may not even leave room for the routing.
   const std::size_t tokens = workload.tokens_of(context.world.rank());
-  const MemoryNeed routing = moe_trial_need({shape, tokens, tokens, tokens * shape.topk});
+  MoeCapacity capacity{tokens, tokens * shape.topk, experiment.batch};
+  const MemoryNeed routing{moe_trial_need(shape, capacity, true).private_bytes};
   const bool hopeless = !context.memory.shortages({&routing, 1})[0].empty();
   const auto draws = hopeless ? std::vector<std::vector<std::int32_t>>(1)
                               : draw_routings(workload, context.world.rank());
-  const MoeProblem problem = hopeless ? MoeProblem{shape, tokens, tokens, tokens * shape.topk}
-                                      : size_problem(context.world, shape, draws);
-  const auto steps = make_steps(context, workload, problem, measure_loads(context, shape, draws));
+  if (!hopeless) capacity.rows = most_rows(context.world, shape, draws);
+  const auto steps = make_steps(context, workload, capacity, measure_loads(context, shape, draws));
 
   context.add_candidates(
       experiment,
       [&](const Backend& backend) {
-        return Candidate{.steps = steps,
-                         .total = make_case(context, workload, "roundtrip",
-                                            shape.dispatch_row_bytes() + shape.value_row_bytes()),
-                         .memory = backend.moe_need(context.world, problem) * experiment.batch +
-                                   moe_trial_need(problem),
-                         .make = [&context, &backend, workload, problem,
-                                  batch = experiment.batch](Ranks& /*team*/) {
-                           std::vector<std::unique_ptr<MoeExchange>> exchanges(batch);
-                           for (auto& exchange : exchanges)
-                             exchange = backend.make_moe(context.world, problem);
-                           return make_moe_trial(context.world, backend.device(), workload,
-                                                 context.seed, std::move(exchanges));
-                         }};
+        Candidate candidate{
+            .steps = steps,
+            .total = make_case(context, workload, "roundtrip",
+                               shape.dispatch_row_bytes() + shape.value_row_bytes()),
+            .make = [&context, &backend, workload, capacity](Ranks& /*team*/) {
+              return make_moe_trial(context.world, backend, workload, capacity, context.seed);
+            }};
+        const RouteInfo& route = backend.route();
+        if (route.moe == Support::none || std::ranges::count(route.moe_dtypes, shape.dtype) == 0) {
+          candidate.skip_reason = "the route does not dispatch " + name_of(shape.dtype);
+        } else {
+          candidate.memory = Moe::need(backend.comm, shape, capacity) +
+                             moe_trial_need(shape, capacity, route.on_gpu);
+        }
+        return candidate;
       },
       {Work::moe, context.world.nodes() == 1});
   return experiment;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/blocks.hpp"
 #include "base/random.hpp"
+#include "record/keys.hpp"
 #include "workload/traffic.hpp"
 
 namespace moebench {
@@ -21,7 +23,7 @@ int weight_of(std::size_t selection, std::size_t topk, std::uint64_t variant) {
   return position < doubles ? 2 : position < weight_budget ? 1 : 0;
 }
 
-/// One routing, and what it should leave on this rank, found without the exchange under test.
+/// One routing, and what it should leave on this rank, found without the route under test.
 struct Draw {
   std::vector<std::int32_t> ids;
   std::vector<RowOrigin> origins;
@@ -62,74 +64,95 @@ Draw foresee(MpiRanks& comm, const MoeShape& shape, std::vector<std::int32_t> id
                          shape, leg == 0 ? shape.dispatch_row_bytes() : shape.value_row_bytes(),
                          comm.rank(), comm.node_of());
     for (ConventionBytes& convention : draw.conventions[leg])
-      convention.key.insert(0, "convention.");
+      convention.key.insert(0, keys::convention);
   }
   return draw;
 }
 
-class MoeTrial final : public Trial {
+/// One slot of the batch: the caller's side of a layer, in device memory.
+struct Operands {
+  Buffer tokens, ids, weights, sums;
+  /// Of the last dispatch. It shows its memory until the next, since slots are taken in one order.
+  Dispatched handle;
+};
+
+class MoeTrial final : public Trial, private MoeObserver {
  public:
-  MoeTrial(MpiRanks& comm, Device& device, const Workload& workload, std::uint64_t seed,
-           std::vector<std::unique_ptr<MoeExchange>> exchanges)
-      : device_(device),
-        checks_(device.checks()),
+  MoeTrial(MpiRanks& world, const Backend& backend, const Workload& workload,
+           const MoeCapacity& capacity, std::uint64_t seed)
+      : device_(backend.device),
+        checks_(device_.checks()),
         shape_(workload.shape),
-        rank_(comm.rank()),
-        tokens_(workload.tokens_of(rank_)),
-        first_expert_(Blocks(shape_.experts, comm.size()).first(rank_)),
+        rank_(world.rank()),
+        tokens_(capacity.tokens),
+        first_expert_(Blocks(shape_.experts, world.size()).first(rank_)),
         seed_(seed),
-        exchanges_(std::move(exchanges)) {
+        comm_(backend.comm),
+        moe_(comm_, shape_, capacity),
+        slots_(capacity.handles) {
+    moe_.observe(this);
+    for (Operands& slot : slots_) {
+      slot = {device_.allocate(tokens_ * shape_.value_row_bytes()),
+              device_.allocate(tokens_ * shape_.topk * sizeof(std::int32_t)),
+              device_.allocate(tokens_ * shape_.topk * sizeof(float)),
+              device_.allocate(tokens_ * shape_.value_row_bytes())};
+    }
     for (auto& ids : draw_routings(workload, rank_))
-      draws_.push_back(foresee(comm, shape_, std::move(ids)));
+      draws_.push_back(foresee(world, shape_, std::move(ids)));
   }
 
   Device& device() override { return device_; }
 
   void prepare(const Turn& turn) override {
-    for (std::size_t slot = 0; slot < turn.batch; ++slot) {
-      const MoeBuffers& buffers = exchanges_[slot]->buffers();
-      const std::uint64_t variant = turn.variant_of(slot);
+    for (std::size_t i = 0; i < turn.batch; ++i) {
+      const Operands& slot = slots_[i];
+      const std::uint64_t variant = turn.variant_of(i);
       if (turn.step == 1) {
-        if (!transformed_) checks_.fill_rows(buffers.outputs, shape_, expert_rows(variant));
+        if (!transformed_) checks_.fill_rows(slot.handle.outputs, shape_, expert_rows(variant));
       } else if (turn.refill) {
-        refill(buffers, variant);
+        refill(slot, variant);
       } else {
         device_.clear(
-            {buffers.rows, draw_of(variant).origins.size() * shape_.dispatch_row_bytes()});
-        device_.clear({buffers.sums, tokens_ * shape_.value_row_bytes()});
+            {slot.handle.rows, draw_of(variant).origins.size() * shape_.dispatch_row_bytes()});
+        device_.clear({slot.sums.get(), tokens_ * shape_.value_row_bytes()});
       }
     }
     transformed_ = false;
   }
 
   void run(const Turn& turn, Timer& timer) override {
-    for (std::size_t slot = 0; slot < turn.batch; ++slot) {
-      turn.step == 0 ? exchanges_[slot]->dispatch(timer) : exchanges_[slot]->combine(timer);
+    timer_ = &timer;
+    Stream stream = device_.main_queue().stream();
+    for (Operands& slot : std::span(slots_).first(turn.batch)) {
+      if (turn.step == 1) {
+        moe_.combine(slot.handle, slot.handle.outputs, slot.sums.get(), stream);
+        continue;
+      }
+      slot.handle = moe_.dispatch(
+          {tokens_, slot.tokens.get(), reinterpret_cast<std::int32_t*>(slot.ids.get()),
+           reinterpret_cast<float*>(slot.weights.get())},
+          stream);
     }
   }
 
   void annotate(const Turn& turn, Timer& timer) override {
     const auto row_bytes = static_cast<double>(turn.step == 0 ? shape_.dispatch_row_bytes()
                                                               : shape_.value_row_bytes());
-    for (std::size_t slot = 0; slot < turn.batch; ++slot) {
-      const RouteRows rows = exchanges_[slot]->route_rows();
-      timer.note("local_bytes", static_cast<double>(rows.local) * row_bytes);
-      timer.note("node_bytes", static_cast<double>(rows.node) * row_bytes);
-      timer.note("network_bytes", static_cast<double>(rows.network) * row_bytes);
-      for (const ConventionBytes& convention :
-           draw_of(turn.variant_of(slot)).conventions[turn.step]) {
+    for (std::size_t i = 0; i < turn.batch; ++i) {
+      const MoeTrace trace = trace_of(slots_[i]);
+      timer.note(keys::local_bytes, static_cast<double>(trace.local_rows) * row_bytes);
+      timer.note(keys::node_bytes, static_cast<double>(trace.node_rows) * row_bytes);
+      timer.note(keys::network_bytes, static_cast<double>(trace.network_rows) * row_bytes);
+      for (const ConventionBytes& convention : draw_of(turn.variant_of(i)).conventions[turn.step])
         timer.note(convention.key, convention.bytes);
-      }
     }
   }
 
   Fault check(const Turn& turn) override {
     Fault first;
-    for (std::size_t slot = 0; slot < turn.batch; ++slot) {
-      const MoeExchange& exchange = *exchanges_[slot];
-      const std::uint64_t variant = turn.variant_of(slot);
-      Fault fault = turn.step == 0 ? check_dispatch(exchange.buffers(), variant)
-                                   : check_combine(exchange, variant);
+    for (std::size_t i = 0; i < turn.batch; ++i) {
+      Fault fault = turn.step == 0 ? check_dispatch(slots_[i].handle, turn.variant_of(i))
+                                   : check_combine(slots_[i], turn.variant_of(i));
       if (!first) first = std::move(fault);
     }
     transformed_ = turn.step == 0;
@@ -137,24 +160,27 @@ class MoeTrial final : public Trial {
   }
 
   std::vector<std::span<const std::byte>> outputs(const Turn& turn) override {
-    const MoeBuffers& buffers = exchanges_[0]->buffers();
-    if (turn.step == 1) return {{buffers.sums, tokens_ * shape_.value_row_bytes()}};
+    if (turn.step == 1) return {{slots_[0].sums.get(), tokens_ * shape_.value_row_bytes()}};
+    const Dispatched& handle = slots_[0].handle;
     const Draw& draw = draw_of(turn.variant_of(0));
-    return {{buffers.rows, draw.origins.size() * shape_.dispatch_row_bytes()},
-            std::as_bytes(std::span(buffers.origins, draw.origins.size())),
-            std::as_bytes(std::span(buffers.expert_counts, draw.expert_counts.size()))};
+    return {{handle.rows, draw.origins.size() * shape_.dispatch_row_bytes()},
+            std::as_bytes(std::span(handle.origins, draw.origins.size())),
+            std::as_bytes(std::span(handle.expert_counts, draw.expert_counts.size()))};
   }
 
  private:
+  void moving(Stream /*stream*/) override {
+    phase_ = timer_->begin(keys::comm_us, device_.main_queue());
+  }
+  void moved(Stream /*stream*/) override { timer_->end(phase_, device_.main_queue()); }
+  MoeTrace trace_of(const Operands& slot) const {
+    return moe_.trace(slot.handle, device_.main_queue().stream());
+  }
+
   const Draw& draw_of(std::uint64_t variant) const { return draws_[variant % draws_.size()]; }
 
   std::uint32_t key_of(int rank, std::size_t token, std::uint64_t variant) const {
     return static_cast<std::uint32_t>(seed_from(seed_, variant, rank, token));
-  }
-
-  template <class T>
-  void upload(T* to, const std::vector<T>& values) {
-    device_.upload(reinterpret_cast<std::byte*>(to), std::as_bytes(std::span(values)));
   }
 
   template <class T>
@@ -165,17 +191,17 @@ class MoeTrial final : public Trial {
     return values;
   }
 
-  void refill(const MoeBuffers& buffers, std::uint64_t variant) {
+  void refill(const Operands& slot, std::uint64_t variant) {
     std::vector<float> weights(tokens_ * shape_.topk);
     for (std::size_t i = 0; i < weights.size(); ++i) {
       weights[i] = static_cast<float>(weight_of(i, shape_.topk, variant));
     }
-    upload(buffers.weights, weights);
-    upload(buffers.ids, draw_of(variant).ids);
+    device_.upload(slot.weights.get(), std::as_bytes(std::span(weights)));
+    device_.upload(slot.ids.get(), std::as_bytes(std::span(draw_of(variant).ids)));
     rows_.clear();
     for (std::size_t token = 0; token < tokens_; ++token)
       rows_.push_back({key_of(rank_, token, variant), 0});
-    checks_.fill_rows(buffers.tokens, shape_, rows_);
+    checks_.fill_rows(slot.tokens.get(), shape_, rows_);
   }
 
   std::span<const RowPattern> expert_rows(std::uint64_t variant) {
@@ -197,17 +223,17 @@ class MoeTrial final : public Trial {
                        origin.selection % topk, origin.rank);
   }
 
-  Fault check_dispatch(const MoeBuffers& buffers, std::uint64_t variant) {
+  Fault check_dispatch(const Dispatched& handle, std::uint64_t variant) {
     const Draw& draw = draw_of(variant);
     const Verdict verdict =
-        checks_.check_and_transform(buffers.rows, buffers.outputs, shape_, expert_rows(variant));
-    const auto counts = download(buffers.expert_counts, draw.expert_counts.size());
+        checks_.check_and_transform(handle.rows, handle.outputs, shape_, expert_rows(variant));
+    const auto counts = download(handle.expert_counts, draw.expert_counts.size());
     for (std::size_t expert = 0; expert < counts.size(); ++expert) {
       if (counts[expert] == draw.expert_counts[expert]) continue;
       return fmt::format("the row count of expert {}: expected {}, found {}",
                          first_expert_ + expert, draw.expert_counts[expert], counts[expert]);
     }
-    const auto origins = download(buffers.origins, draw.origins.size());
+    const auto origins = download(handle.origins, draw.origins.size());
     for (std::size_t row = 0; row < origins.size(); ++row) {
       if (origins[row] == draw.origins[row]) continue;
       return fmt::format("the origin of row {}: expected {}, found {}", row,
@@ -240,12 +266,12 @@ class MoeTrial final : public Trial {
   }
 
   /// Rounding the sum can hide a low bit of one of its terms, so stored terms are checked too.
-  Fault check_returned(const ReturnedRows& returned, std::uint64_t variant) {
-    const std::span<const std::int32_t> places = returned.places;
+  Fault check_returned(const MoeTrace& trace, std::uint64_t variant) {
+    const std::span<const std::int32_t> places = trace.places;
     Verdict verdict;
-    if (returned.summed) {
+    if (trace.summed) {
       foresee_sums(variant, [&](std::size_t i) { return places[i]; });
-      verdict = checks_.check_sums(returned.rows, shape_, sums_);
+      verdict = checks_.check_sums(trace.returned, shape_, sums_);
     } else {
       rows_.resize(std::count_if(places.begin(), places.end(),
                                  [](std::int32_t place) { return place >= 0; }));
@@ -254,7 +280,7 @@ class MoeTrial final : public Trial {
         rows_.at(places[i]) = {key_of(rank_, i / shape_.topk, variant),
                                signs_of(draw_of(variant).ids[i])};
       }
-      verdict = checks_.check_rows(returned.rows, shape_, rows_);
+      verdict = checks_.check_rows(trace.returned, shape_, rows_);
     }
     if (!verdict) return {};
     const auto selection = std::find(places.begin(), places.end(), verdict->row) - places.begin();
@@ -262,11 +288,11 @@ class MoeTrial final : public Trial {
         *verdict, "the row returned for " + name_of({rank_, static_cast<std::int32_t>(selection)}));
   }
 
-  Fault check_combine(const MoeExchange& exchange, std::uint64_t variant) {
-    if (Fault fault = check_returned(exchange.returned_rows(), variant)) return fault;
+  Fault check_combine(const Operands& slot, std::uint64_t variant) {
+    if (Fault fault = check_returned(trace_of(slot), variant)) return fault;
     foresee_sums(variant,
                  [&](std::size_t i) { return static_cast<std::int64_t>(i / shape_.topk); });
-    const Verdict verdict = checks_.check_sums(exchange.buffers().sums, shape_, sums_);
+    const Verdict verdict = checks_.check_sums(slot.sums.get(), shape_, sums_);
     if (!verdict) return {};
     return describe(*verdict, fmt::format("the sum of token {}", verdict->row));
   }
@@ -278,7 +304,11 @@ class MoeTrial final : public Trial {
   std::size_t tokens_;
   std::size_t first_expert_;
   std::uint64_t seed_;
-  std::vector<std::unique_ptr<MoeExchange>> exchanges_;
+  Communicator comm_;
+  Moe moe_;
+  std::vector<Operands> slots_;
+  Timer* timer_ = nullptr;
+  std::size_t phase_ = 0;
   std::vector<Draw> draws_;
   /// Whether checking the dispatch has already written the experts' outputs.
   bool transformed_ = false;
@@ -296,17 +326,20 @@ std::vector<std::vector<std::int32_t>> draw_routings(const Workload& workload, i
   return draws;
 }
 
-std::unique_ptr<Trial> make_moe_trial(MpiRanks& comm, Device& device, const Workload& workload,
-                                      std::uint64_t seed,
-                                      std::vector<std::unique_ptr<MoeExchange>> exchanges) {
-  return std::make_unique<MoeTrial>(comm, device, workload, seed, std::move(exchanges));
+std::unique_ptr<Trial> make_moe_trial(MpiRanks& world, const Backend& backend,
+                                      const Workload& workload, const MoeCapacity& capacity,
+                                      std::uint64_t seed) {
+  return std::make_unique<MoeTrial>(world, backend, workload, capacity, seed);
 }
 
-MemoryNeed moe_trial_need(const MoeProblem& problem) {
-  const std::size_t draw =
-      problem.selections() * sizeof(std::int32_t) + problem.received_rows * sizeof(RowOrigin);
-  return {.private_bytes = static_cast<double>((routing_draws + 3) * draw +
-                                               problem.tokens * sizeof(SumPattern))};
+MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, bool on_gpu) {
+  const std::size_t ids = capacity.tokens * shape.topk * sizeof(std::int32_t);
+  const std::size_t draw = ids + capacity.rows.value_or(0) * sizeof(RowOrigin);
+  const auto operands =
+      static_cast<double>(2 * (capacity.tokens * shape.value_row_bytes() + ids) * capacity.handles);
+  return MemoryNeed{static_cast<double>((routing_draws + 3) * draw +
+                                        capacity.tokens * sizeof(SumPattern))} +
+         (on_gpu ? MemoryNeed{.gpu_bytes = operands} : MemoryNeed{operands});
 }
 
 }  // namespace moebench

@@ -2,8 +2,9 @@
 
 #include <memory>
 
+#include "bench/backend.hpp"
 #include "measure/trial.hpp"
-#include "transport/backend.hpp"
+#include "moebench/moe.hpp"
 #include "workload/workload.hpp"
 
 namespace moebench {
@@ -14,12 +15,12 @@ inline constexpr std::size_t routing_draws = 8;
 /// This rank's ids in each draw.
 std::vector<std::vector<std::int32_t>> draw_routings(const Workload& workload, int rank);
 
-/// Dispatch as step 0 and combine as step 1, on an exchange for each slot of the batch. Collective.
-std::unique_ptr<Trial> make_moe_trial(MpiRanks& comm, Device& device, const Workload& workload,
-                                      std::uint64_t seed,
-                                      std::vector<std::unique_ptr<MoeExchange>> exchanges);
+/// Dispatch as step 0 and combine as step 1, with a handle for each slot of the batch. Collective.
+std::unique_ptr<Trial> make_moe_trial(MpiRanks& world, const Backend& backend,
+                                      const Workload& workload, const MoeCapacity& capacity,
+                                      std::uint64_t seed);
 
-/// What the trial allocates besides its exchanges.
-MemoryNeed moe_trial_need(const MoeProblem& problem);
+/// What the trial allocates on the host, and on the device, besides what the library does.
+MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, bool on_gpu);
 
 }  // namespace moebench

@@ -5,6 +5,7 @@
 #include "bench/benchmarks.hpp"
 #include "bench/p2p/schedule.hpp"
 #include "bench/p2p/trial.hpp"
+#include "record/keys.hpp"
 
 namespace moebench {
 namespace {
@@ -15,27 +16,35 @@ constexpr int most_ranks_one_by_one = 16;
 /// The directed pairs that a run measures unless --peers asks for more.
 constexpr std::size_t usual_pairs = 65536;
 
+constexpr auto method_names =
+    std::to_array<Name<CopyMethod>>({{CopyMethod::engine, "engine"},
+                                     {CopyMethod::kernel, "kernel"},
+                                     {CopyMethod::host_to_device, "host_to_device"},
+                                     {CopyMethod::device_to_host, "device_to_host"}});
+
+constexpr bool involves_host(CopyMethod method) { return method >= CopyMethod::host_to_device; }
+
 /// Adds a candidate for each of a back end's ways to make these copies.
-void add_routes(const Context& context, Experiment& experiment, const Backend& backend,
-                PlannedCase planned, CopyPlan plan, std::size_t node_ranks,
-                const std::optional<CpuBinding>& away = {}) {
-  if (const GpuLimits* limits = backend.gpu_limits())
+void add_methods(const Context& context, Experiment& experiment, const Backend& backend,
+                 PlannedCase planned, CopyPlan plan, std::size_t node_ranks,
+                 const std::optional<CpuBinding>& away = {}) {
+  if (const GpuLimits* limits = backend.gpu_limits)
     planned.record.facts.insert(limits->link_facts.begin(), limits->link_facts.end());
-  const bool from_or_to_host = involves_host(plan.route);
-  for (const CopyRoute route : backend.copy_routes()) {
-    if (from_or_to_host ? route != plan.route : involves_host(route)) continue;
+  const bool from_or_to_host = involves_host(plan.method);
+  for (const CopyMethod method : backend.route().copy_methods) {
+    if (from_or_to_host ? method != plan.method : involves_host(method)) continue;
     // A copy engine cannot answer a message.
-    if (plan.ping_pong && route == CopyRoute::engine) continue;
-    plan.route = route;
-    if (route != CopyRoute::only)
-      planned.record.key.axes["route"] = name_in(copy_route_names, route);
+    if (plan.ping_pong && method == CopyMethod::engine) continue;
+    plan.method = method;
+    if (method != CopyMethod::only)
+      planned.record.key.axes[keys::route] = name_in(method_names, method);
     const auto make = [&context, &backend, plan, away](Ranks& team) {
       return make_copy_trial(MpiRanks::of(team), backend, plan, context.seed, context.pinning,
                              away);
     };
     context.add_candidate(
         experiment, backend,
-        {.steps = {planned}, .memory = backend.copies_need(plan, node_ranks), .make = make},
+        {.steps = {planned}, .memory = Copies::need(backend.comm, plan), .make = make},
         {Work::copies, std::cmp_equal(node_ranks, planned.record.participants)});
   }
 }
@@ -60,33 +69,34 @@ Experiment plan_pair(const Context& context, std::string title, int source, int 
 
   const bool one_node = context.world.node_of()[source] == context.world.node_of()[target];
   const bool one_host = context.hosts.node_of()[source] == context.hosts.node_of()[target];
-  PlannedCase planned{{.key = {"p2p",
-                               ping_pong ? "latency" : "copy",
-                               "",
-                               context.world.size(),
-                               context.world.nodes(),
-                               "uint8",
-                               size,
-                               {{"src", std::to_string(source)}, {"dst", std::to_string(target)}}},
-                       .participants = 2}};
+  PlannedCase planned{
+      {.key = {"p2p",
+               ping_pong ? "latency" : "copy",
+               "",
+               context.world.size(),
+               context.world.nodes(),
+               "uint8",
+               size,
+               {{keys::src, std::to_string(source)}, {keys::dst, std::to_string(target)}}},
+       .participants = 2}};
   if (!ping_pong) {
-    planned.record.facts["bus_factor"] = 1;
+    planned.record.facts[keys::bus_factor] = 1;
     const auto copied = static_cast<double>(rank == target ? size : 0);
     const double rate = context.network.port;
     planned.demand = one_host ? Demand{copied, copied}
                               : Demand{.link_us = 1e6 * static_cast<double>(size) / rate};
-    if (!one_host && !std::isnan(rate)) planned.record.facts["network_GBs"] = rate / 1e9;
+    if (!one_host && !std::isnan(rate)) planned.record.facts[keys::network_GBs] = rate / 1e9;
   }
-  for (const auto& backend : context.backends.present) {
+  for (const Backend& backend : context.backends.present) {
     PlannedCase own = planned;
-    own.record.facts["peer_access"] = backend->peer_access(context.world, source, target) ? 1 : 0;
-    if (const GpuLimits* limits = backend->gpu_limits();
-        limits != nullptr && one_host && !ping_pong) {
+    own.record.facts[keys::peer_access] =
+        backend.peer_access(context.world, rank == source ? target : source) ? 1 : 0;
+    if (const GpuLimits* limits = backend.gpu_limits; limits != nullptr && one_host && !ping_pong) {
       const double rate = limits->pair_rates[rank == source ? target : source];
       own.demand = {.link_us = 1e6 * static_cast<double>(size) / rate};
-      if (!std::isnan(rate)) own.record.facts["gpu_link_GBs"] = rate / 1e9;
+      if (!std::isnan(rate)) own.record.facts[keys::gpu_link_GBs] = rate / 1e9;
     }
-    add_routes(context, experiment, *backend, own, plan, one_node ? 2 : 1);
+    add_methods(context, experiment, backend, own, plan, one_node ? 2 : 1);
   }
   return experiment;
 }
@@ -96,7 +106,7 @@ void plan_host_copies(const Context& context, const std::vector<std::uint64_t>& 
                       std::vector<Experiment>& experiments) {
   const auto& backends = context.backends.present;
   if (std::none_of(backends.begin(), backends.end(), [](const auto& backend) {
-        return involves_host(backend->copy_routes().back());
+        return involves_host(backend.route().copy_methods.back());
       })) {
     return;
   }
@@ -108,16 +118,17 @@ void plan_host_copies(const Context& context, const std::vector<std::uint64_t>& 
           copy_experiment(context, "p2p host and GPU " + format_bytes(size), size));
       if (turn != context.pinning.host().rank()) continue;
       experiment.colour = rank;
-      for (const CopyRoute route : {CopyRoute::host_to_device, CopyRoute::device_to_host}) {
+      for (const CopyMethod method : {CopyMethod::host_to_device, CopyMethod::device_to_host}) {
         CaseRecord record = context.world_case("p2p", "copy");
         record.key.dtype = "uint8";
         record.key.size_bytes = size;
-        record.key.axes[route == CopyRoute::host_to_device ? "dst" : "src"] = std::to_string(rank);
+        record.key.axes[method == CopyMethod::host_to_device ? "dst" : keys::src] =
+            std::to_string(rank);
         record.participants = 1;
-        record.facts["bus_factor"] = 1;
-        const CopyPlan plan{{0}, {0}, size, experiment.batch, false, 0, route};
+        record.facts[keys::bus_factor] = 1;
+        const CopyPlan plan{{0}, {0}, size, experiment.batch, false, 0, method};
         for (const auto& backend : backends)
-          add_routes(context, experiment, *backend, {record}, plan, 1);
+          add_methods(context, experiment, backend, {record}, plan, 1);
       }
     }
   }
@@ -190,12 +201,12 @@ Experiment plan_pattern(const Context& context, const PatternEdges& edges, std::
   CaseRecord record = context.world_case("p2p", "pattern");
   record.key.dtype = "uint8";
   record.key.size_bytes = bytes;
-  record.key.axes = {{"pattern", edges.name()}, {"numa", std::to_string(label)}};
+  record.key.axes = {{keys::pattern, edges.name()}, {keys::numa, std::to_string(label)}};
   record.participants = members;
-  record.facts["edges"] = static_cast<double>(edges.count());
-  for (const auto& backend : context.backends.present) {
-    add_routes(context, experiment, *backend, {record}, plan,
-               among_members(context.world.members(context.world.node())), away);
+  record.facts[keys::edges] = static_cast<double>(edges.count());
+  for (const Backend& backend : context.backends.present) {
+    add_methods(context, experiment, backend, {record}, plan,
+                among_members(context.world.members(context.world.node())), away);
   }
   if (crowded) skip(experiment, "the NUMA node has fewer cores than the pattern has ranks");
   if (too_few)

@@ -13,12 +13,13 @@ class CopyTrial final : public Trial {
   CopyTrial(MpiRanks& team, const Backend& backend, const CopyPlan& plan, std::uint64_t seed,
             const Pinning& pinning, std::optional<CpuBinding> away)
       : team_(team),
-        device_(backend.device()),
+        device_(backend.device),
         plan_(plan),
         seed_(seed),
         pinning_(pinning),
         away_(std::move(away)),
-        copies_(backend.make_copies(team, plan)) {}
+        comm_(backend.among(team)),
+        copies_(comm_, plan) {}
 
   ~CopyTrial() override {
     try {
@@ -36,15 +37,17 @@ class CopyTrial final : public Trial {
     if (away_ && !std::exchange(moved_, true)) pinning_.move_to(*away_);
     for (std::size_t slot = 0; slot < plan_.slots; ++slot) {
       for (std::size_t i = 0; !turn.refill && i < plan_.sources.size(); ++i) {
-        device_.clear(copies_->incoming(i, slot));
+        device_.clear(copies_.incoming(i, slot));
       }
       if (turn.refill && plan_.sends(team_.rank(), slot)) {
-        device_.checks().fill_pattern(copies_->outgoing(slot), key_of(team_.rank(), turn, slot));
+        device_.checks().fill_pattern(copies_.outgoing(slot), key_of(team_.rank(), turn, slot));
       }
     }
   }
 
-  void run(const Turn& /*turn*/, Timer& /*timer*/) override { copies_->run(device_.main_queue()); }
+  void run(const Turn& /*turn*/, Timer& /*timer*/) override {
+    copies_.run(device_.main_queue().stream());
+  }
 
   Fault check(const Turn& turn) override {
     for (std::size_t i = 0; i < plan_.sources.size(); ++i) {
@@ -52,7 +55,7 @@ class CopyTrial final : public Trial {
       for (std::size_t slot = 0; slot < plan_.slots; ++slot) {
         if (!plan_.receives(team_.rank(), slot)) continue;
         const Verdict verdict = device_.checks().check_pattern(
-            copies_->incoming(i, slot), key_of(source, turn, slot), Dtype::uint8);
+            copies_.incoming(i, slot), key_of(source, turn, slot), Dtype::uint8);
         if (verdict)
           return describe(*verdict,
                           fmt::format("the copy from rank {}", team_.world_ranks()[source]));
@@ -64,7 +67,7 @@ class CopyTrial final : public Trial {
   std::vector<std::span<const std::byte>> outputs(const Turn& /*turn*/) override {
     const std::size_t slot = plan_.receives(team_.rank(), 0) ? 0 : 1;
     std::vector<std::span<const std::byte>> all(plan_.sources.size());
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = copies_->incoming(i, slot);
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = copies_.incoming(i, slot);
     return all;
   }
 
@@ -81,7 +84,8 @@ class CopyTrial final : public Trial {
   const Pinning& pinning_;
   std::optional<CpuBinding> away_;
   bool moved_ = false;
-  std::unique_ptr<PeerCopies> copies_;
+  Communicator comm_;
+  Copies copies_;
 };
 
 }  // namespace
@@ -89,10 +93,7 @@ class CopyTrial final : public Trial {
 Experiment copy_experiment(const Context& context, std::string title, std::size_t bytes) {
   constexpr std::size_t cycles = 10;
   // A GPU's batch waits behind a gate, and CUDA queues only so many launches.
-  const auto& backends = context.backends.present;
-  const bool gated = std::any_of(backends.begin(), backends.end(), [](const auto& backend) {
-    return backend->gpu_limits() != nullptr;
-  });
+  const bool gated = context.backends.any_on_gpu();
   return {.title = std::move(title),
           .batch = std::min<std::size_t>(batch_for(bytes), gated ? 64 : SIZE_MAX),
           .samples = cycles,

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "bench/context.hpp"
+#include "moebench/copies.hpp"
 
 namespace moebench {
 

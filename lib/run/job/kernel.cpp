@@ -3,8 +3,9 @@
 #include <cstdio>
 
 #include "bench/kernels.hpp"
-#include "device/host_queue.hpp"
+#include "measure/device/host_queue.hpp"
 #include "measure/sampler.hpp"
+#include "record/keys.hpp"
 #include "run/job/parallel.hpp"
 #include "run/job/setup.hpp"
 #include "run/launch/launcher.hpp"
@@ -73,7 +74,7 @@ class Caller {
     heartbeat_.begin(Phase::preparing, plan_.experiment.title, plan_.experiment.colour.value_or(0));
     if (trial_) {
       const std::vector<StepSamples> steps = sample(*trial_);
-      worst[0] = steps[plan_.step].series.at(time_series).back() / 1e3;
+      worst[0] = steps[plan_.step].series.at(keys::time_us).back() / 1e3;
       for (const StepSamples& step : steps) fault = fault.empty() ? step.fault : fault;
     }
     heartbeat_.begin(Phase::resting);
@@ -159,7 +160,7 @@ ExitStatus run(const std::vector<Option>& options, const Arguments& arguments) {
   return run_parallel(
       "kernel", options, arguments, false, {}, [&](const MpiSession& session, Watchdog& watchdog) {
         const JobSetup setup(arguments, session, Cache::fresh, watchdog.heartbeat());
-        if (setup.axes().contains("simulated") && session.rank() == 0) {
+        if (setup.axes().contains(keys::simulated) && session.rank() == 0) {
           fmt::print(stderr, "moebench: {}: the GPUs are simulated, so the time is not a speed\n",
                      simulated_mark);
         }

@@ -5,8 +5,10 @@
 
 #include "base/statistics.hpp"
 #include "base/units.hpp"
-#include "device/host_device.hpp"
 #include "kernels/cpu/targets.hpp"
+#include "measure/device/host_device.hpp"
+#include "record/keys.hpp"
+#include "run/job/backends.hpp"
 #include "run/launch/environment.hpp"
 #include "run/launch/warnings.hpp"
 
@@ -35,7 +37,7 @@ void choose_simd_target() {
 
 std::vector<Option> context_options() {
   std::vector<Option> options{
-      {"--backend", "LIST", "mpi, shm, nccl, cuda-mpi, ipc [every one that can run]"},
+      backend_option(),
       {"--seed", "N", "Seeds the data and the routing", "1"},
       {"--timeout", "SECONDS", "End the run when no rank has made progress for this long", "120"},
       {"--bind", "MODE", "Pin ranks: auto, core, numa or none", "auto"},
@@ -53,43 +55,48 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   const Bind bind = parse_name(bind_names, arguments.text("--bind"), "--bind");
   const auto ranks_per_node = static_cast<int>(
       arguments.given("--ranks-per-node") ? arguments.count("--ranks-per-node", 1, INT_MAX) : 0);
+  CommOptions options{.ranks_per_node = ranks_per_node,
+                      .timeout_seconds = timeout,
+                      .blocks = static_cast<int>(
+                          arguments.given("--blocks") ? arguments.count("--blocks", 1, 65535) : 0),
+                      .register_buffers = arguments.given("--register")};
 
   hosts_ = MpiRanks::world();
   world_ = MpiRanks::world(ranks_per_node);
   agree_on_input(*world_, choose_simd_target);
   heartbeat.enter(Phase::starting);
-  gpus_ = find_gpus(arguments, timeout, *world_);
+  if (std::ranges::any_of(wanted_routes(arguments), &RouteInfo::on_gpu))
+    gpus_ = find_gpus(*world_, *hosts_);
   heartbeat.enter(Phase::starting);
-  const Pinning& pinning = pinning_.emplace(*hosts_, bind, gpus_->visible());
+  const Pinning& pinning =
+      pinning_.emplace(*hosts_, bind, gpus_ ? gpus_->visible() : std::vector<VisibleGpu>());
   heartbeat.enter(Phase::starting);
-  // Before Kokkos starts, since that sets variables of its own.
   record_ = describe_rank(*world_, pinning);
   heartbeat.enter(Phase::starting);
-  gpus_->open(*hosts_, pinning, record_);
-  heartbeat.enter(Phase::starting);
-  warn_about_launch(*world_, pinning, record_);
 
   const std::size_t eviction_bytes =
       cache == Cache::cold ? std::max(2 * cache_share(pinning), 64 * mib) : 0;
   host_ = make_host_device({eviction_bytes, pinning.has_spare_core()});
-  // The watchdog sees all ranks and so names the right one. This deadline is for when it is gone.
-  const double last_resort = 2 * timeout + 30;
-  const HostTraits traits{{pinning.placement().cores_shared, last_resort}, cache_share(pinning)};
-  backends_ = make_backends(arguments.list("--backend"), *host_, traits, gpus_.get());
-  require_gpu_for_options(arguments, backends_);
+  options.cores_shared = pinning.placement().cores_shared;
+  options.cache_bytes = cache_share(pinning);
+  backends_ = make_backends(arguments, options, *world_, pinning, *host_, gpus_.get());
   heartbeat.enter(Phase::starting);
-  memory_.emplace(*world_, pinning.host(), gpus_->free_bytes());
+  if (gpus_) gpus_->describe(pinning, record_);
+  heartbeat.enter(Phase::starting);
+  warn_about_launch(*world_, pinning, record_);
+  heartbeat.enter(Phase::starting);
+  memory_.emplace(*world_, pinning.host(), gpus_ ? gpus_->free_bytes() : INFINITY);
   memory_->reserve(static_cast<double>(eviction_bytes));
   context_ = std::make_unique<Context>(Context{*world_, *hosts_, pinning, backends_, *memory_, seed,
                                                choose_network(arguments, pinning),
                                                session.allows_threads()});
 
-  axes_["cache"] = name_in(cache_names, cache);
-  if (ranks_per_node > 0) axes_["ranks_per_node"] = std::to_string(ranks_per_node);
-  if (record_.environment.contains("simulated")) axes_["simulated"] = "1";
-  record_.environment.insert({{"seed", std::to_string(seed)},
-                              {"bind", name_in(bind_names, bind)},
-                              {"thread_level", session.thread_level()}});
+  axes_[keys::cache] = name_in(cache_names, cache);
+  if (ranks_per_node > 0) axes_[keys::ranks_per_node] = std::to_string(ranks_per_node);
+  if (record_.environment.contains(keys::simulated)) axes_[keys::simulated] = "1";
+  record_.environment.insert({{keys::seed, std::to_string(seed)},
+                              {keys::bind, name_in(bind_names, bind)},
+                              {keys::thread_level, session.thread_level()}});
 }
 
 }  // namespace moebench

@@ -5,8 +5,8 @@
 
 #include "base/heartbeat.hpp"
 #include "bench/context.hpp"
-#include "gpu/gpus.hpp"
 #include "measure/settings.hpp"
+#include "run/gpus/gpus.hpp"
 #include "run/launch/mpi_session.hpp"
 
 namespace moebench {

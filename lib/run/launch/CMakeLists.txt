@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
 list(REMOVE_ITEM sources launcher.cpp)
 moebench_layer(run/launch SOURCES ${sources}
-  PUBLIC moebench_record moebench_topology moebench_transport)
+  PUBLIC moebench_record moebench_topology moebench_base_mpi moebench_comm_api moebench_measure)
 target_link_options(moebench_run_launch INTERFACE LINKER:--build-id)
 
 # Apart from the rest, because the watchdog must not link MPI.

@@ -7,10 +7,11 @@
 #include <array>
 
 #include "base/version.hpp"
+#include "moebench/comm.hpp"
+#include "record/keys.hpp"
 #include "run/launch/build_id.hpp"
 #include "run/launch/launcher.hpp"
 #include "topology/nvlink_status.hpp"
-#include "transport/backend.hpp"
 
 namespace moebench {
 
@@ -53,12 +54,7 @@ bool is_recorded_variable(std::string_view name) {
                       [&](auto word) { return lowered.find(word) != std::string::npos; });
 }
 
-std::string mpi_library() {
-  for (const auto& [name, version] : backend_versions()) {
-    if (name == "mpi") return version;
-  }
-  return "";
-}
+std::string mpi_library() { return library_versions().at("mpi"); }
 
 std::string describe_build() {
   return fmt::format("{} {} with {}", program_version(), build_id(), mpi_library());
@@ -70,29 +66,31 @@ RankRecord describe_rank(const MpiRanks& world, const Pinning& pinning) {
   const CpuBinding& binding = pinning.binding();
   RankRecord record{.rank = world.rank(), .ranks = world.size()};
   record.environment = {
-      {"moebench", program_version()},
-      {"build_id", build_id()},
-      {"compiler", compiler_version()},
-      {"os", fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
-      {"host", system.nodename},
-      {"pid", std::to_string(getpid())},
-      {"node", std::to_string(world.node())},
-      {"cpus", format_ranges(binding.cpus)},
-      {"numa", binding.numa < 0 ? "" : std::to_string(binding.numa)},
-      {"gpu", binding.gpu < 0 ? "" : std::to_string(binding.gpu)},
-      {"cores_shared", pinning.placement().cores_shared ? "1" : "0"},
-      {"launcher_binding_kept", pinning.placement().kept_launcher_binding ? "1" : "0"},
-      {"threads", "1"},
-      {"machine", describe_machine(pinning.machine())},
+      {keys::moebench, program_version()},
+      {keys::build_id, build_id()},
+      {keys::compiler, compiler_version()},
+      {keys::os, fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
+      {keys::host, system.nodename},
+      {keys::pid, std::to_string(getpid())},
+      {keys::node, std::to_string(world.node())},
+      {keys::cpus, format_ranges(binding.cpus)},
+      {keys::numa, binding.numa < 0 ? "" : std::to_string(binding.numa)},
+      {keys::gpu, binding.gpu < 0 ? "" : std::to_string(binding.gpu)},
+      {keys::cores_shared, pinning.placement().cores_shared ? "1" : "0"},
+      {keys::launcher_binding_kept, pinning.placement().kept_launcher_binding ? "1" : "0"},
+      {keys::threads, "1"},
+      {keys::machine, describe_machine(pinning.machine())},
   };
-  for (auto& [name, version] : backend_versions()) record.environment[name] = std::move(version);
+  const Texts versions = library_versions();
+  for (const char* name : {keys::mpi, keys::kokkos, keys::simd})
+    record.environment[name] = versions.at(name);
   for (const auto& [name, value] : process_variables()) {
-    if (is_recorded_variable(name)) record.environment["env." + name] = value;
+    if (is_recorded_variable(name)) record.environment[keys::variable + name] = value;
   }
   if (pinning.host().rank() == 0) {
-    record.attachments["hwloc_xml"] = pinning.hwloc_xml();
+    record.attachments[keys::hwloc_xml] = pinning.hwloc_xml();
     if (auto status = live_nvlink_status())
-      record.attachments["nvlink_status"] = *std::move(status);
+      record.attachments[keys::nvlink_status] = *std::move(status);
   }
   return record;
 }

@@ -22,7 +22,8 @@ std::vector<std::string> MemoryBudget::shortages(std::span<const MemoryNeed> nee
   // Open MPI refuses a window that leaves less than a twentieth of /dev/shm.
   constexpr double margin = 0.95;
   std::vector<double> sums;
-  for (const MemoryNeed& need : needs) sums.insert(sums.end(), {need.total(), need.shared_bytes});
+  for (const MemoryNeed& need : needs)
+    sums.insert(sums.end(), {need.host_bytes(), need.shared_bytes});
   host_.sum(sums);
   std::vector<std::string> reasons(needs.size());
   std::vector<double> short_ranks(needs.size(), -1);

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/host_memory.hpp"
 #include "base/mpi/mpi_ranks.hpp"
-#include "device/free_memory.hpp"
-#include "device/host_memory.hpp"
+#include "measure/device/free_memory.hpp"
 
 namespace moebench {
 

@@ -1,6 +1,5 @@
 #include "run/launch/mpi_session.hpp"
 
-#include <algorithm>
 #include <cstdio>
 
 namespace moebench {
@@ -40,13 +39,11 @@ void agree_on_input(MpiRanks& comm, const std::function<void()>& action) {
   try {
     action();
   } catch (const Error& error) {
-    message = error.what();
+    const int rank = comm.world_ranks()[comm.rank()];
+    message = (comm.rank() > 0 ? fmt::format("rank {}: ", rank) : "") + error.what();
   }
-  const std::vector<char> failed = comm.all_gather(static_cast<char>(!message.empty()));
-  const auto first = static_cast<int>(std::find(failed.begin(), failed.end(), 1) - failed.begin());
-  if (first == comm.size()) return;
-  const std::string where = first > 0 ? fmt::format("rank {}: ", comm.world_ranks()[first]) : "";
-  throw InputError("{}{}", where, comm.broadcast(message, first));
+  message = comm.first_text(message);
+  if (!message.empty()) throw InputError("{}", message);
 }
 
 }  // namespace moebench

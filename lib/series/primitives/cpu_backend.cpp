@@ -1,6 +1,6 @@
 #include "series/primitives/cpu_backend.hpp"
 
-#include "device/host_memory.hpp"
+#include "base/host_memory.hpp"
 #include "kernels/series/cpu_series.hpp"
 
 namespace moebench {

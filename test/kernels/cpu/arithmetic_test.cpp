@@ -176,7 +176,7 @@ TEST(Highway, Fp8CastBesideAStream) {
 }
 
 TEST(Kokkos, WeightedSumAndFp8Cast) {
-  const portable::Runtime runtime;
+  portable::start();
   expect_sums_near_fp64(kokkos_sum);
   expect_ties_go_to_even(kokkos_sum);
   expect_casts_as_defined([](std::byte* row, const std::byte* token, const MoeShape& shape) {

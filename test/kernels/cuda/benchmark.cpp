@@ -128,6 +128,7 @@ void time_moe(VirtualRanks& ranks, const MoeShape& shape, std::size_t tokens, bo
   const auto queue = [&](auto kernel, cudaStream_t stream, const Team& team) {
     cuda::Moe moe = common;
     moe.team = team;
+    moe.refusal = team.timeout.word;
     moe.expert_counts = members[team.rank].expert_counts.data<std::int32_t>();
     moe.own = members[team.rank].own(tokens);
     ok(kernel(stream, moe, blocks_each(size)));

@@ -57,13 +57,13 @@ KERNEL_CASE(control_a_gate_holds_its_stream_until_opened) {
   const auto memory = allocate_mapped(sizeof(std::uint64_t));
   auto* flag = static_cast<std::uint64_t*>(memory.get());
   VirtualRanks(1).run([&](cudaStream_t stream, const Team& team) {
-    ok(cuda::gate(stream, flag, 1, team.patience));
+    ok(cuda::gate(stream, flag, 1, team.timeout));
     require(cudaStreamQuery(stream) == cudaErrorNotReady, "the closed gate let the stream through");
     std::atomic_ref(*flag).store(1);
   });
   VirtualRanks impatient(1, 0.02);
   impatient.try_run([&](cudaStream_t stream, const Team& team) {
-    ok(cuda::gate(stream, flag, 2, team.patience));
+    ok(cuda::gate(stream, flag, 2, team.timeout));
   });
   require(impatient.failure().failure == Failure::gate_timeout, "the timeout was not reported");
 }

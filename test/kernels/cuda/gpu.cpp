@@ -86,11 +86,11 @@ Owned<void*> allocate_mapped(std::size_t bytes) {
   return {memory, cudaFreeHost};
 }
 
-VirtualRanks::VirtualRanks(int size, double patience_seconds)
+VirtualRanks::VirtualRanks(int size, double timeout_seconds)
     : word_(allocate_mapped(sizeof(cuda::FailureWord))) {
   team_.size = size;
-  team_.patience = {static_cast<std::uint64_t>(patience_seconds * 1e9),
-                    static_cast<cuda::FailureWord*>(word_.get())};
+  team_.timeout = {static_cast<std::uint64_t>(timeout_seconds * 1e9),
+                   static_cast<cuda::FailureWord*>(word_.get())};
   for (int rank = 0; rank < size; ++rank) {
     cudaStream_t stream = nullptr;
     ok(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));

@@ -73,10 +73,10 @@ class VirtualRanks {
  public:
   using Work = std::function<void(cudaStream_t, const cuda::Team&)>;
 
-  explicit VirtualRanks(int size, double patience_seconds = 60);
+  explicit VirtualRanks(int size, double timeout_seconds = 60);
 
   int size() const { return static_cast<int>(streams_.size()); }
-  cuda::FailureWord& failure() const { return *team_.patience.word; }
+  cuda::FailureWord& failure() const { return *team_.timeout.word; }
 
   /// Queues every rank's work and waits for it.
   void try_run(const Work& work);

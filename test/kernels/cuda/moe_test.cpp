@@ -80,6 +80,7 @@ class Node {
     return [this, late](cudaStream_t stream, const Team& team) {
       cuda::Moe moe = calls_[team.rank].moe;
       moe.team = team;
+      moe.refusal = team.timeout.word;
       const int blocks = job_.blocks > 0 ? job_.blocks : blocks_each(size_);
       if (team.rank == late) fall_behind(stream);
       ok(cuda::moe_layout(stream, moe, blocks));
@@ -108,18 +109,18 @@ class Node {
 
   struct Call {
     cuda::Moe moe;
-    Memory parcels, numbers, rows_seen, fresh_outputs;
+    Memory messages, numbers, rows_seen, fresh_outputs;
   };
 
-  /// A relayed token's number at its source, which is not its place in the parcel.
+  /// A relayed token's number at its source, which is not its place in the message.
   static std::int32_t number_of(std::size_t token) { return static_cast<int>(2 * token + 1); }
 
   Call call_of(int member, cuda::Moe moe) const {
-    std::vector<cuda::RelayedParcel> parcels;
+    std::vector<cuda::RelayedMessage> messages;
     std::vector<std::int32_t> numbers;
     for (const int source : std::span(sources_[member]).subspan(1)) {
-      parcels.push_back({source, static_cast<std::uint32_t>(numbers.size()),
-                         static_cast<std::uint32_t>(job_.tokens[source])});
+      messages.push_back({source, static_cast<std::uint32_t>(numbers.size()),
+                          static_cast<std::uint32_t>(job_.tokens[source])});
       for (std::size_t i = 0; i < job_.tokens[source]; ++i) numbers.push_back(number_of(i));
     }
     const MoeMember& mine = memory_[member];
@@ -129,10 +130,10 @@ class Node {
     const std::size_t bytes = moe.own.count * shape_.value_row_bytes();
     moe.relayed = {numbers.size(), moe.own.ids + selections, moe.own.weights + selections,
                    moe.own.rows + bytes, moe.own.sums + bytes};
-    Call call{moe, Memory(parcels), Memory(numbers), Memory(mine.rows.size()),
+    Call call{moe, Memory(messages), Memory(numbers), Memory(mine.rows.size()),
               Memory(mine.outputs.size())};
-    call.moe.parcels = call.parcels.data<cuda::RelayedParcel>();
-    call.moe.parcel_count = static_cast<int>(parcels.size());
+    call.moe.messages = call.messages.data<cuda::RelayedMessage>();
+    call.moe.message_count = static_cast<int>(messages.size());
     call.moe.relayed_numbers = call.numbers.data<std::int32_t>();
     return call;
   }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "record/hdf5_tables.hpp"
+#include "record/keys.hpp"
 #include "record/rank_file.hpp"
 #include "record/run_directory.hpp"
 #include "troubled_run.hpp"
@@ -137,7 +138,7 @@ TEST(Resume, KeepsWrongDataThatOnlyOneRankRecorded) {
   run.launch("1 allreduce 4 term");
   RankRecord record = read_rank_file(run.path("raw/rank00001.h5"));
   record.cases.at(4).status = Status::wrong;
-  record.cases.at(4).series[time_series].values = {1, 1};
+  record.cases.at(4).series[keys::time_us].values = {1, 1};
   write_rank_file(run.path("raw/rank00001.h5"), record);
   EXPECT_EQ(run.resume().status, 1);
   EXPECT_EQ(run.cases("wrong").size(), 1U);

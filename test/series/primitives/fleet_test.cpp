@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/strings.hpp"
+#include "record/keys.hpp"
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
 #include "support/csv.hpp"
@@ -15,7 +16,7 @@ CaseRecord timed(const std::string& backend, std::vector<double> times_us, Texts
   return {.key = {"primitives", "garch_nll_P64", backend, 1, 1, "fp32", 1560000, axes},
           .participants = 1,
           .status = Status::ok,
-          .series = {{time_series, {Fold::slowest, std::move(times_us)}}}};
+          .series = {{keys::time_us, {Fold::slowest, std::move(times_us)}}}};
 }
 
 class Fleet : public ::testing::Test {

@@ -1,5 +1,6 @@
-#include "device/host_device.hpp"
+#include "measure/device/host_device.hpp"
 #include "measure/harness.hpp"
+#include "record/keys.hpp"
 #include "series/primitives/cpu_backend.hpp"
 #include "series/primitives/node.hpp"
 #include "series/primitives/plan.hpp"
@@ -66,7 +67,7 @@ TEST(Samples, EachIsChecked) {
 TEST(Samples, KeepTheDevicesTimeBesideTheWalls) {
   const CaseRecord record = measure(Primitive::realized_fused, Flaw::none);
   EXPECT_EQ(record.series.at("gpu_us").values, std::vector<double>(6, 250000));
-  EXPECT_EQ(record.series.at(time_series).values.size(), 6U);
+  EXPECT_EQ(record.series.at(keys::time_us).values.size(), 6U);
 }
 
 TEST(Node, FindsTheChipOnIntelAndArm) {

@@ -1,5 +1,6 @@
 #include "base/files.hpp"
 #include "base/units.hpp"
+#include "record/keys.hpp"
 #include "report/nccl_tests_layout.hpp"
 #include "support/fixtures.hpp"
 #include "text/text_file.hpp"
@@ -12,7 +13,7 @@ Case measured(const std::string& op, std::uint64_t size, bool in_place, double t
            .facts = {{"bus_factor", op == "allreduce" ? 1.75 : 0.875}},
            .traits = {.gpu_memory = true}};
   if (op == "allreduce") one.key.axes["redop"] = "sum";
-  one.series[time_series] = {.values = {time_us}, .sum_of_means = 8 * time_us / 2};
+  one.series[keys::time_us] = {.values = {time_us}, .sum_of_means = 8 * time_us / 2};
   return one;
 }
 

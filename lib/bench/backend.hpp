@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/mpi/mpi_ranks.hpp"
+#include "measure/device/device.hpp"
+#include "moebench/comm.hpp"
+
+namespace moebench {
+
+/// What bounds the speed of one rank's GPU. Rates are bytes a second one way, and NaN if unknown.
+struct GpuLimits {
+  double memory_rate = 0;
+  double cache_bytes = 0;
+  /// Over all of its links together.
+  double link_rate = 0;
+  /// For each rank of the run: the link's rate, and whether the GPUs reach each other's memory.
+  std::vector<double> pair_rates;
+  std::vector<bool> peer_access;
+  /// Figures of the host's links, for the tables of `p2p`.
+  std::map<std::string, double> link_facts;
+};
+
+/// A route of the library among all ranks, and the device on which its samples are made and timed.
+struct Backend {
+  Communicator comm;
+  CommOptions options;
+  Device& device;
+  /// Null on the host.
+  const GpuLimits* gpu_limits = nullptr;
+  /// Whether to replay samples from a graph where the route allows it.
+  bool graph = false;
+
+  const RouteInfo& route() const { return comm.info(); }
+  const std::string& name() const { return route().name; }
+  /// The route among a team. Collective over that.
+  Communicator among(const MpiRanks& team) const {
+    return Communicator(comm).subset(team.handle());
+  }
+  /// Whether this rank and another of the `world` can reach each other's memory of this kind.
+  bool peer_access(const MpiRanks& world, int peer) const {
+    return world.is_neighbour(peer) && (gpu_limits == nullptr || gpu_limits->peer_access[peer]);
+  }
+};
+
+/// The back ends of a run.
+struct Backends {
+  struct Absent {
+    const RouteInfo& route;
+    std::string reason;
+  };
+  std::vector<Backend> present;
+  std::vector<Absent> absent;
+
+  bool any_on_gpu() const {
+    return std::ranges::any_of(present, [](const Backend& one) { return one.route().on_gpu; });
+  }
+};
+
+}  // namespace moebench

@@ -1,0 +1,180 @@
+#include <numeric>
+
+#include "base/dtype.hpp"
+#include "comm/api/route.hpp"
+
+namespace moebench {
+namespace {
+
+/// Collective.
+MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapacity& capacity) {
+  const RouteInfo& info = route.info();
+  MpiRanks& ranks = route.ranks();
+  require_support(info, info.moe, "dispatch and combine");
+  const std::string mine = fmt::format("{} {} {} {} {}", shape.hidden, shape.experts, shape.topk,
+                                       name_of(shape.dtype), capacity.handles);
+  if (!ranks.agree(ranks.broadcast(mine, 0) == mine))
+    throw Refusal("the ranks differ in the shape or the number of handles; give all the same");
+  if (std::min({shape.hidden, shape.experts, shape.topk, capacity.handles}) == 0)
+    throw std::invalid_argument("hidden, experts, topk and handles must be at least 1");
+  if (std::ranges::count(info.moe_dtypes, shape.dtype) == 0) {
+    throw std::invalid_argument(
+        fmt::format("{} cannot dispatch {}; choose another type", info.name, name_of(shape.dtype)));
+  }
+  MoeRoom room{.shape = shape,
+               .tokens_of = ranks.all_gather(capacity.tokens),
+               .tokens = capacity.tokens,
+               .experts = Blocks(shape.experts, ranks.size()).size(ranks.rank())};
+  room.rows = capacity.rows.value_or(std::reduce(room.tokens_of.begin(), room.tokens_of.end()) *
+                                     std::min(shape.topk, room.experts));
+  room.rows_of = ranks.all_gather(room.rows);
+  return room;
+}
+
+}  // namespace
+
+Objection inspect(const MoeRoom& room, std::size_t tokens, std::span<const std::int32_t> ids) {
+  if (tokens > room.tokens) return Objection::too_many_tokens;
+  // Adding 1 turns -1 into 0, and any id below that into a large number.
+  std::uint32_t largest = 0;
+  for (const std::int32_t id : ids) largest = std::max(largest, static_cast<std::uint32_t>(id) + 1);
+  return largest > room.shape.experts ? Objection::unknown_expert : Objection::none;
+}
+
+void uphold(Objection objection, int rank) {
+  if (objection == Objection::none) return;
+  const char* cause = objection == Objection::too_many_tokens
+                          ? "has more tokens than its capacity; raise that, or send fewer at a time"
+                      : objection == Objection::too_many_rows
+                          ? "would get more rows than its capacity; raise that, or spread the load"
+                          : "names an expert that does not exist; count from 0, or use -1 for none";
+  throw Refusal(fmt::format("the dispatch is refused, since rank {} {}", rank, cause));
+}
+
+struct Moe::State {
+  enum class Stage { free, dispatching, dispatched, combining };
+  struct Slot {
+    std::unique_ptr<MoeSlot> buffers;
+    Dispatched handle;
+    Stage stage = Stage::free;
+    comm::Device::Join under_way;
+  };
+
+  std::shared_ptr<Route> route;
+  MoeRoom room;
+  std::vector<Slot> slots;
+  std::uint64_t dispatches = 0;
+
+  /// Only collective calls free a slot, so all ranks choose the same.
+  Slot& free_slot() {
+    const auto slot = std::ranges::find(slots, Stage::free, &Slot::stage);
+    if (slot != slots.end()) return *slot;
+    throw Refusal("every handle awaits its combine; combine or release one, or ask for more");
+  }
+
+  Slot& slot_of(const Dispatched& handle) {
+    Slot& slot = slots[handle.serial % slots.size()];
+    if (slot.handle.serial == handle.serial && slot.handle.rows == handle.rows) return slot;
+    throw std::invalid_argument("the handle is another object's, or a later dispatch replaced it");
+  }
+
+  Slot& dispatched(const Dispatched& handle) {
+    Slot& slot = slot_of(handle);
+    if (slot.stage == Stage::dispatched) return slot;
+    throw std::invalid_argument(slot.stage == Stage::dispatching
+                                    ? "the handle's dispatch is under way; finish() it first"
+                                    : "the handle was combined or released already");
+  }
+
+  template <class Start>
+  void start(Slot& slot, Stream stream, bool split, Start work) {
+    if (split) {
+      slot.under_way = route->device().fork(stream, work);
+    } else {
+      route->device().join_all(stream);
+      work(stream);
+    }
+    slot.stage = slot.stage == Stage::free ? Stage::dispatching : Stage::combining;
+    if (!split) finish(slot, stream);
+  }
+
+  void finish(Slot& slot, Stream stream) {
+    if (slot.under_way) std::exchange(slot.under_way, nullptr)(stream);
+    if (slot.stage == Stage::dispatching) {
+      slot.buffers->finish_dispatch(stream);
+      slot.stage = Stage::dispatched;
+    } else if (slot.stage == Stage::combining) {
+      slot.buffers->finish_combine(stream);
+      slot.stage = Stage::free;
+    }
+  }
+
+  Dispatched dispatch(const MoeTokens& tokens, Stream stream, bool split) {
+    if (tokens.count > 0 && (!tokens.rows || !tokens.ids || !tokens.weights))
+      throw std::invalid_argument("the tokens' rows, ids or weights are null");
+    Slot& slot = free_slot();
+    start(slot, stream, split, [&](Stream on) { slot.buffers->start_dispatch(tokens, on, split); });
+    slot.handle.serial = ++dispatches * slots.size() + (&slot - slots.data());
+    return slot.handle;
+  }
+
+  void combine(const Dispatched& handle, const void* outputs, void* sums, Stream stream,
+               bool split) {
+    Slot& slot = dispatched(handle);
+    start(slot, stream, split, [&](Stream on) {
+      slot.buffers->start_combine(static_cast<const std::byte*>(outputs),
+                                  static_cast<std::byte*>(sums), on, split);
+    });
+  }
+};
+
+Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity)
+    : state_(std::make_unique<State>(
+          State{comm.route_, agree_on_room(*comm.route_, shape, capacity)})) {
+  const MoeRoom& room = state_->room;
+  if (std::ranges::max(room.rows_of) > INT_MAX ||
+      std::ranges::max(room.tokens_of) > INT_MAX / shape.topk) {
+    throw Refusal("a rank's rows or selections cannot be counted in 31 bits; lower the capacity");
+  }
+  state_->slots.resize(capacity.handles);
+  for (State::Slot& slot : state_->slots) {
+    slot.buffers = state_->route->make_moe(room);
+    slot.handle = slot.buffers->buffers();
+    slot.handle.first_expert = Blocks(shape.experts, comm.size()).first(comm.rank());
+    slot.handle.experts = room.experts;
+  }
+}
+
+Moe::~Moe() = default;
+Moe::Moe(Moe&&) noexcept = default;
+Moe& Moe::operator=(Moe&&) noexcept = default;
+
+MemoryNeed Moe::need(const Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity) {
+  return comm.route_->moe_need(agree_on_room(*comm.route_, shape, capacity)) * capacity.handles;
+}
+
+Dispatched Moe::dispatch(const MoeTokens& tokens, Stream stream) {
+  return state_->dispatch(tokens, stream, false);
+}
+Dispatched Moe::start_dispatch(const MoeTokens& tokens, Stream stream) {
+  return state_->dispatch(tokens, stream, true);
+}
+void Moe::combine(const Dispatched& handle, const void* outputs, void* sums, Stream stream) {
+  state_->combine(handle, outputs, sums, stream, false);
+}
+void Moe::start_combine(const Dispatched& handle, const void* outputs, void* sums, Stream stream) {
+  state_->combine(handle, outputs, sums, stream, true);
+}
+void Moe::finish(const Dispatched& handle, Stream stream) {
+  state_->finish(state_->slot_of(handle), stream);
+}
+void Moe::release(const Dispatched& handle) {
+  state_->dispatched(handle).stage = State::Stage::free;
+}
+
+void Moe::observe(MoeObserver* observer) { state_->room.observer = observer; }
+MoeTrace Moe::trace(const Dispatched& handle, Stream stream) const {
+  return state_->slot_of(handle).buffers->trace(stream);
+}
+
+}  // namespace moebench

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "base/shape.hpp"
+#include "moebench/moe.hpp"
+
+namespace moebench {
+
+/// A shape, and what every rank has room for.
+struct MoeRoom {
+  MoeShape shape;
+  /// By rank.
+  std::vector<std::size_t> tokens_of;
+  std::vector<std::size_t> rows_of;
+  /// This rank's.
+  std::size_t tokens = 0;
+  std::size_t rows = 0;
+  std::size_t experts = 0;
+  MoeObserver* observer = nullptr;
+
+  std::size_t selections() const { return tokens * shape.topk; }
+  /// Experts' outputs take the place of their rows, unless those are FP8.
+  std::size_t output_bytes(std::size_t count) const {
+    return shape.dtype == Dtype::fp8 ? count * shape.value_row_bytes() : 0;
+  }
+  void moving(Stream stream) const {
+    if (observer != nullptr) observer->moving(stream);
+  }
+  void moved(Stream stream) const {
+    if (observer != nullptr) observer->moved(stream);
+  }
+};
+
+/// Why a rank cannot take part in a dispatch. It then sends no tokens, and tells all others.
+enum class Objection : std::uint16_t { none, too_many_tokens, unknown_expert, too_many_rows };
+
+/// A rank's objection to its own input, which is in host memory unless there is too much of it.
+Objection inspect(const MoeRoom& room, std::size_t tokens, std::span<const std::int32_t> ids);
+/// Throws Refusal unless there is no objection.
+void uphold(Objection objection, int rank);
+
+/// The buffers of one handle, and dispatch and combine on them by one route. Unless an operation is
+/// `split`, its finish follows its start at once.
+class MoeSlot {
+ public:
+  virtual ~MoeSlot() = default;
+
+  /// The pointers of a handle, which never change.
+  virtual Dispatched buffers() const = 0;
+  virtual void start_dispatch(const MoeTokens& tokens, Stream stream, bool split) = 0;
+  virtual void finish_dispatch(Stream /*stream*/) {}
+  virtual void start_combine(const std::byte* outputs, std::byte* sums, Stream stream,
+                             bool split) = 0;
+  virtual void finish_combine(Stream /*stream*/) {}
+  virtual MoeTrace trace(Stream stream) const = 0;
+};
+
+}  // namespace moebench

@@ -1,0 +1,1 @@
+moebench_layer(measure/cuda PUBLIC moebench_base_cuda moebench_kernels_cuda_api moebench_measure)

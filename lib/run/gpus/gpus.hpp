@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "bench/backend.hpp"
+#include "record/case.hpp"
+#include "run/launch/pinning.hpp"
+
+namespace moebench {
+
+/// The GPUs of a run, from finding them to the back ends on them. Destroying it is collective.
+class Gpus {
+ public:
+  virtual ~Gpus() = default;
+
+  /// In CUDA's order.
+  virtual std::vector<VisibleGpu> visible() const = 0;
+  /// A back end on the GPU that `pinning` chose. Collective, and throws Refusal if it cannot run.
+  virtual Backend make(const CommOptions& options, const Pinning& pinning) = 0;
+  /// Once all are made, finds their limits and describes the GPU in `record`. Collective.
+  virtual void describe(const Pinning& pinning, RankRecord& record) = 0;
+  /// Infinite if no back end was made.
+  virtual double free_bytes() const = 0;
+};
+
+/// Null in a build without CUDA, and where some rank has no GPU. The nodes of `hosts` are the real
+/// ones. Both outlive the result. Collective.
+std::unique_ptr<Gpus> find_gpus(MpiRanks& world, MpiRanks& hosts);
+
+}  // namespace moebench

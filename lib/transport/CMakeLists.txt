@@ -1,3 +1,0 @@
-moebench_layer(transport TUNED
-  PUBLIC moebench_text moebench_device moebench_kernels_cpu moebench_workload moebench_base_mpi
-  PRIVATE moebench_kernels_portable)

@@ -1,0 +1,210 @@
+#include <unistd.h>
+
+#include "layer.hpp"
+
+namespace moebench::test {
+namespace {
+
+using testing::ThrowsMessage;
+
+constexpr MoeShape small{40, 14, 3, Dtype::bf16};
+
+std::vector<std::size_t> even(const Communicator& comm, std::size_t tokens) {
+  return std::vector(comm.size(), tokens);
+}
+
+void round_trip(Moe& moe, Batch& batch, int nodes, bool own_outputs = false) {
+  const Dispatched handle = moe.dispatch(batch.tokens(), own_stream());
+  moe.combine(handle, batch.run_experts(handle, own_outputs), batch.sums(), own_stream());
+  batch.expect_sums(nodes);
+}
+
+// It comes first, so that it sees the library's first use.
+TEST(Moe, TellsAnObserverAndNobodyElse) {
+  struct Log : MoeObserver {
+    std::string text;
+    void moving(Stream /*stream*/) override { text += '('; }
+    void moved(Stream /*stream*/) override { text += ')'; }
+  };
+  const auto variables = [] {
+    std::vector<std::string> all;
+    for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
+    return all;
+  };
+  const std::vector<std::string> before = variables();
+  testing::internal::CaptureStderr();
+  for_each_route([](Communicator& comm, int nodes) {
+    Log log;
+    Moe moe(comm, small, {.tokens = 3});
+    moe.observe(&log);
+    Batch batch(comm, small, even(comm, 3), 1);
+    round_trip(moe, batch, nodes);
+    EXPECT_EQ(log.text, "()()");
+  });
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+  EXPECT_EQ(variables(), before);
+}
+
+TEST(Moe, ChangingCountsAndRoutingsMatchTheSerialReference) {
+  constexpr std::array dtypes{Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8};
+  Random random(5);
+  for_each_route([&](Communicator& comm, int nodes) {
+    for (std::size_t i = 0; i <= 10; ++i) {
+      const std::size_t experts = 1 + random.below(i < 5 ? 5 : 70);
+      const MoeShape shape =
+          i == 10 ? MoeShape{2880, 60, 22, Dtype::bf16}
+                  : MoeShape{1 + random.below(300), experts,
+                             1 + random.below(std::min<std::size_t>(experts, 9)), dtypes.at(i % 5)};
+      SCOPED_TRACE(fmt::format("{} x {}, top-{} of {}", name_of(shape.dtype), shape.hidden,
+                               shape.topk, shape.experts));
+      // The room of the large shape is enough for ipc to merge.
+      std::vector<std::size_t> capacities = even(comm, 40);
+      for (std::size_t& tokens : capacities) tokens = i == 10 ? tokens : random.below(13);
+      Moe moe(comm, shape, {.tokens = capacities[comm.rank()]});
+      for (const bool own_outputs : {false, true}) {
+        std::vector<std::size_t> counts = capacities;
+        for (std::size_t& count : counts) count = random.below(i == 10 ? 3 : count + 1);
+        Batch batch(comm, shape, counts, random.next());
+        round_trip(moe, batch, nodes, own_outputs);
+      }
+    }
+  });
+}
+
+TEST(Moe, TheDefaultCapacityHoldsEveryTokenOnOneRank) {
+  for_each_route([](Communicator& comm, int nodes) {
+    const MoeShape shape{40, 3 * static_cast<std::size_t>(comm.size()), 3, Dtype::fp32};
+    Moe moe(comm, shape, {.tokens = 6});
+    Batch batch(comm, shape, even(comm, 6), 1, [](int /*rank*/, std::vector<std::int32_t>& ids) {
+      for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<std::int32_t>(i % 3);
+    });
+    round_trip(moe, batch, nodes);
+  });
+}
+
+TEST(Moe, AGatewayRelaysMoreRowsThanItHolds) {
+  for_each_route([](Communicator& comm, int nodes) {
+    // Only rank 1 has experts at work, and room.
+    const MoeShape shape{40, static_cast<std::size_t>(comm.size()), 1, Dtype::fp32};
+    const int busy = std::min(1, comm.size() - 1);
+    Moe moe(comm, shape, {.tokens = 9, .rows = comm.rank() == busy ? 9 * comm.size() : 0});
+    Batch batch(comm, shape, even(comm, 9), 1, [&](int /*rank*/, std::vector<std::int32_t>& ids) {
+      std::ranges::fill(ids, busy);
+    });
+    round_trip(moe, batch, nodes);
+  });
+}
+
+TEST(Moe, OneRanksExcessIsRefusedOnAllAndTheNextDispatchWorks) {
+  for_each_route([](Communicator& comm, int nodes) {
+    const int last = comm.size() - 1;
+    Moe moe(comm, small, {.tokens = 4, .rows = comm.rank() == last ? 5 : 12 * comm.size()});
+    const auto expect_refusal = [&](const Batch& batch, const char* cause) {
+      std::optional<Dispatched> handle;
+      const auto attempt = [&] {
+        handle = moe.dispatch(batch.tokens(), own_stream());
+        comm.wait(own_stream());
+      };
+      std::string message;
+      try {
+        attempt();
+      } catch (const Refusal& refusal) {
+        message = refusal.what();
+      }
+      EXPECT_THAT(message, HasSubstr(fmt::format("rank {} {}", last, cause)));
+      if (handle) moe.release(*handle);
+
+      // One selection from rank 0 fits anywhere.
+      Batch next(comm, small, even(comm, 4), 2, [](int rank, std::vector<std::int32_t>& ids) {
+        std::fill(ids.begin() + (rank == 0 ? 3 : 0), ids.end(), -1);
+      });
+      round_trip(moe, next, nodes);
+    };
+    const auto all_to = [&](std::int32_t id, bool last_only) {
+      return [=](int rank, std::vector<std::int32_t>& ids) {
+        std::ranges::fill(ids, last_only && rank != last ? -1 : id);
+      };
+    };
+    std::vector<std::size_t> counts = even(comm, 4);
+    expect_refusal({comm, small, counts, 1, all_to(13, false)}, "would get more rows");
+    expect_refusal({comm, small, counts, 1, all_to(14, true)}, "names an expert");
+    expect_refusal({comm, small, counts, 1, all_to(-2, true)}, "names an expert");
+    ++counts.back();
+    expect_refusal({comm, small, counts, 1, all_to(-1, false)}, "has more tokens");
+  });
+}
+
+TEST(Moe, TwoHandlesInterleave) {
+  for_each_route([](Communicator& comm, int nodes) {
+    Moe moe(comm, small, {.tokens = 9, .handles = 2});
+    for (std::uint64_t step = 0; step < 2; ++step) {
+      Batch one(comm, small, even(comm, 9), 2 * step);
+      Batch two(comm, small, even(comm, 5), 2 * step + 1);
+      const Dispatched first = moe.start_dispatch(one.tokens(), own_stream());
+      const Dispatched second = moe.start_dispatch(two.tokens(), own_stream());
+      EXPECT_THAT([&] { moe.dispatch(one.tokens(), own_stream()); },
+                  ThrowsMessage<Refusal>(HasSubstr("every handle awaits")));
+      EXPECT_THAT([&] { moe.combine(first, first.outputs, one.sums(), own_stream()); },
+                  ThrowsMessage<std::invalid_argument>(HasSubstr("finish() it first")));
+      moe.finish(first, own_stream());
+      moe.start_combine(first, one.run_experts(first), one.sums(), own_stream());
+      moe.finish(second, own_stream());
+      // The later one finishes first.
+      moe.combine(second, two.run_experts(second), two.sums(), own_stream());
+      moe.finish(first, own_stream());
+      one.expect_sums(nodes);
+      two.expect_sums(nodes);
+      EXPECT_THAT([&] { moe.combine(first, first.outputs, one.sums(), own_stream()); },
+                  ThrowsMessage<std::invalid_argument>(HasSubstr("already")));
+    }
+  });
+}
+
+TEST(Moe, TwoLibraryObjectsAndTheCallersOwnMessagesDoNotMeet) {
+  for_each_route([](Communicator& comm, int nodes) {
+    // It would take any message of the library's that came on the caller's communicator.
+    int received = -1;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &request);
+
+    Communicator other(MPI_COMM_WORLD, {.route = comm.info().name, .ranks_per_node = 1});
+    const MoeShape wide{130, 9, 2, Dtype::fp8};
+    Moe moe(comm, small, {.tokens = 7});
+    Moe other_moe(other, wide, {.tokens = 7});
+    Batch one(comm, small, even(comm, 7), 1);
+    Batch two(other, wide, even(other, 6), 2);
+    const Dispatched first = moe.start_dispatch(one.tokens(), own_stream());
+    int ranks = 1;
+    MPI_Allreduce(MPI_IN_PLACE, &ranks, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    EXPECT_EQ(ranks, world_size());
+    moe.finish(first, own_stream());
+    const Dispatched second = other_moe.dispatch(two.tokens(), own_stream());
+    comm.run({.op = CollOp::barrier}, nullptr, nullptr, own_stream());
+    EXPECT_THAT([&] { moe.release(second); },
+                ThrowsMessage<std::invalid_argument>(HasSubstr("another object's")));
+
+    const std::byte* outputs = two.run_experts(second);
+    moe.start_combine(first, one.run_experts(first), one.sums(), own_stream());
+    const int rank = world_rank();
+    MPI_Send(&rank, 1, MPI_INT, (rank + 1) % ranks, 2, MPI_COMM_WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_EQ(received, (rank + ranks - 1) % ranks);
+    moe.finish(first, own_stream());
+    other_moe.combine(second, outputs, two.sums(), own_stream());
+    one.expect_sums(nodes);
+    two.expect_sums(ranks);
+  });
+}
+
+TEST(Moe, RanksThatDisagreeOnTheShapeAreRefused) {
+  if (world_size() == 1) GTEST_SKIP() << "one rank cannot disagree";
+  for_each_route([](Communicator& comm, int /*nodes*/) {
+    MoeShape shape = small;
+    shape.hidden += comm.rank();
+    EXPECT_THAT([&] { Moe(comm, shape, {.tokens = 1}); },
+                ThrowsMessage<Refusal>(HasSubstr("shape")));
+  });
+}
+
+}  // namespace
+}  // namespace moebench::test

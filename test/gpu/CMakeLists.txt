@@ -1,7 +1,0 @@
-set(sources choice_test.cpp launch_test.cpp)
-set(libraries moebench_gpu moebench_bench)
-if(MOEBENCH_HAVE_CUDA)
-  list(APPEND sources device_test.cpp)
-  list(APPEND libraries moebench_kernels_cuda_sim moebench_sim_cuda)
-endif()
-moebench_test(gpu_layer SOURCES ${sources} LIBRARIES ${libraries})
