@@ -36,6 +36,7 @@ endforeach()
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 if(MOEBENCH_MPI)
+  include(cmake/Package.cmake)
   include(cmake/NcclTestsLinks.cmake)
   install(DIRECTORY jobscripts DESTINATION "${CMAKE_INSTALL_DATADIR}/moebench"
           USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN "*.sbatch" PATTERN "slurm_*.sh")

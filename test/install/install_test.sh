@@ -20,9 +20,9 @@ check_depends() {
   depends=$(dpkg-deb --field ./*.deb Depends)
   echo "Depends: $depends"
   [[ $depends == *libc6* && $depends != *-dev* ]]
-  for program in "${programs[@]}"; do
-    for library in $(objdump -p "$prefix/bin/$program" | awk '$1 == "NEEDED" {print $2}'); do
-      file=$(ldd "$prefix/bin/$program" | awk -v name="$library" '$1 == name {print $3}')
+  for program in "${programs[@]/#/$prefix/bin/}" $(find "$prefix" -type f -name '*.so*'); do
+    for library in $(objdump -p "$program" | awk '$1 == "NEEDED" {print $2}'); do
+      file=$(ldd "$program" | awk -v name="$library" '$1 == name {print $3}')
       [[ -n $file ]] || continue
       owner=$(dpkg-query --search "$(realpath "$file")" 2>/dev/null) || continue
       [[ " $depends," == *" ${owner%%:*}"[,\ ]* ]]
@@ -74,6 +74,18 @@ check_manual() {
   [[ $(MANPATH=$prefix/share/man man -w "$1") == */man1/"$1".1 ]]
 }
 
+# The example builds against the install alone, and its sums are right on 1 and 3 ranks.
+check_example() {
+  local launcher
+  launcher=$("$cmake" -N -LA "$build" | sed -n 's/^MPIEXEC_EXECUTABLE:[A-Z]*=//p')
+  (($(wc -l <"$prefix/share/moebench/examples/moe_layer.cpp") < 100))
+  "${hidden[@]}" "$cmake" -S "$prefix/share/moebench/examples" -B example \
+    "-DCMAKE_PREFIX_PATH=$prefix" >/dev/null
+  "${hidden[@]}" "$cmake" --build example >/dev/null
+  [[ $("${hidden[@]}" example/moe_layer) == *"every sum is right" ]]
+  [[ $("${hidden[@]}" "$launcher" -n 3 example/moe_layer) == *"every sum is right" ]]
+}
+
 # usage: offered PROGRAM WORD...
 offered() (
   # shellcheck source=/dev/null
@@ -104,4 +116,6 @@ for program in "${programs[@]}"; do
 done
 if [[ ${programs[0]} == moebench ]]; then
   [[ $prefix/libexec/moebench/all_reduce_perf -ef $prefix/bin/moebench ]]
+  [[ $(ldd "$prefix/bin/moebench") == *"libmoebench_comm.so"*"=> $prefix/"* ]]
+  check_example
 fi
