@@ -4,7 +4,16 @@ import os
 import sys
 from pathlib import Path
 
-from spack.package import Executable, SkipTest, conflicts, depends_on, variant, version
+from spack.package import (
+    Executable,
+    LibraryList,
+    SkipTest,
+    conflicts,
+    depends_on,
+    find_libraries,
+    variant,
+    version,
+)
 
 try:
     from spack_repo.builtin.build_systems.cmake import CMakePackage
@@ -16,6 +25,7 @@ except ImportError:  # before Spack 1.0
 class Moebench(CMakePackage, CudaPackage):
     """Checked Mixture-of-Experts, collective and peer-to-peer cluster benchmarks.
 
+    With +mpi it also installs the library that they time, as the CMake package moebench.
     The source is cloned from $MOEBENCH_GIT_URL, or else from the checkout that holds this recipe.
     """
 
@@ -56,6 +66,10 @@ class Moebench(CMakePackage, CudaPackage):
     depends_on("nccl@2.17:", when="+cuda")
     for arch in CudaPackage.cuda_arch_values:
         depends_on(f"nccl cuda_arch={arch}", when=f"+cuda cuda_arch={arch}")
+
+    @property
+    def libs(self) -> LibraryList:
+        return find_libraries("libmoebench_comm", root=self.prefix, recursive=True)
 
     def cmake_args(self) -> "list[str]":
         spec = self.spec

@@ -3,6 +3,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 reports overlaps in std::string concatenation that cannot happen (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # Otherwise a precompiled header from ccache passes for outdated.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+endif()
 if(MOEBENCH_WERROR)
   add_compile_options(-Werror)
 endif()

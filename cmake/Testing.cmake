@@ -11,6 +11,13 @@ moebench_precompile(moebench_test_headers ${moebench_common_headers} <gmock/gmoc
 target_link_libraries(moebench_test_headers PRIVATE fmt::fmt GTest::gmock)
 target_compile_options(moebench_test_headers PRIVATE -O0)
 
+# What clang-tidy needs besides the sources.
+add_custom_target(lint_inputs)
+add_dependencies(lint_inputs moebench_headers moebench_test_headers)
+if(MOEBENCH_METAL)
+  add_dependencies(lint_inputs moebench_kernels_metal)
+endif()
+
 # Optimising assertions doubles the build time and speeds nothing up.
 function(moebench_test_code target)
   target_compile_options(${target} PRIVATE -O0)

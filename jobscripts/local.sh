@@ -3,6 +3,7 @@
 #
 #   jobscripts/local.sh                                MoE dispatch and combine on 2 ranks
 #   RANKS=4 jobscripts/local.sh coll --op allreduce    any other moebench command
+#   MOEBENCH_CUDA=ON jobscripts/local.sh               build the GPU code although no GPU is here
 set -euo pipefail
 caller=$PWD
 cd "$(dirname "$0")/.."
@@ -10,7 +11,9 @@ cd "$(dirname "$0")/.."
 source jobscripts/setup.sh
 
 install_build_dependencies
-build default programs
+cuda=OFF
+if [[ $(nvidia-smi --list-gpus 2>/dev/null) == GPU* ]]; then cuda=AUTO; fi
+build default programs "-DMOEBENCH_CUDA=${MOEBENCH_CUDA:-$cuda}"
 
 # Open MPI 4 and 5 otherwise refuse root, and a machine with one core.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

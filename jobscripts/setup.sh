@@ -64,7 +64,7 @@ require_programs() {
 }
 
 install_build_dependencies() {
-  install_packages g++ make cmake 'pkgconf|pkg-config' openmpi-bin libopenmpi-dev libhwloc-dev \
+  install_packages g++ make ninja-build cmake 'pkgconf|pkg-config' openmpi-bin libopenmpi-dev libhwloc-dev \
     libhdf5-dev 'libkokkos-dev|libtrilinos-kokkos-dev' libhwy-dev libcli11-dev libfmt-dev \
     libicu-dev nlohmann-json3-dev libpugixml-dev libgtest-dev libgmock-dev
   require_programs "${CXX:-c++}" cmake pkg-config mpirun
@@ -81,6 +81,8 @@ install_test_dependencies() {
 
 # usage: build PRESET TARGET [CMAKE_OPTION...]
 build() {
+  # A build folder that exists keeps its generator.
+  if command -v ninja >/dev/null; then local -x CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   cmake --preset "$1" "${@:3}"
   cmake --build --preset "$1" --target "$2" --parallel "$(getconf _NPROCESSORS_ONLN)"
 }

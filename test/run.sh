@@ -30,7 +30,7 @@ make_python_environment() {
 preset=${1:-default}
 install_build_dependencies
 install_test_dependencies
-build "$preset" all -DMOEBENCH_TESTS=ON "${@:2}"
+build "$preset" all -DMOEBENCH_TESTS=ON "-DMOEBENCH_CUDA=${MOEBENCH_CUDA:-AUTO}" "${@:2}"
 status=0
 ctest --preset "$preset" --parallel 2 || status=$?
 

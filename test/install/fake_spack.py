@@ -60,7 +60,8 @@ def executable(path: str) -> Callable[..., object]:
 def load_recipe(path: Path, major_version: int) -> type:
     """The recipe's class, with the base classes where that version of Spack keeps them."""
     variants = {"cuda", "cuda_arch"}
-    api = {name: mock.Mock() for name in ("conflicts", "depends_on", "version")}
+    api = {name: mock.Mock() for name in ("conflicts", "depends_on", "find_libraries", "version")}
+    api["LibraryList"] = list
     api.update(Executable=executable, SkipTest=SkipTest, variant=lambda n, **_: variants.add(n))
     contents = {"spack": {}, "spack.package": api}
     if major_version == 0:
