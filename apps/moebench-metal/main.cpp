@@ -1,8 +1,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/failure.hpp"
-#include "cli/command_line.hpp"
+#include "base/error.hpp"
+#include "cli/command.hpp"
 #include "commands.hpp"
 #include "common/report_command.hpp"
 #include "kernels/cpu/targets.hpp"

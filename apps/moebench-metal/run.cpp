@@ -1,6 +1,6 @@
 #include <cstdio>
 
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "base/process.hpp"
 #include "base/units.hpp"
 #include "commands.hpp"

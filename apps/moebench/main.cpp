@@ -1,11 +1,10 @@
 #include <filesystem>
 
-#include "base/failure.hpp"
-#include "cli/command_line.hpp"
+#include "base/error.hpp"
+#include "cli/command.hpp"
 #include "commands.hpp"
 #include "common/report_command.hpp"
 #include "run/job/job.hpp"
-#include "run/job/kernel.hpp"
 #include "run/job/start.hpp"
 #include "run/launch/launcher.hpp"
 #include "tools/nccl_tests/flags.hpp"

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <exception>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -36,5 +38,14 @@ class RunError : public Error {
   explicit RunError(fmt::format_string<Args...> format, Args&&... args)
       : Error(ExitStatus::unfinished, fmt::format(format, std::forward<Args>(args)...)) {}
 };
+
+/// The failure in the user's words.
+std::string describe_failure(const std::exception& failure);
+
+/// Prints the one line that a failure gets, and returns its exit status.
+ExitStatus print_failure(const std::exception& failure, const std::string& where = "");
+
+/// The status of `action`, or of the failure that it throws, which is printed.
+ExitStatus guarded(const std::function<ExitStatus()>& action);
 
 }  // namespace moebench

@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/blocks.hpp"
 #include "base/units.hpp"
 
 namespace moebench {

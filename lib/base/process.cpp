@@ -1,5 +1,4 @@
 #include "base/process.hpp"
-#include <atomic>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -8,7 +7,7 @@
 #include <unistd.h>
 
 #include <array>
-#include <chrono>
+#include <atomic>
 #include <csignal>
 #include <cstring>
 #include <filesystem>

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "bench/backend.hpp"
 #include "measure/experiment.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,5 +28,18 @@ struct Program {
   /// The command that runs when none is named. Without one, naming none is an error.
   std::string default_command;
 };
+
+/// A command to run, or, for --help and --version, text to print.
+struct Request {
+  const Command* command = nullptr;
+  Arguments arguments{{}};
+  std::string text;
+};
+
+/// `typed` excludes the program's name. Throws InputError for bad usage.
+Request parse_command_line(const Program& program, std::span<const std::string> typed);
+
+/// The words as a shell would need them.
+std::string quoted(std::vector<std::string> words);
 
 }  // namespace moebench

@@ -1,10 +1,10 @@
-#include "cli/command_line.hpp"
-
 #include <CLI/CLI.hpp>
+
 #include <algorithm>
 
 #include "base/strings.hpp"
 #include "base/version.hpp"
+#include "cli/command.hpp"
 #include "cli/usage.hpp"
 
 namespace moebench {

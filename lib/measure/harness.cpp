@@ -7,10 +7,9 @@
 #include <cstdio>
 
 #include "base/clock.hpp"
-#include "measure/device/host_queue.hpp"
+#include "measure/device/host_device.hpp"
 #include "measure/memory_limit.hpp"
 #include "measure/progress.hpp"
-#include "measure/sampler.hpp"
 #include "record/keys.hpp"
 
 namespace moebench {

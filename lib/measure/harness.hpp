@@ -4,7 +4,7 @@
 
 #include "base/heartbeat.hpp"
 #include "measure/experiment.hpp"
-#include "measure/settings.hpp"
+#include "measure/sampler.hpp"
 #include "record/journal.hpp"
 
 namespace moebench {

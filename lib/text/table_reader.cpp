@@ -1,8 +1,7 @@
 #include "text/table_reader.hpp"
-#include <array>
-#include <string>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 

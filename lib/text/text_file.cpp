@@ -1,10 +1,10 @@
 #include "text/text_file.hpp"
-#include <algorithm>
 
 #include <unicode/ucnv.h>
 #include <unicode/ucnv_cb.h>
 #include <unicode/ucsdet.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 

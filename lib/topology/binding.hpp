@@ -1,11 +1,29 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "topology/hwloc_session.hpp"
+struct hwloc_topology;
+struct hwloc_bitmap_s;
 
 namespace moebench {
+
+/// Owns an hwloc topology. It keeps the CPUs that this process's cgroup withholds, since another
+/// rank's cgroup may grant them.
+class HwlocSession {
+ public:
+  HwlocSession();
+
+  hwloc_topology* get() const { return topology_.get(); }
+  /// Discovers this node, once any filters are set.
+  void load_live() const;
+  /// The online CPUs in `set`, sorted.
+  std::vector<int> cpus_in(const hwloc_bitmap_s* set) const;
+
+ private:
+  std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;
+};
 
 /// Reads and sets the CPUs of this whole process. Making one reads the node's topology; after that
 /// a call costs a few system calls a thread.

@@ -1,14 +1,14 @@
 #include <hwloc.h>
-#include <sstream>
 
 #include <algorithm>
 #include <map>
+#include <sstream>
 
 #include "base/cast.hpp"
 #include "base/files.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
-#include "topology/hwloc_session.hpp"
+#include "topology/binding.hpp"
 #include "topology/machine.hpp"
 #include "topology/xml.hpp"
 

@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "base/error.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
 #include "topology/xml.hpp"

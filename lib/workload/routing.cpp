@@ -6,7 +6,6 @@
 #include "base/strings.hpp"
 #include "base/units.hpp"
 #include "text/table_reader.hpp"
-#include "workload/router.hpp"
 #include "workload/traffic.hpp"
 
 namespace moebench {

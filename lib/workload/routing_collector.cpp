@@ -7,7 +7,6 @@
 #include "base/units.hpp"
 #include "text/table_reader.hpp"
 #include "workload/model.hpp"
-#include "workload/routing_file.hpp"
 
 namespace moebench {
 namespace {

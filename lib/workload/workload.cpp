@@ -1,9 +1,9 @@
 #include "workload/workload.hpp"
-#include <cmath>
-#include <set>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/strings.hpp"

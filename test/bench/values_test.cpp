@@ -1,7 +1,7 @@
 #include <set>
 
+#include "bench/coll/data.hpp"
 #include "bench/coll/layout.hpp"
-#include "bench/coll/reduction_values.hpp"
 #include "bench/p2p/schedule.hpp"
 #include "support/fixtures.hpp"
 

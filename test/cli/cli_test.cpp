@@ -1,5 +1,5 @@
 #include "base/strings.hpp"
-#include "cli/command_line.hpp"
+#include "cli/command.hpp"
 #include "support/fixtures.hpp"
 #include "support/process.hpp"
 

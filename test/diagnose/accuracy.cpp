@@ -1,7 +1,7 @@
 // How often the health diagnosis is right on simulated clusters with 5% noise.
 //
 //   health_accuracy NODES RUNS
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "base/units.hpp"
 #include "cluster.hpp"
 

@@ -1,6 +1,6 @@
 #include "targets.hpp"
-#include <algorithm>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>

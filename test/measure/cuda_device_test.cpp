@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "kernels/cpu/patterns.hpp"
 #include "measure/cuda/device.hpp"
-#include "measure/device/host_checks.hpp"
+#include "measure/device/host_device.hpp"
 
 namespace moebench::test {
 namespace {

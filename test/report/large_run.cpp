@@ -3,7 +3,7 @@
 //   large_run coll RANKS DIR      200 collectives of 50 samples on every rank
 //   large_run health NODES DIR    one test of every pair of nodes, of which one is slow
 
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "base/random.hpp"
 #include "base/units.hpp"
 #include "record/rank_file.hpp"

@@ -1,7 +1,5 @@
 #include "bench/coll/format.hpp"
 
-#include <algorithm>
-
 namespace moebench {
 namespace {
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "base/cuda/poller.hpp"
 #include "comm/api/route.hpp"
 #include "comm/cuda/nccl_comm.hpp"

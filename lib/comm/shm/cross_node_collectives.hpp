@@ -5,7 +5,7 @@
 
 #include "base/mpi/mpi_ranks.hpp"
 #include "comm/api/device.hpp"
-#include "comm/mpi/reduction.hpp"
+#include "comm/mpi/collectives.hpp"
 #include "comm/shm/node_collectives.hpp"
 
 namespace moebench {

@@ -1,9 +1,8 @@
 #include <optional>
 
-#include "base/dtype.hpp"
 #include "kernels/cuda/patterns.hpp"
 #include "measure/cuda/device.hpp"
-#include "measure/device/host_checks.hpp"
+#include "measure/device/host_device.hpp"
 
 namespace moebench {
 namespace {

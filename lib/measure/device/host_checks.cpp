@@ -1,10 +1,9 @@
-#include "measure/device/host_checks.hpp"
-
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "kernels/cpu/patterns.hpp"
+#include "measure/device/host_device.hpp"
 
 namespace moebench {
 namespace {

@@ -4,8 +4,6 @@
 #include <vector>
 
 #include "base/host_memory.hpp"
-#include "measure/device/host_checks.hpp"
-#include "measure/device/host_queue.hpp"
 
 namespace moebench {
 namespace {

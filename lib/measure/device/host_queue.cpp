@@ -1,5 +1,3 @@
-#include "measure/device/host_queue.hpp"
-
 #include <pthread.h>
 #include <sched.h>
 
@@ -13,6 +11,7 @@
 #include <utility>
 
 #include "base/clock.hpp"
+#include "measure/device/host_device.hpp"
 
 namespace moebench {
 namespace {

@@ -8,10 +8,10 @@
 #include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
-#include "run/job/parallel.hpp"
 #include "run/job/print.hpp"
 #include "run/job/resume.hpp"
 #include "run/job/setup.hpp"
+#include "run/job/start.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;

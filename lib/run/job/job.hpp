@@ -21,4 +21,7 @@ struct Presentation {
 /// It has the benchmark's own options, and then those that every benchmark takes.
 Command benchmark_command(const Benchmark& benchmark, const Presentation& presentation = {});
 
+/// The command that times one kernel on all ranks for `ab`. It makes no run folder.
+Command kernel_command();
+
 }  // namespace moebench

@@ -1,13 +1,12 @@
-#include "run/job/kernel.hpp"
-
 #include <cstdio>
 
 #include "bench/kernels.hpp"
-#include "measure/device/host_queue.hpp"
+#include "measure/device/host_device.hpp"
 #include "measure/sampler.hpp"
 #include "record/keys.hpp"
-#include "run/job/parallel.hpp"
+#include "run/job/job.hpp"
 #include "run/job/setup.hpp"
+#include "run/job/start.hpp"
 #include "run/launch/launcher.hpp"
 #include "tools/ab/protocol.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "base/heartbeat.hpp"
 #include "bench/context.hpp"
-#include "measure/settings.hpp"
+#include "measure/sampler.hpp"
 #include "run/gpus/gpus.hpp"
 #include "run/launch/mpi_session.hpp"
 

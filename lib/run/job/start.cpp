@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/units.hpp"
 #include "run/launch/launcher.hpp"
-#include "run/launch/mpi_session.hpp"
 #include "run/launch/preflight.hpp"
 
 namespace moebench {
@@ -35,6 +35,23 @@ ExitStatus run_serial(const Request& request, const std::string& command_line) {
   });
 }
 
+double timeout_of(const Arguments& arguments) {
+  try {
+    return parse_seconds(arguments.text("--timeout"), "--timeout");
+  } catch (const InputError&) {
+    // It is refused once MPI runs, so that only one rank says so.
+    return 120;
+  }
+}
+
+void link_watchdogs(Watchdog& watchdog) {
+  const auto world = MpiRanks::world();
+  const bool leads = world->rank() == 0;
+  const std::string contact =
+      world->broadcast(leads ? watchdog.lead(world->size(), world->nodes() > 1) : "", 0);
+  if (!leads) watchdog.follow(world->rank(), contact, world->node() == 0);
+}
+
 }  // namespace
 
 ExitStatus run_request(const Request& request, const std::string& command_line) {
@@ -59,6 +76,29 @@ ExitStatus refuse_usage(const Program& program, std::span<const std::string> wor
   // The other ranks may have a good command line, and would wait in MPI_Init for this one.
   const MpiSession session(false);
   return session.run([&]() -> ExitStatus { refuse_job(error.what()); });
+}
+
+ExitStatus run_parallel(const std::string& command, std::span<const Option> options,
+                        const Arguments& arguments, bool threads, Watchdog::Tables write_tables,
+                        const std::function<ExitStatus(const MpiSession&, Watchdog&)>& action) {
+  // Static, so that it still watches while the libraries that start after it shut down at exit.
+  static Watchdog watchdog(timeout_of(arguments), std::move(write_tables));
+  Heartbeat& heartbeat = watchdog.heartbeat();
+  const MpiSession session(threads);
+  const ExitStatus status = session.run([&] {
+    heartbeat.begin(Phase::starting);
+    try {
+      require_one_job(command, options, arguments);
+      link_watchdogs(watchdog);
+      return action(session, watchdog);
+    } catch (const InputError&) {
+      throw;
+    } catch (const std::exception& failure) {
+      watchdog.fail(failure);
+    }
+  });
+  watchdog.finish(status);
+  return status;
 }
 
 }  // namespace moebench

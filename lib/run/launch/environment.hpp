@@ -1,11 +1,16 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "record/case.hpp"
 #include "run/launch/pinning.hpp"
 
 namespace moebench {
+
+/// Tells apart two builds of one version: the start of the id that CMake asks the linker for.
+/// Copying, stripping or installing a program does not change it.
+std::string build_id();
 
 /// Whether an environment variable is stored in a run. The whole environment never is, since it
 /// holds tokens; nor is anything of the chosen families whose name suggests a secret.

@@ -1,8 +1,5 @@
 #include "run/launch/memory_budget.hpp"
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/strings.hpp"
 #include "base/units.hpp"
 

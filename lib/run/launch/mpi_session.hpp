@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "base/mpi/mpi_ranks.hpp"
 
 namespace moebench {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "run/launch/environment.hpp"
 
 namespace moebench {

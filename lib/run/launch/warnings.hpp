@@ -2,7 +2,6 @@
 
 #include <span>
 #include <string>
-#include <vector>
 
 #include "run/launch/pinning.hpp"
 #include "run/launch/variants.hpp"

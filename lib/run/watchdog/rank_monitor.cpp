@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/clock.hpp"
 #include "base/units.hpp"
 
 namespace moebench::watch {

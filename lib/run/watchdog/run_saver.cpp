@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "base/clock.hpp"
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "base/strings.hpp"
 #include "record/keys.hpp"
 

@@ -4,7 +4,6 @@
 #include <limits>
 #include <map>
 #include <set>
-#include <vector>
 
 #include "base/strings.hpp"
 

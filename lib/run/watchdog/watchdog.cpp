@@ -10,7 +10,6 @@
 #include <cstdio>
 #include <cstring>
 
-#include "base/failure.hpp"
 #include "base/files.hpp"
 #include "base/system_files.hpp"
 #include "base/units.hpp"

@@ -5,7 +5,6 @@
 #include "base/clock.hpp"
 #include "kernels/series/inputs.hpp"
 #include "kernels/series/reference.hpp"
-#include "measure/device/host_queue.hpp"
 
 namespace moebench {
 namespace {

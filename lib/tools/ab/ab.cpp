@@ -1,13 +1,12 @@
 #include "tools/ab/ab.hpp"
-#include <sys/resource.h>
-#include <cstdio>
 
+#include <sys/resource.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 
-#include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/strings.hpp"
 #include "text/table.hpp"

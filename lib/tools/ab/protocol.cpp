@@ -1,7 +1,6 @@
 #include "tools/ab/protocol.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
 #include <cstring>
 

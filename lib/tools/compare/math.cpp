@@ -1,10 +1,9 @@
-#include "tools/compare/math.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "base/statistics.hpp"
+#include "tools/compare/statistics.hpp"
 
 namespace moebench {
 namespace {

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "record/ranges.hpp"
-#include "tools/compare/math.hpp"
 
 // All arithmetic is on logarithms, so that a difference is a ratio.
 

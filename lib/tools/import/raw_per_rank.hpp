@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "tools/import/raw_table.hpp"
 
 namespace moebench {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "text/table_reader.hpp"
 #include "tools/import/import.hpp"
 

@@ -1,6 +1,6 @@
 // Prints the self-test's verdict on the device that it is linked with, or serves as a probe.
 
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "series/metal/self_test.hpp"
 
 namespace moebench::metal {

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <set>
 
-#include "base/failure.hpp"
+#include "base/error.hpp"
 #include "base/units.hpp"
 #include "simulation.hpp"
 

@@ -2,7 +2,6 @@
 
 #include "simulation.hpp"
 #include "support/fixtures.hpp"
-#include "tools/compare/math.hpp"
 #include "tools/compare/statistics.hpp"
 
 namespace moebench::test {
