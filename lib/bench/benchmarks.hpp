@@ -24,7 +24,7 @@ struct Benchmark {
   OptionValues full;
   /// Whether it calls MPI from a second thread.
   bool threads = false;
-  /// Whether its cases' keys hold MPI's thread level, being measured at another than usual.
+  /// Whether its cases' keys hold MPI's thread level, since a raised one slows small messages.
   bool labels_thread_level = false;
   /// Plans further experiments from this rank's cases so far, until it plans none. Collective.
   std::vector<Experiment> (*follow_up)(const Context& context, const RankRecord& own) = nullptr;

@@ -23,7 +23,7 @@ target_link_libraries(comm PUBLIC MPI::MPI_CXX PRIVATE ${layers} ${moebench_gpu_
 target_include_directories(comm INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
                            $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/api>)
 target_compile_features(comm INTERFACE cxx_std_20)
-target_link_options(comm PRIVATE LINKER:--build-id
+target_link_options(comm PRIVATE LINKER:--build-id LINKER:-Bsymbolic-functions
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(comm PROPERTIES OUTPUT_NAME moebench_comm LINKER_LANGUAGE CXX
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

@@ -101,6 +101,7 @@ GpuInventory take_inventory(const MpiRanks& world, const MpiRanks& hosts,
                        rank, peer, seen->bus_id.data(), counted(neighbours.size(), "rank"), rank,
                        counted(visible.size(), "GPU")));
     } else if (seen == visible.end()) {
+      // Its memory could be opened, but CUDA cannot be asked whether there is peer access.
       gap = fmt::format(
           "the GPU of rank {} is hidden from rank {}; let every rank see all GPUs of its host, "
           "without --gpus-per-task, --gpu-bind or a CUDA_VISIBLE_DEVICES of its own",

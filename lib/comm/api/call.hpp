@@ -45,6 +45,13 @@ struct Call : Collective {
     return {op == CollOp::sendrecv ? 0 : peer * block, block};
   }
   std::size_t add_up(std::span<const std::size_t> counts, std::vector<std::size_t>& offsets) const;
+  void set_sizes(const Collective& call);
+
+  bool sized_ = false;
+  std::size_t in_bytes_ = 0;
+  std::size_t out_bytes_ = 0;
+  /// From the input to the output of an in-place call, modulo 2^64.
+  std::size_t in_place_shift_ = 0;
 };
 
 }  // namespace moebench

@@ -32,8 +32,7 @@ std::shared_ptr<Route> make_route(MPI_Comm comm, CommOptions options) {
 
 /// Makes this the route's call. False if there is nothing to do.
 bool take(Route& route, const Collective& call, const void* input, void* output) {
-  if (route.info().collectives == Support::none)
-    require_support(route.info(), Support::none, "collectives");
+  require_support(route.info(), route.info().collectives, "collectives");
   route.call.assign(call, input, output, route.info());
   return call.count > 0 || call.op == CollOp::barrier;
 }
@@ -57,11 +56,12 @@ Buffer Communicator::allocate(std::size_t bytes) {
 }
 
 void Communicator::run(const Collective& call, const void* input, void* output, Stream stream) {
-  finish(stream);
-  if (!take(*route_, call, input, output)) return;
-  route_->device().join_all(stream);
-  route_->start(stream, false);
-  route_->finish(stream);
+  Route& route = *route_;
+  if (route.under_way) finish(stream);
+  if (!take(route, call, input, output)) return;
+  if (route.info().on_gpu) route.device().join_all(stream);
+  route.start(stream, false);
+  route.finish(stream);
 }
 
 void Communicator::start(const Collective& call, const void* input, void* output, Stream stream) {

@@ -80,6 +80,8 @@ class Route {
 };
 
 /// Throws std::invalid_argument if the route lacks that kind of work.
-void require_support(const RouteInfo& route, Support support, const char* work);
+inline void require_support(const RouteInfo& route, Support support, const char* work) {
+  if (support == Support::none) throw std::invalid_argument(route.name + " offers no " + work);
+}
 
 }  // namespace moebench

@@ -39,11 +39,6 @@ const RouteType& find_route(const std::string& name) {
       fmt::format("there is no route '{}'; choose from {}", excerpt(name), join(names, ", ")));
 }
 
-void require_support(const RouteInfo& route, Support support, const char* work) {
-  if (support != Support::none) return;
-  throw std::invalid_argument(fmt::format("{} has no {}; choose another route", route.name, work));
-}
-
 std::map<std::string, std::string> library_versions() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> mpi{};
   int length = 0;

@@ -16,7 +16,7 @@ Extent slice_of(std::size_t bytes, std::size_t index, std::size_t count);
 /// A small input is copied into the mailbox, beside its flag if it fits there, and every rank
 /// computes its own result from those copies: one signal, and no second wait. A large one is read
 /// where it lies between two barriers, with the work sliced among the ranks. Reductions always go
-/// in rank order, so all ranks get the same bits.
+/// in rank order, so all ranks get the same bits, and 16-bit floats accumulate in FP32.
 class NodeCollectives {
  public:
   /// The mailbox payload that a node of that many ranks should have.
