@@ -24,7 +24,7 @@ using Facts = std::map<std::string, double>;
 
 template <class Value>
 Value value_or(const std::map<std::string, Value>& map, const std::string& name,
-               std::type_identity_t<Value> absent = {}) {
+               const std::type_identity_t<Value>& absent = {}) {
   const auto found = map.find(name);
   return found == map.end() ? absent : found->second;
 }
