@@ -25,7 +25,8 @@ std::vector<std::string> types_in(const fs::path& file) {
     if (line.starts_with("}  // namespace") && !scopes.empty()) scopes.pop_back();
     const bool type = words[0] == "struct" || words[0] == "class" || words[0] == "enum";
     if (!type || words.size() < 3 || std::ranges::count(scopes, "{") > 0) continue;
-    const bool qualified = words[1] == "class" || words[1].starts_with("alignas");
+    const bool qualified =
+        words[1] == "class" || words[1] == "MOEBENCH_API" || words[1].starts_with("alignas");
     types.push_back(join(scopes, "::") + "::" + words[qualified ? 2 : 1]);
   }
   return types;

@@ -47,7 +47,7 @@ class Recipe(unittest.TestCase):
         if spec.satisfies("+mpi") and not found.mpicxx:
             self.skipTest("this build has no MPI")
         arguments = load_recipe(RECIPE, 1)(spec).cmake_args()
-        command = [found.cmake, "-S", str(ROOT), "-B", ".", *arguments]
+        command = [found.cmake, "-S", str(ROOT), "-B", ".", "-DMOEBENCH_UNITY=OFF", *arguments]
         result = subprocess.run(command, capture_output=True, text=True)
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertNotIn("not used by the project", result.stderr)

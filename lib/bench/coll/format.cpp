@@ -16,6 +16,7 @@ bool wants_nccl_tests(const Arguments& arguments) {
 
 std::vector<const Backend*> coll_backends(const Arguments& arguments, const Context& context) {
   std::vector<const Backend*> backends;
+  backends.reserve(context.backends.present.size());
   for (const Backend& backend : context.backends.present) backends.push_back(&backend);
   if (!wants_nccl_tests(arguments) || arguments.given("--backend")) return backends;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/blocks.hpp"
 #include "base/cast.hpp"
 #include "base/host_memory.hpp"
 #include "base/units.hpp"

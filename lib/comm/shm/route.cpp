@@ -35,8 +35,9 @@ class ShmRoute final : public Route {
     const cpu::Stores stores =
         touched > most_cached_bytes ? cpu::Stores::streaming : node_.stores_for(touched);
     if (!across_) return inside().finish(call, stores);
+    CrossNodeCollectives& across = *across_;
     inside().meet(call);
-    across_->run(call, inside(), stores);
+    across.run(call, inside(), stores);
     inside().close(call, cpu::Stores::streaming);
   }
   Forecast forecast(const Collective& collective, int size, bool in_place) const override {

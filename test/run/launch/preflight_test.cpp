@@ -70,13 +70,11 @@ TEST_F(Preflight, ACopyOfTheProgramIsTheSameBuildUntilItsIdChanges) {
   ASSERT_EQ(same.status, 0) << same.err;
 
   const std::string id = environment_of(1).at("build_id");
-  std::string bytes;
-  for (std::size_t i = 0; i < id.size(); i += 2)
-    bytes += static_cast<char>(std::stoi(id.substr(i, 2), nullptr, 16));
-  const std::size_t at = program.find(bytes);
-  ASSERT_EQ(bytes.size(), 8U);
-  ASSERT_NE(at, std::string::npos) << "the id is not the one in the program";
-  ++program[at];
+  // The linker's id follows its note's type and owner.
+  const std::string label("\3\0\0\0GNU\0", 8);
+  const std::size_t at = program.find(label);
+  ASSERT_NE(at, std::string::npos) << "the program has no build id";
+  ++program[at + label.size()];
   const std::string other = scratch.write("other", program);
   fs::permissions(other, fs::perms::owner_all);
   expect_refusal(launch(1, tiny(), tiny(other)), {"different builds", id, "on rank 1"});
