@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cuda/fabric.hpp"
 #include "base/cuda/memory.hpp"
 #include "base/error.hpp"
 #include "base/strings.hpp"
@@ -38,6 +39,14 @@ bool can_access(int from, int to) {
   int yes = 0;
   check_cuda(cudaDeviceCanAccessPeer(&yes, from, to), "cudaDeviceCanAccessPeer");
   return yes != 0;
+}
+
+std::vector<int> find_domains(const MpiRanks& world, const VisibleGpu& gpu) {
+  const std::vector<FabricId> fabrics = world.all_gather(fabric_of(gpu.bus_id.data()));
+  const FabricId& own = fabrics[world.rank()];
+  int first = 0;
+  while (fabrics[first] != own || !(own.exists() || world.is_neighbour(first))) ++first;
+  return world.all_gather(first);
 }
 
 }  // namespace
@@ -84,6 +93,7 @@ GpuInventory take_inventory(const MpiRanks& world, const MpiRanks& hosts,
   const int rank = world.rank();
   const std::span<const int> neighbours = hosts.members(hosts.node());
   GpuInventory inventory{world.all_gather(visible.at(ordinal)), std::vector<bool>(world.size())};
+  inventory.domain_of = find_domains(world, visible.at(ordinal));
   const auto note = [](std::string& first, const std::string& text) {
     if (first.empty()) first = text;
   };

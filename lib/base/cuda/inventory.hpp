@@ -34,6 +34,9 @@ struct GpuInventory {
   std::string host_gap;
   /// Why some node's ranks cannot all work in each other's memory.
   std::string node_gap;
+  /// Each rank's NVLink domain, named by its first rank. A domain may span hosts. GPUs that are in
+  /// no fabric have their node for a domain, which is their host unless that was cut.
+  std::vector<int> domain_of;
 };
 
 /// This rank uses the `ordinal`th of its `visible` GPUs. Collective.

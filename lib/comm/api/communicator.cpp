@@ -49,6 +49,9 @@ const RouteInfo& Communicator::info() const { return route_->info(); }
 int Communicator::rank() const { return route_->ranks().rank(); }
 int Communicator::size() const { return route_->ranks().size(); }
 int Communicator::workers() const { return route_->device().workers(); }
+std::map<std::string, std::string> Communicator::choices() const {
+  return route_->device().choices();
+}
 
 Buffer Communicator::allocate(std::size_t bytes) {
   Buffer memory = route_->allocate(bytes);

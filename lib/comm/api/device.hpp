@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
+#include <string>
 
 #include "moebench/memory.hpp"
 #include "moebench/types.hpp"
@@ -20,6 +22,13 @@ struct Places {
 class Device {
  public:
   virtual ~Device() = default;
+
+  /// For Communicator::choices(). Every rank that took part in a choice records the same.
+  void record_choice(const std::string& key, const std::string& value) { choices_[key] = value; }
+  void record_fallback(const std::string& path, const std::string& reason) {
+    record_choice("fallback." + path, reason);
+  }
+  const std::map<std::string, std::string>& choices() const { return choices_; }
 
   virtual int workers() const { return 1; }
   /// Zeroed.
@@ -57,6 +66,9 @@ class Device {
   /// Each row of `sums` becomes the weighted sum of the `rows` at its places.
   virtual void sum_rows(std::byte* sums, const std::byte* rows, const Places& places,
                         const float* weights, const MoeShape& shape, Stream stream) = 0;
+
+ private:
+  std::map<std::string, std::string> choices_;
 };
 
 std::shared_ptr<Device> make_host_device();

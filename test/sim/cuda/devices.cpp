@@ -1,4 +1,5 @@
 #include <array>
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
 
@@ -113,3 +114,25 @@ cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
 
 /// Takes the place of Open MPI's. MPI itself is real: to it, device memory is host memory.
 extern "C" int MPIX_Query_cuda_support() { return driver().machine.cuda_aware_mpi ? 1 : 0; }
+
+// NVML, which the product looks up by name. All GPUs of a host give the same answer.
+#pragma GCC visibility push(default)
+extern "C" {
+
+int nvmlInit_v2() { return 0; }
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus_id*/, void** gpu) {
+  *gpu = &driver();
+  return 0;
+}
+
+/// Takes the nine words of version 2. As on an HGX board, a lone host's cluster is all zeros.
+int nvmlDeviceGetGpuFabricInfoV(void* gpu, std::uint32_t* info) {
+  if (gpu != &driver() || info[0] != 0x02000024) return 2;
+  const auto clique = static_cast<std::uint32_t>(driver().machine.domain);
+  const std::array<std::uint32_t, 8> answer{clique != 0 ? 1U : 0U, 0, 0, 0, 0, clique, 3, 0};
+  std::memcpy(info + 1, answer.data(), sizeof answer);
+  return 0;
+}
+}
+#pragma GCC visibility pop

@@ -13,7 +13,8 @@ namespace moebench::sim {
 /// The simulated host and its GPUs. A process takes the fields, in their order, from the variables
 /// MOEBENCH_SIM_GPUS, CUDA_VISIBLE_DEVICES, MOEBENCH_SIM_SMS, MOEBENCH_SIM_MEMORY_MIB,
 /// MOEBENCH_SIM_PEER_ACCESS, MOEBENCH_SIM_DRIVER, MOEBENCH_SIM_CUDA_AWARE, its host name,
-/// MOEBENCH_SIM_LAZY_MS, MOEBENCH_SIM_FAIL, MOEBENCH_SIM_FAIL_FROM and MOEBENCH_SIM_DROP.
+/// MOEBENCH_SIM_LAZY_MS, MOEBENCH_SIM_FAIL, MOEBENCH_SIM_FAIL_FROM, MOEBENCH_SIM_DROP and
+/// MOEBENCH_SIM_DOMAIN.
 /// `mpirun -np 1 A : -np 1 env NAME=VALUE A` changes one rank.
 ///
 /// Ranks share memory through /proc, so all of them, at most 16, run on one Linux kernel. For
@@ -37,6 +38,9 @@ struct Machine {
   long fail_from = 1;
   /// This CUDA function succeeds without doing anything.
   std::string dropped_call;
+  /// GPUs with the same number are one NVLink domain, whatever their hosts or nodes. 0 is no
+  /// fabric.
+  int domain = 0;
 
   static Machine from_environment();
 };

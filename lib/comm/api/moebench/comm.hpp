@@ -118,6 +118,10 @@ class MOEBENCH_API Communicator {
   int size() const;
   /// The thread blocks or threads that may work on this rank.
   int workers() const;
+  /// What the route has so far chosen by measurement, alike on all ranks that took part. A key that
+  /// starts with "fallback." names a path that was given up, and its value is the reason. A
+  /// communicator and its subsets share these, and first uses add to them.
+  std::map<std::string, std::string> choices() const;
 
   /// Zeroed memory on which the route is fastest, of one size on all ranks. Other memory works too,
   /// and may cost a copy.
