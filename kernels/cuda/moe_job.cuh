@@ -6,7 +6,7 @@
 
 namespace moebench::cuda {
 
-static_assert(merge_width == warp_size && most_peers <= warp_size && 2 * channels == block_warps);
+static_assert(merge_width == warp_size && 2 * channels == block_warps);
 
 /// How many tokens each member carries. A member may announce its next number while this one
 /// still works on the last dispatch, so the layout takes a copy.
@@ -17,11 +17,17 @@ struct Carried {
   std::uint32_t objections[most_peers];
 };
 
+/// Where a selection's row lies; the row is -1 if it did not fit.
+struct alignas(8) Place {
+  std::int32_t holder;
+  std::int32_t row;
+};
+
 /// The offsets of a workspace's parts, which follow its Carried.
 struct Workspace {
   /// How many rows each rank of the job has for each expert.
   std::size_t counts;
-  /// For each selection carried here whose expert is on the node, its row at the holder.
+  /// A Place for each selection carried here. It is stale unless the expert is on the node.
   std::size_t places;
   /// When merging, for each selection of each member: its row here or -1, and its weight.
   std::size_t inbox_rows;
@@ -37,7 +43,7 @@ struct Workspace {
     const std::size_t inbox_bytes = sizes.merged ? words(members * selections) : 0;
     counts = round_up(sizeof(Carried), line_bytes);
     places = counts + words(sizes.ranks * sizes.shape.experts);
-    inbox_rows = places + words(selections);
+    inbox_rows = places + words(2 * selections);
     inbox_weights = inbox_rows + inbox_bytes;
     partial_sums = inbox_weights + inbox_bytes;
   }
@@ -74,20 +80,18 @@ struct MoeJob : Moe {
   RowFormat format;
   std::uint32_t pieces;
   std::uint32_t topk;
-  std::array<ExpertRange, most_peers> experts{};
+  /// Every rank has this many experts, and the first `larger_ranks` one more.
+  std::uint32_t least_experts;
+  std::uint32_t larger_ranks;
 
   explicit MoeJob(const Moe& moe)
       : Moe(moe),
         offsets(sizes, team.size),
         format(dispatch_format(sizes.shape)),
         pieces(static_cast<std::uint32_t>(format.pieces())),
-        topk(static_cast<std::uint32_t>(sizes.shape.topk)) {
-    const Blocks dealt(sizes.shape.experts, sizes.ranks);
-    for (int member = 0; member < team.size; ++member) {
-      experts[member] = {static_cast<std::uint32_t>(dealt.first(holders[member].rank)),
-                         static_cast<std::uint32_t>(dealt.size(holders[member].rank))};
-    }
-  }
+        topk(static_cast<std::uint32_t>(sizes.shape.topk)),
+        least_experts(static_cast<std::uint32_t>(sizes.shape.experts / sizes.ranks)),
+        larger_ranks(static_cast<std::uint32_t>(sizes.shape.experts % sizes.ranks)) {}
 
   /// Whether the workspace holds the tokens, and their pieces can be counted in 31 bits.
   bool fits() const {
@@ -100,6 +104,13 @@ struct MoeJob : Moe {
   __device__ CarriedToken token(std::size_t number) const {
     if (number < own.count) return {own, number};
     return {relayed, number - own.count};
+  }
+
+  __device__ ExpertRange experts(int member) const {
+    const auto rank = static_cast<std::uint32_t>(holders[member].rank);
+    const bool larger = rank < larger_ranks;
+    return {rank * least_experts + (larger ? rank : larger_ranks),
+            least_experts + (larger ? 1 : 0)};
   }
 
   template <class T>
@@ -119,7 +130,7 @@ struct MoeJob : Moe {
   __device__ std::uint32_t* counts(int member, int source) const {
     return part<std::uint32_t>(member, offsets.counts) + source * sizes.shape.experts;
   }
-  __device__ std::int32_t* places() const { return part<std::int32_t>(team.rank, offsets.places); }
+  __device__ Place* places() const { return part<Place>(team.rank, offsets.places); }
   __device__ std::int32_t* inbox_rows(int member, int sender) const {
     return part<std::int32_t>(member, offsets.inbox_rows) + sender * offsets.selections;
   }
@@ -137,10 +148,9 @@ struct MoeJob : Moe {
     if (slot < topk) {
       const CarriedToken source = token(number);
       const std::int32_t id = source.list.ids[source.index * topk + slot];
-      row = places()[number * topk + slot];
-      for (int member = 0; member < team.size; ++member) {
-        if (experts[member].contains(id) && row >= 0) holder = member;
-      }
+      const Place place = places()[number * topk + slot];
+      row = place.row;
+      if (experts(place.holder).contains(id) && row >= 0) holder = place.holder;
     }
     if (!sizes.merged) return {holder, row, holder >= 0, true};
     const bool crosses = holder >= 0 && holder != team.rank;
@@ -148,6 +158,8 @@ struct MoeJob : Moe {
     return {holder, row, holder >= 0 && first_lane(group) == lane(), __popc(group) == 1};
   }
 };
+
+static_assert(sizeof(MoeJob) <= 4096, "the most that every GPU takes as a kernel's arguments");
 
 /// Dispatch and combine are pipelines. Half of a block's warps produce, and each of the other half
 /// consumes what its counterparts on all members produced. An item is a piece of a carried token,
@@ -178,9 +190,13 @@ template <class Use>
 __device__ __forceinline__ void for_each_sender(const MoeJob& job, std::uint32_t item, Use use) {
   const std::uint32_t token = item / job.pieces;
   const std::uint32_t* carried = job.carried_at(job.team.rank).current;
-  const bool has_it = lane() < job.team.size && lane() != job.team.rank && token < carried[lane()];
-  for (unsigned left = __ballot_sync(all_lanes, has_it); left != 0; left &= left - 1) {
-    use(first_lane(left), std::size_t{token}, item % job.pieces);
+  for (int first = 0; first < job.team.size; first += warp_size) {
+    const int sender = first + lane();
+    const bool has_it =
+        sender < job.team.size && sender != job.team.rank && token < carried[sender];
+    for (unsigned left = __ballot_sync(all_lanes, has_it); left != 0; left &= left - 1) {
+      use(first + first_lane(left), std::size_t{token}, item % job.pieces);
+    }
   }
 }
 

@@ -126,7 +126,7 @@ __device__ void add_up(const MoeJob& job, Tile& tile, int holder, ExpertRange ex
     // The counts leave out rows that do not fit, so that a caller can trust them at once.
     const std::uint32_t capacity = job.holders[holder].capacity;
     const std::uint32_t room = start < capacity ? capacity - start : 0;
-    job.expert_counts[experts.first + column - job.experts[holder].first] =
+    job.expert_counts[experts.first + column - job.experts(holder).first] =
         static_cast<std::int32_t>(tile.totals[column] < room ? tile.totals[column] : room);
   }
   __syncthreads();
@@ -156,11 +156,11 @@ __device__ __forceinline__ void place(const MoeJob& job, Tile& tile, int holder,
     const std::size_t carried = source.offset + selection;
     const std::int32_t row = here && next < target.capacity ? static_cast<std::int32_t>(next) : -1;
     // The holder's other tiles write their own selections.
-    if (tells && selection < source.end && (here || !job.experts[holder].contains(id))) {
+    if (tells && selection < source.end && (here || !job.experts(holder).contains(id))) {
       job.inbox_rows(holder, job.team.rank)[carried] = row;
     }
     if (!here) return;
-    job.places()[carried] = row;
+    job.places()[carried] = {holder, row};
     if (row < 0) return;
     if (tells) job.inbox_weights(holder, job.team.rank)[carried] = source.weights[selection];
     const std::uint32_t at_source =
@@ -208,7 +208,7 @@ __global__ void __launch_bounds__(most_warps* warp_size)
       carried.objections[team.rank] = static_cast<std::uint32_t>(
           job.too_many_tokens ? Failure::too_many_tokens : Failure::none);
     }
-    ExpertRange left = job.experts[holder];
+    ExpertRange left = job.experts(holder);
     std::uint32_t row = 0;
     do {
       const std::uint32_t width = left.count < tile_width ? left.count : tile_width;
@@ -218,9 +218,10 @@ __global__ void __launch_bounds__(most_warps* warp_size)
     if (threadIdx.x == 0 && row > job.holders[holder].capacity) {
       refuse(job, static_cast<std::uint32_t>(Failure::too_many_rows), holder);
     }
-    if (holder == team.rank && warp() == 0 && lane() < team.size) {
-      carried.current[lane()] = carried.announced[lane()];
-      if (carried.objections[lane()] != 0) refuse(job, carried.objections[lane()], lane());
+    if (holder != team.rank) continue;
+    for (auto member = static_cast<int>(threadIdx.x); member < team.size; member += blockDim.x) {
+      carried.current[member] = carried.announced[member];
+      if (carried.objections[member] != 0) refuse(job, carried.objections[member], member);
     }
   }
 }
