@@ -69,7 +69,7 @@ def test_every_kind_of_figure(live: dict[str, Path], fleet: list[Path], tmp_path
     for pattern, words in expected.items():
         (figure,) = tmp_path.glob(pattern)
         assert words in text_of(figure)
-        assert style.SIMULATED not in text_of(figure)
+        assert style.NO_SPEEDS not in text_of(figure)
     assert page.index("UNHEALTHY") < page.index("slow_link") < page.index("<img")
 
 
@@ -140,8 +140,16 @@ def test_every_figure_of_a_simulated_run_is_marked(fleet: list[Path], tmp_path: 
     page = plot(tmp_path / "out", *fleet, sweep(tmp_path / "run", simulated="1"))
     figures = list((tmp_path / "out").glob("*.svg"))
     assert len(figures) == 4
-    assert all(style.SIMULATED in text_of(figure) for figure in figures)
+    assert all(f"SIMULATED: {style.NO_SPEEDS}" in text_of(figure) for figure in figures)
     assert "SIMULATED" in page
+
+
+def test_every_figure_of_a_shared_gpu_is_marked(tmp_path: Path) -> None:
+    page = plot(tmp_path / "out", sweep(tmp_path / "run", shared_gpu="1"))
+    (figure,) = (tmp_path / "out").glob("*.svg")
+    assert f"SHARED GPU: {style.NO_SPEEDS}" in text_of(figure)
+    assert "SHARED GPU" in page
+    assert "SIMULATED" not in page
 
 
 def test_absent_findings_are_no_clean_bill(live: dict[str, Path], tmp_path: Path) -> None:

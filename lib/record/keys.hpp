@@ -85,6 +85,7 @@
   KEY(ranks_per_node, axis, integer, "", "size of a virtual node") \
   KEY(thread_level, axis | env, text, "", "MPI's thread support") \
   KEY(simulated, axis | env, flag, "", "the GPU was simulated") \
+  KEY(shared_gpu, axis | env, flag, "", "several ranks used one GPU") \
   KEY(baseline, fact, integer, "", "the route is 0 no baseline, 1 the host's, 2 the GPU's") \
   KEY(peer_memory, fact, flag, "", "the route's buffers lie where peers can reach them") \
   KEY(gpu_memory, fact, flag, "", "the route's buffers are on the GPU") \

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/marks.hpp"
 #include "base/statistics.hpp"
 #include "record/case.hpp"
 #include "record/ranges.hpp"
@@ -87,7 +88,7 @@ struct Run {
   std::string setting(const std::string& name) const { return value_or(environment, name); }
   bool cores_shared() const;
   bool imported() const { return environment.contains(keys::imported); }
-  bool simulated() const { return environment.contains(keys::simulated); }
+  Marks marks() const { return marks_in(environment); }
 };
 
 /// Throws InputError if no rank of it can be read.

@@ -61,7 +61,7 @@ void Document::list(std::span<const std::string> items, std::size_t most) {
 
 void Document::table(const Table& table) {
   if (table.empty()) return;
-  if (simulated_) paragraph("(simulated)");
+  for (const Mark* mark : marks_) paragraph("(" + lower(mark->label) + ")");
   add(table.markdown(), table.plain());
 }
 
@@ -75,7 +75,7 @@ void Document::file(const std::string& benchmark, const std::string& backend,
 }
 
 void Document::file(const std::string& path, Table table) {
-  if (simulated_) table.add_column("simulated", 1);
+  for (const Mark* mark : marks_) table.add_column(mark->key, 1);
   raw_file(path, table.csv());
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "base/marks.hpp"
 #include "text/table.hpp"
 
 namespace moebench {
@@ -12,8 +13,8 @@ namespace moebench {
 /// files that it writes. All text that goes in is plain text.
 class Document {
  public:
-  /// If the results are `simulated`, every table and file says so.
-  explicit Document(bool simulated = false) : simulated_(simulated) {}
+  /// Every table and file shows the `marks`.
+  explicit Document(Marks marks = {}) : marks_(std::move(marks)) {}
 
   /// A part of the given depth, from 1. A `detail` part is left out of the terminal's text.
   void heading(int depth, const std::string& title, bool detail = false);
@@ -41,7 +42,7 @@ class Document {
  private:
   void add(const std::string& markdown, const std::string& text);
 
-  bool simulated_;
+  Marks marks_;
   std::string markdown_;
   std::string text_;
   bool detail_ = false;

@@ -50,9 +50,7 @@ std::vector<std::string> backends_of(const Cases& cases) {
 
 std::vector<std::string> caveats(const Run& run) {
   std::vector<std::string> notes;
-  if (run.simulated())
-    notes.emplace_back(
-        "SIMULATED: the GPUs were simulated on the CPU, so no time here is a speed.");
+  for (const Mark* mark : run.marks()) notes.push_back(mark->sentence());
   if (!run.setting(keys::gpu_finding).empty())
     notes.push_back(run.setting(keys::gpu_finding) + ".");
   if (!run.environment.contains(std::string(keys::warning) + "cores") && run.cores_shared()) {

@@ -30,7 +30,7 @@ void report_benchmarks(const Run& run, Document& document) {
 Document describe(const Run& run, const std::string& name) {
   const Fabric fabric = fabric_of(run);
   const Diagnosis diagnosis = diagnose(fabric);
-  Document document(run.simulated());
+  Document document(run.marks());
   document.heading(1, "moebench: " + name);
   report_unhealthy(fabric, diagnosis, document);
   report_findings(run, document);
@@ -123,7 +123,9 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     report.unhealthy = report.unhealthy || document.unhealthy();
   };
   save(out / "summary.csv", summary_csv(runs, names));
-  Document across(std::ranges::any_of(runs, &Run::simulated));
+  Marks marks;
+  for (const Run& run : runs) marks.merge(run.marks());
+  Document across(marks);
   report_fleet(runs, across);
   if (across.files().empty()) {
     std::error_code absent;

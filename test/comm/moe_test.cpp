@@ -167,7 +167,8 @@ TEST(Moe, TwoLibraryObjectsAndTheCallersOwnMessagesDoNotMeet) {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &request);
 
-    Communicator other(MPI_COMM_WORLD, {.route = comm.info().name, .ranks_per_node = 1});
+    Communicator other(MPI_COMM_WORLD,
+                       {.route = comm.info().name, .ranks_per_node = 1, .share_gpu = true});
     const MoeShape wide{130, 9, 2, Dtype::fp8};
     Moe moe(comm, small, {.tokens = 7});
     Moe other_moe(other, wide, {.tokens = 7});

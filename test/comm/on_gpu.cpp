@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <cstring>
 
 #include "base/cuda/memory.hpp"
@@ -11,9 +12,16 @@ struct OwnGpu : testing::Environment {
 
   void SetUp() override {
     int count = 0;
-    if (cudaGetDeviceCount(&count) != cudaSuccess || count < world_size())
-      GTEST_SKIP() << "no GPU: each rank needs one";
-    check_cuda(cudaSetDevice(world_rank()), "cudaSetDevice");
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0)
+      GTEST_SKIP() << "no GPU: CUDA finds none";
+    if (count < world_size()) {
+      // NCCL lets ranks share a GPU if it takes them for hosts.
+      setenv("NCCL_HOSTID", std::to_string(world_rank()).c_str(), 1);
+      setenv("NCCL_MNNVL_ENABLE", "0", 0);
+      setenv("NCCL_NET", "Socket", 0);
+      setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+    }
+    check_cuda(cudaSetDevice(world_rank() % count), "cudaSetDevice");
     check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
   }
 };
@@ -25,7 +33,7 @@ const auto* const own_gpu = testing::AddGlobalTestEnvironment(new OwnGpu);
 bool is_tested(const RouteInfo& route) {
   if (!route.on_gpu) return false;
   try {
-    const Communicator comm(MPI_COMM_WORLD, {.route = route.name});
+    const Communicator comm(MPI_COMM_WORLD, {.route = route.name, .share_gpu = true});
   } catch (const Refusal& refusal) {
     // A site's MPI need not take GPU memory, but the simulator's does.
     if (std::getenv("EVERY_ROUTE") == nullptr && std::strstr(refusal.what(), "CUDA-aware"))

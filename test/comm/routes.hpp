@@ -53,7 +53,8 @@ inline void for_each_route(const std::function<void(Communicator& comm, int node
     SCOPED_TRACE(route.name);
     ++tested;
     // A small cache makes the larger test cases stream.
-    CommOptions options{.route = route.name, .cores_shared = true, .cache_bytes = 65536};
+    CommOptions options{
+        .route = route.name, .cores_shared = true, .cache_bytes = 65536, .share_gpu = true};
     // Only a route with peer memory cares for nodes.
     for (int each = 0; each < (route.peer_memory ? std::min(size, 4) : 1); ++each) {
       SCOPED_TRACE(fmt::format("{} ranks a node", each));

@@ -8,7 +8,8 @@ TEST(Timeout, NamesTheRankThatNeverCame) {
   const auto direct = std::ranges::find_if(
       routes(), [](const RouteInfo& route) { return route.peer_memory && is_tested(route); });
   ASSERT_NE(direct, routes().end());
-  Communicator comm(MPI_COMM_WORLD, {.route = direct->name, .timeout_seconds = 1});
+  Communicator comm(MPI_COMM_WORLD,
+                    {.route = direct->name, .timeout_seconds = 1, .share_gpu = true});
   const Collective barrier{.op = CollOp::barrier};
   comm.prepare(barrier, nullptr, nullptr);
   std::string message;

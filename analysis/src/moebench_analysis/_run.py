@@ -41,6 +41,7 @@ class Run:
         journals: The ranks that were killed or are still running, whose journals were read.
         imported: Whether `moebench import` made it from other tools' output.
         simulated: Whether a device was simulated, so that no time is a speed.
+        shared_gpu: Whether several ranks used one GPU, so that again no time is a speed.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -50,6 +51,7 @@ class Run:
         self.journals = [record.rank for record in records if record.path.suffix == ".journal"]
         self.imported = "imported" in records[0].environment
         self.simulated = any("simulated" in record.environment for record in records)
+        self.shared_gpu = any("shared_gpu" in record.environment for record in records)
         self.environment = pd.DataFrame(
             [record.environment for record in records],
             index=pd.Index([record.rank for record in records], name="rank"),

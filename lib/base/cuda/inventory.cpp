@@ -105,6 +105,8 @@ GpuInventory take_inventory(const MpiRanks& world, const MpiRanks& hosts,
     const auto theirs = static_cast<int>(seen - visible.begin());
     std::string gap;
     if (theirs == ordinal) {
+      ++inventory.users;
+      inventory.peer_access[peer] = true;
       note(inventory.sharing,
            fmt::format("ranks {} and {} would share the GPU at {}, since their host has {} and "
                        "rank {} sees {}; start one rank for each GPU",

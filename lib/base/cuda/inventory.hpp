@@ -30,6 +30,8 @@ struct GpuInventory {
   std::vector<bool> peer_access;
   /// Two ranks on one GPU.
   std::string sharing;
+  /// The ranks on this rank's GPU, itself among them.
+  int users = 1;
   /// Two ranks of a host that are hidden from each other or have no peer access.
   std::string host_gap;
   /// Why some node's ranks cannot all work in each other's memory.

@@ -45,15 +45,18 @@ CudaDevice& CudaDevice::open(RouteSetup& setup) {
   check_cuda(cudaGetDevice(&ordinal), "cudaGetDevice");
   const GpuInventory inventory =
       take_inventory(ranks, *MpiRanks::duplicate(ranks.handle()), search.visible, ordinal);
-  refuse_for(inventory.sharing);
+  if (!inventory.sharing.empty() && !setup.options.share_gpu)
+    throw Refusal(inventory.sharing + ", or set share_gpu");
   for (int node = 0; setup.type.info.peer_memory && node < ranks.nodes(); ++node) {
     refuse_for(inventory.node_gap);
     if (ranks.members(node).size() <= cuda::most_peers) continue;
     refuse_for(fmt::format("a node has {} ranks, and {} takes {}; set ranks-per-node to cut it",
                            ranks.members(node).size(), setup.type.info.name, cuda::most_peers));
   }
-  // Kernels that wait for each other need the same number of blocks on every rank.
-  const int sms = std::ranges::min(ranks.all_gather(properties_of(ordinal).multiProcessorCount));
+  // Kernels that wait for each other need the same number of blocks on every rank. Under MPS, ranks
+  // that share a GPU run at once instead of in turn, and so all their blocks must fit it together.
+  const int own_sms = std::max(properties_of(ordinal).multiProcessorCount / inventory.users, 1);
+  const int sms = std::ranges::min(ranks.all_gather(own_sms));
   const int asked = setup.options.blocks;
   setup.device =
       std::make_shared<CudaDevice>(setup.options, asked > 0 ? std::min(asked, sms) : sms);

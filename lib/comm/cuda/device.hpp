@@ -19,7 +19,7 @@ Device::Join mark(Stream stream);
 class CudaDevice final : public Device {
  public:
   /// Gives the setup a device unless it has one. Collective, and throws Refusal unless every rank
-  /// has a GPU of its own, and for a route with peer memory can reach those of its node.
+  /// has a GPU that it may use, and for a route with peer memory can reach those of its node.
   static CudaDevice& open(RouteSetup& setup);
   static CudaDevice& of(const Route& route) { return static_cast<CudaDevice&>(route.device()); }
 

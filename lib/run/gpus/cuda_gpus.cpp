@@ -23,6 +23,17 @@ double memory_rate(int ordinal) {
   return kilohertz > 0 && bits > 0 ? 2e3 * kilohertz * bits / 8 : NAN;
 }
 
+/// NCCL refuses two ranks with the same host and GPU, so each rank poses as a host of its own. NCCL
+/// reads the name once, when it first starts.
+void let_nccl_share(const MpiRanks& hosts) {
+  setenv("NCCL_HOSTID", fmt::format("moebench-rank-{}", hosts.rank()).c_str(), 1);
+  // It would otherwise find that these hosts are in one NVLink domain, and join them again.
+  setenv("NCCL_MNNVL_ENABLE", "0", 0);
+  if (hosts.nodes() > 1) return;
+  setenv("NCCL_NET", "Socket", 0);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+}
+
 class CudaGpus final : public Gpus {
  public:
   CudaGpus(MpiRanks& world, MpiRanks& hosts, std::vector<VisibleGpu> visible)
@@ -33,7 +44,11 @@ class CudaGpus final : public Gpus {
   Backend make(const CommOptions& options, const Pinning& pinning) override {
     const int ordinal = pinning.gpu_ordinal();
     inventory_ = take_inventory(world_, hosts_, visible_, ordinal);
-    if (!inventory_.sharing.empty()) throw Refusal(inventory_.sharing);
+    if (!inventory_.sharing.empty()) {
+      if (!options.share_gpu)
+        throw Refusal(inventory_.sharing + ", or add --share-gpu to check the logic only");
+      if (comms_.empty()) let_nccl_share(hosts_);
+    }
     check_cuda(cudaSetDevice(ordinal), "cudaSetDevice");
     comms_.push_back(connect(options));
     options_ = options;
@@ -59,6 +74,7 @@ class CudaGpus final : public Gpus {
                                {keys::nccl, library_versions().at("nccl")}});
     if (!world_.agree(lower(properties.name).find("simulated") == std::string::npos))
       record.environment[keys::simulated] = "1";
+    if (!inventory_.sharing.empty()) record.environment[keys::shared_gpu] = "1";
     if (!inventory_.host_gap.empty())
       record.environment[keys::gpu_finding] =
           "GPU traffic may take a slower route than NVLink: " + inventory_.host_gap;
@@ -80,7 +96,7 @@ class CudaGpus final : public Gpus {
     std::size_t free = 0;
     std::size_t total = 0;
     check_cuda(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
-    return static_cast<double>(free);
+    return static_cast<double>(free) / inventory_.users;
   }
 
  private:

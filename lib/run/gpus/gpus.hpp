@@ -20,7 +20,7 @@ class Gpus {
   virtual Backend make(const CommOptions& options, const Pinning& pinning) = 0;
   /// Once all are made, finds their limits and describes the GPU in `record`. Collective.
   virtual void describe(const Pinning& pinning, RankRecord& record) = 0;
-  /// Infinite if no back end was made.
+  /// This rank's share of its GPU's. Infinite if no back end was made.
   virtual double free_bytes() const = 0;
 };
 

@@ -30,6 +30,7 @@ Option backend_option() {
 std::vector<Option> gpu_options() {
   return {
       {"--graph", "", "On GPUs, capture a sample's operations once and replay them"},
+      {"--share-gpu", "", "Let several ranks use one GPU, to check the logic; no time is a speed"},
       {"--register", "", "Give nccl's collectives symmetric windows"},
       {"--blocks", "N", "The most thread blocks, and so SMs, that ipc and nccl communicate with"}};
 }

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "base/marks.hpp"
 #include "bench/kernels.hpp"
 #include "measure/device/host_queue.hpp"
 #include "measure/sampler.hpp"
@@ -160,9 +161,8 @@ ExitStatus run(const std::vector<Option>& options, const Arguments& arguments) {
   return run_parallel(
       "kernel", options, arguments, false, {}, [&](const MpiSession& session, Watchdog& watchdog) {
         const JobSetup setup(arguments, session, Cache::fresh, watchdog.heartbeat());
-        if (setup.axes().contains(keys::simulated) && session.rank() == 0) {
-          fmt::print(stderr, "moebench: {}: the GPUs are simulated, so the time is not a speed\n",
-                     simulated_mark);
+        for (const Mark* mark : marks_in(setup.axes())) {
+          if (session.rank() == 0) fmt::print(stderr, "moebench: {}\n", mark->sentence());
         }
         const ExitStatus status = serve(arguments, setup.context(), watchdog.heartbeat());
         watchdog.heartbeat().begin(Phase::closing);

@@ -29,7 +29,7 @@ NcclTestsSweep sweep_of(const Arguments& arguments) {
 void print_nccl_tests_log(const Arguments& arguments, const fs::path& path,
                           const NcclTestsSweep& sweep) {
   const Run run = load_run(path);
-  Document notes(run.simulated());
+  Document notes(run.marks());
   report_findings(run, notes);
   if (!arguments.given("--backend") && !run.cases.empty() &&
       run.cases[0].traits.baseline == RecordedTraits::host) {

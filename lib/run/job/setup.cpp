@@ -3,6 +3,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/marks.hpp"
 #include "base/statistics.hpp"
 #include "base/units.hpp"
 #include "kernels/cpu/targets.hpp"
@@ -59,7 +60,8 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
                       .timeout_seconds = timeout,
                       .blocks = static_cast<int>(
                           arguments.given("--blocks") ? arguments.count("--blocks", 1, 65535) : 0),
-                      .register_buffers = arguments.given("--register")};
+                      .register_buffers = arguments.given("--register"),
+                      .share_gpu = arguments.given("--share-gpu")};
 
   hosts_ = MpiRanks::world();
   world_ = MpiRanks::world(ranks_per_node);
@@ -93,7 +95,7 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
 
   axes_[keys::cache] = name_in(cache_names, cache);
   if (ranks_per_node > 0) axes_[keys::ranks_per_node] = std::to_string(ranks_per_node);
-  if (record_.environment.contains(keys::simulated)) axes_[keys::simulated] = "1";
+  for (const Mark* mark : marks_in(record_.environment)) axes_[mark->key] = "1";
   record_.environment.insert({{keys::seed, std::to_string(seed)},
                               {keys::bind, name_in(bind_names, bind)},
                               {keys::thread_level, session.thread_level()}});

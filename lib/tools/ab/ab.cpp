@@ -17,6 +17,12 @@
 namespace moebench {
 namespace {
 
+Marks marks_of(std::span<const KernelComparison> comparisons) {
+  Marks marks;
+  for (const KernelComparison& one : comparisons) marks.insert(one.marks.begin(), one.marks.end());
+  return marks;
+}
+
 using Outcome = KernelComparison::Outcome;
 
 std::vector<Cell> columns_of(const AbSetup& setup) {
@@ -103,8 +109,9 @@ std::string ab_footer(const AbSetup& setup, std::span<const KernelComparison> co
   const auto add_note = [&](const std::string& subject, const std::string& note) {
     notes += fmt::format("- {}: {}\n", escape_markdown(subject), escape_markdown(note));
   };
-  if (std::ranges::any_of(comparisons, &KernelComparison::simulated))
-    add_note(simulated_mark, "a program's device was simulated, so its times are not speeds");
+  for (const Mark* mark : marks_of(comparisons))
+    add_note(mark->label,
+             fmt::format("a program ran on {}, so its times are not speeds", mark->device));
   for (const KernelComparison& comparison : comparisons) {
     if (comparison.outcome == Outcome::error) continue;
     if (!comparison.note.empty()) add_note(comparison.kernel, comparison.note);
@@ -116,10 +123,10 @@ std::string ab_footer(const AbSetup& setup, std::span<const KernelComparison> co
 }
 
 std::string ab_csv(const AbSetup& setup, std::span<const KernelComparison> comparisons) {
-  const bool simulated = std::ranges::any_of(comparisons, &KernelComparison::simulated);
+  const Marks marks = marks_of(comparisons);
   std::vector<Cell> columns = columns_of(setup);
   columns.emplace_back("note");
-  if (simulated) columns.emplace_back("simulated");
+  for (const Mark* mark : marks) columns.emplace_back(mark->key);
   std::string text = csv_line(columns);
   for (const KernelComparison& comparison : comparisons) {
     std::vector<Cell> cells = cells_of(setup, comparison, 6);
@@ -127,7 +134,7 @@ std::string ab_csv(const AbSetup& setup, std::span<const KernelComparison> compa
                        : comparison.outcome == Outcome::mismatch ? "NO"
                                                                  : "ERROR");
     cells.emplace_back(comparison.note);
-    if (simulated) cells.emplace_back(1);
+    cells.insert(cells.end(), marks.size(), Cell(1));
     text += csv_line(cells);
   }
   return text;

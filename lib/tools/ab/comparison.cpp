@@ -131,8 +131,9 @@ class KernelRunner {
       if (checksums_[side].size() < most_checksums) checksums_[side].insert(line->checksum);
     };
     ProcessResult result = run_process(process);
-    comparison_.simulated =
-        comparison_.simulated || result.err.find(simulated_mark) != std::string::npos;
+    for (const Mark& mark : all_marks) {
+      if (result.err.find(mark.label) != std::string::npos) comparison_.marks.insert(&mark);
+    }
     if (result.succeeded() && ms >= 0) return Timing{ms, std::move(result.err)};
     comparison_.outcome = result.ending == ProcessResult::Ending::interrupted
                               ? KernelComparison::Outcome::interrupted

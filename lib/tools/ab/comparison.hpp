@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/marks.hpp"
 #include "base/statistics.hpp"
 #include "tools/ab/ab.hpp"
 
@@ -29,8 +30,8 @@ struct KernelComparison {
   std::array<std::vector<std::string>, 2> captured;
   /// What went wrong or is in doubt.
   std::string note;
-  /// Whether a program said on stderr that its device is simulated.
-  bool simulated = false;
+  /// Those that a program printed on stderr.
+  Marks marks;
 };
 
 /// Runs the kernel's processes, and stops at the first that fails.

@@ -8,11 +8,13 @@
 #include <string>
 #include <string_view>
 
+#include "base/marks.hpp"
+
 namespace moebench {
 
 inline constexpr const char* warm_variable = "BENCH_WARM_MS";
 /// A program whose device is simulated says this on stderr, and `ab` marks its tables.
-inline constexpr const char* simulated_mark = "SIMULATED";
+inline constexpr const char* simulated_mark = all_marks[0].label;
 
 /// A kernel, as a program offers it to `moebench ab`.
 struct ServedKernel {

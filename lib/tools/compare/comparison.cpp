@@ -11,12 +11,14 @@ void require_one_kind(const RunSides& sides) {
   const Run& first = sides[0].front();
   for (const auto& runs : sides) {
     for (const Run& run : runs) {
-      if (run.simulated() == first.simulated()) continue;
-      throw InputError(
-          "{} ran on a simulated device and {} did not, so their times cannot be compared; name "
-          "runs of one kind",
-          (run.simulated() ? run : first).path.string(),
-          (run.simulated() ? first : run).path.string());
+      for (const Mark& mark : all_marks) {
+        const bool marked = run.environment.contains(mark.key);
+        if (marked == first.environment.contains(mark.key)) continue;
+        throw InputError(
+            "{} ran on {} and {} did not, so their times cannot be compared; name runs of one kind",
+            (marked ? run : first).path.string(), mark.device,
+            (marked ? first : run).path.string());
+      }
     }
   }
 }

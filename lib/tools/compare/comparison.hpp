@@ -58,7 +58,7 @@ struct Comparison {
   ExitStatus status() const;
 };
 
-/// Throws InputError if simulated runs are mixed with real ones.
+/// Throws InputError if the runs differ in their marks.
 Comparison compare_runs(const RunSides& sides, double tolerance_percent);
 
 }  // namespace moebench

@@ -41,8 +41,7 @@ std::string names_of(const std::vector<Run>& runs) {
 std::vector<std::string> advice(const RunSides& sides, const Comparison& comparison,
                                 bool same_setting) {
   std::vector<std::string> notes;
-  if (sides[0].front().simulated())
-    notes.emplace_back("SIMULATED: the devices were simulated, so no time here is a speed.");
+  for (const Mark* mark : sides[0].front().marks()) notes.push_back(mark->sentence());
   const std::size_t slower = comparison.count(Change::slower);
   const std::size_t faster = comparison.count(Change::faster);
   const std::size_t noisy = comparison.count(Change::too_noisy);
@@ -205,7 +204,7 @@ std::string why_incomparable(const Comparison& comparison) {
 
 Document describe_comparison(const RunSides& sides, const Comparison& comparison) {
   const Table differences = environment_differences(sides);
-  Document document(sides[0].front().simulated());
+  Document document(sides[0].front().marks());
   document.heading(1,
                    fmt::format("moebench: {} against {}", names_of(sides[1]), names_of(sides[0])));
   document.paragraph(comparison_verdict(comparison));

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "base/marks.hpp"
 #include "tools/import/nccl_log.hpp"
 
 namespace moebench {
@@ -175,7 +176,7 @@ void read_nccl_log(Log& log) {
   for (const NcclTest& test : parse_nccl_log(log)) {
     log.imported.tests.push_back(NcclConverter(test, log).run());
     for (const auto& [name, value] : test.environment) log.imported.environment[name].insert(value);
-    if (test.axes.contains(keys::simulated)) log.imported.environment[keys::simulated] = {"1"};
+    for (const Mark* mark : marks_in(test.axes)) log.imported.environment[mark->key] = {"1"};
   }
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/marks.hpp"
 #include "base/version.hpp"
 #include "record/rank_file.hpp"
 #include "record/run_directory.hpp"
@@ -71,7 +72,8 @@ class Parts {
     record_.attachments.clear();
     std::erase_if(record_.environment, [](const auto& entry) {
       return entry.first != keys::run_id && entry.first != keys::imported &&
-             entry.first != keys::simulated;
+             std::ranges::none_of(all_marks,
+                                  [&](const Mark& mark) { return entry.first == mark.key; });
     });
   }
 

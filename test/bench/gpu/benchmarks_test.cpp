@@ -28,7 +28,6 @@ class OnGpus : public ::testing::TestWithParam<Cluster> {
     int gpus = 0;
     const cudaError_t code = cudaGetDeviceCount(&gpus);
     if (code != cudaSuccess) GTEST_SKIP() << "no GPU: " << cudaGetErrorString(code);
-    if (gpus < GetParam().ranks) GTEST_SKIP() << "too few GPUs: this host has " << gpus;
     // The MPI library may not be CUDA-aware, and the GPUs may lack peer access.
     const GpuRun probe = run("coll --sizes 8", "mpi,nccl,cuda-mpi,ipc", false);
     backends = "nccl";
@@ -40,6 +39,8 @@ class OnGpus : public ::testing::TestWithParam<Cluster> {
   /// The simulated GPUs are too small for the 64 MiB case that `async` would add.
   static GpuRun run(std::string arguments, const std::string& names, bool named = true) {
     const auto [simulated, ranks, nodes] = GetParam();
+    // It changes nothing where there are enough GPUs.
+    if (!simulated) arguments += " --share-gpu";
     if (named) arguments += " --backend " + names;
     if (nodes > 1) arguments += " --ranks-per-node " + std::to_string((ranks + 1) / nodes);
     const bool aware = names.find("cuda-mpi") != std::string::npos;

@@ -1,5 +1,8 @@
 #include <cuda_runtime_api.h>
 
+#include <fstream>
+#include <regex>
+
 #include "gpu_run.hpp"
 
 namespace moebench::test {
@@ -23,18 +26,22 @@ void expect_failure(const char* arguments, const char* injection, const std::str
   EXPECT_EQ(rows.back().at("status"), "incomplete");
 }
 
-TEST(SimulatedRun, IsMarkedInEveryFileAndReportsLinkEfficiency) {
-  const GpuRun run({2, "p2p --sizes 100K --patterns ring --backend nccl,ipc"});
-  ASSERT_NO_FATAL_FAILURE(run.expect_passed("nccl,ipc", "copy"));
-  EXPECT_THAT(run.outcome().out, HasSubstr("SIMULATED"));
+void expect_in_every_file(const GpuRun& run, const char* pattern) {
   std::size_t files = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(run.path())) {
     if (!entry.is_regular_file()) continue;
     ++files;
     const std::string text = run.read(entry.path().lexically_relative(run.path()).string());
-    EXPECT_NE(text.find("simulated"), std::string::npos) << entry.path();
+    EXPECT_TRUE(std::regex_search(text, std::regex(pattern))) << entry.path();
   }
   EXPECT_GT(files, 10);
+}
+
+TEST(SimulatedRun, IsMarkedInEveryFileAndReportsLinkEfficiency) {
+  const GpuRun run({2, "p2p --sizes 100K --patterns ring --backend nccl,ipc"});
+  ASSERT_NO_FATAL_FAILURE(run.expect_passed("nccl,ipc", "copy"));
+  EXPECT_THAT(run.outcome().out, HasSubstr("SIMULATED"));
+  expect_in_every_file(run, "simulated");
 
   // Four links in the topology dump, each of 25 GB/s by test/sim/bin/nvidia-smi.
   Row metrics;
@@ -73,7 +80,41 @@ TEST(SimulatedRun, OnTheHostNeverCallsCuda) {
 
 TEST(SimulatedRefusal, TwoRanksOnOneGpu) {
   expect_end(GpuRun({2, "coll --sizes 8 --backend nccl", "MOEBENCH_SIM_GPUS=1"}), 2,
-             {"ranks 0 and 1", "GPU"});
+             {"ranks 0 and 1", "GPU", "--share-gpu"});
+}
+
+TEST(SharedGpu, RunsEveryBackEndAndIsMarkedInEveryFile) {
+  // One GPU needs no peer access.
+  const GpuRun run({2, "p2p --sizes 100K --patterns ring --backend nccl,cuda-mpi,ipc --share-gpu",
+                    "MOEBENCH_SIM_GPUS=1 MOEBENCH_SIM_PEER_ACCESS=0"});
+  ASSERT_NO_FATAL_FAILURE(run.expect_passed("nccl,cuda-mpi,ipc", "copy"));
+  EXPECT_THAT(run.outcome().out, HasSubstr("SHARED GPU"));
+  expect_in_every_file(run, "shared[_ ]gpu");
+  EXPECT_THAT(run_moebench({"compare", run.path(), run.path()}).out, HasSubstr("SHARED GPU"));
+
+  const GpuRun apart({2, "p2p --sizes 100K --patterns none --backend nccl --share-gpu"});
+  ASSERT_NO_FATAL_FAILURE(apart.expect_passed("nccl", "copy"));
+  EXPECT_THAT(apart.read("summary.csv"), Not(HasSubstr("shared_gpu")));
+  const Outcome mixed = run_moebench({"compare", apart.path(), run.path()});
+  EXPECT_EQ(mixed.status, 2);
+  EXPECT_THAT(mixed.err, HasSubstr("ran on a shared GPU"));
+}
+
+TEST(SharedGpu, StaysMarkedThroughALogAndItsImport) {
+  const GpuRun run(
+      {3, "coll --op allreduce --sizes 100K --format nccl-tests --backend nccl --share-gpu",
+       "MOEBENCH_SIM_GPUS=2"});
+  ASSERT_EQ(run.outcome().status, 0) << run.outcome().err;
+  std::ofstream(run.path("all_reduce.log")) << run.outcome().out;
+  EXPECT_THAT(run_moebench({"import", run.path("all_reduce.log"), "--out", run.path("again")}).out,
+              HasSubstr("SHARED GPU"));
+}
+
+TEST(SharedGpu, DividesItsMemoryAmongTheRanks) {
+  // One rank's two buffers would fit.
+  const GpuRun run({2, "coll --op broadcast --sizes 20M --backend nccl --share-gpu",
+                    "MOEBENCH_SIM_GPUS=1 MOEBENCH_SIM_MEMORY_MIB=60"});
+  expect_end(run, 2, {"GPU memory", "has (2[0-9]|30)[.0-9]* MiB free"});
 }
 
 TEST(SimulatedRefusal, HiddenPeersStopOnlyIpc) {

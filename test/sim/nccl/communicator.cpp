@@ -1,6 +1,7 @@
 #include "sim/nccl/communicator.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -19,6 +20,15 @@ struct Library {
 };
 
 Library& library() { return immortal<Library>(); }
+
+/// As in NCCL, NCCL_HOSTID stands for the host, and only its first reading counts.
+std::size_t nccl_host() {
+  static const std::optional<std::string> named = [] {
+    const char* name = std::getenv("NCCL_HOSTID");
+    return name != nullptr ? std::optional<std::string>(name) : std::nullopt;
+  }();
+  return named ? std::hash<std::string>()(*named) : host_id();
+}
 
 void finish_pending(NcclRank& self) {
   const NcclRank::Pending call = *std::exchange(self.pending, std::nullopt);
@@ -179,7 +189,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
     Board::Seat& seat = reinterpret_cast<Board*>(pages->data())->seats[rank];
     require(!seat.taken.exchange(true), ncclInvalidUsage, "that rank has joined already");
     seat.ranks = ranks;
-    seat.host = host_id();
+    seat.host = nccl_host();
     seat.gpu = gpu_of(current_device());
 
     *comm = Ranks::add();

@@ -15,7 +15,7 @@ void dump_topology(const NcclRank& self) {
   file << "<system version=\"1\">\n  <cpu numaid=\"0\">\n";
   for (int rank = 0; rank < self.ranks; ++rank) {
     const Board::Seat& seat = self.board().seats[rank];
-    if (seat.host != host_id()) continue;
+    if (seat.host != self.board().seats[self.rank].host) continue;
     file << "    <pci busid=\"" << pci_bus_id(seat.gpu)
          << R"(" class="0x030200" link_speed="16.0 GT/s PCIe" link_width="16">)"
          << "\n      <gpu dev=\"" << seat.gpu << "\" rank=\"" << rank << "\">\n";

@@ -7,7 +7,7 @@ from importlib import resources
 
 import pandas as pd
 
-from . import words
+from . import style, words
 from .markup import Markup, folded, table, tag
 from .shown import Shown, describe
 from .verdict import Verdict, health_note, verdict_of
@@ -41,7 +41,7 @@ def _badge(grade: str) -> Markup:
 
 
 def _badges(shown: Shown, verdict: Verdict) -> list[Markup]:
-    return [_badge(verdict.grade), *[_badge("SIMULATED")] * shown.run.simulated]
+    return [_badge(verdict.grade), *map(_badge, style.marks(shown))]
 
 
 def _listed(heading: str, lines: list[str]) -> list[Markup]:

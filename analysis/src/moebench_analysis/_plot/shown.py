@@ -11,7 +11,7 @@ from .._run import Run
 from . import words
 
 #: Values that no label needs: the defaults, and what the figure's own mark says.
-_UNSAID = {"cache": "fresh", "graph": "0", "register": "0", "simulated": "1"}
+_UNSAID = {"cache": "fresh", "graph": "0", "register": "0", "simulated": "1", "shared_gpu": "1"}
 #: Columns whose values speak for themselves.
 _BARE = ("op", "backend", "dtype", "redop", "routing", "pattern", "link", "log", "mode", "shape")
 

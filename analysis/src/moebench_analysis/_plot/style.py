@@ -1,4 +1,4 @@
-"""What all figures share: fonts, back ends' colours, axes with units, and the simulated mark."""
+"""What all figures share: fonts, back ends' colours, axes with units, and the marks."""
 
 import textwrap
 import warnings
@@ -24,7 +24,7 @@ from .shown import Shown
 
 WIDTH = 10.0
 INK, FAINT, ABSENT, ALARM = "#1f2933", "#66727f", "#e4e7eb", "#d0112b"
-SIMULATED = "SIMULATED: these times are not speeds"
+NO_SPEEDS = "these times are not speeds"
 Colour = tuple[float, float, float]
 
 # Red is kept for what is wrong.
@@ -88,22 +88,32 @@ class Chart:
 Charts = Iterator[Chart | str]
 
 
+def marks(*runs: Shown) -> list[str]:
+    """The reasons why the times of some of these runs are not speeds."""
+    applies = {
+        "SIMULATED": any(shown.run.simulated for shown in runs),
+        "SHARED GPU": any(shown.run.shared_gpu for shown in runs),
+    }
+    return [label for label, found in applies.items() if found]
+
+
 def chart(name: str, title: str, caption: str, runs: Sequence[Shown], height: float) -> Chart:
-    """An empty figure with its title, marked if any of the runs in it was simulated."""
+    """An empty figure with its title, and with the marks of the runs in it."""
     title = words.short(title, 200)
     lines = textwrap.wrap(title, 96)
-    simulated = [shown for shown in runs if shown.run.simulated]
+    marked = [shown for shown in runs if marks(shown)]
     # A title can be given no second colour, so the mark is drawn over an empty line of it.
-    lines += [" "] * bool(simulated)
+    lines += [" "] * bool(marked)
     figure = Figure(figsize=(WIDTH, height + 0.2 * len(lines)))
     figure.set_layout_engine("constrained", h_pad=0.06, w_pad=0.08)
     heading = figure.suptitle(
         "\n".join(lines), x=0.008, ha="left", size=11.5, weight="bold", linespacing=1.5
     )
-    if simulated:
-        names = words.short(", ".join(shown.name for shown in simulated), 60)
+    if marked:
+        names = words.short(", ".join(shown.name for shown in marked), 60)
         mark = Annotation(
-            SIMULATED + ("" if len(simulated) == len(runs) else f" ({names})"),
+            f"{', '.join(marks(*runs))}: {NO_SPEEDS}"
+            + ("" if len(marked) == len(runs) else f" ({names})"),
             (0, 0),
             (3, 3),
             xycoords=heading,

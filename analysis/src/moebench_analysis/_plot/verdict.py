@@ -95,7 +95,7 @@ def verdict_of(shown: Shown) -> Verdict:
         "Wrong data": _failures(shown, "wrong", 20),
         "Incomplete": _failures(shown, "incomplete", 5),
         "Warnings": [v for k, v in settings.items() if str(k).startswith("warning.") and v],
-        "Notes": [f"{style.SIMULATED}."] * run.simulated + _caveats(shown),
+        "Notes": [f"{mark}: {style.NO_SPEEDS}." for mark in style.marks(shown)] + _caveats(shown),
     }
     return Verdict(
         next(grade for grade, applies in grades.items() if applies),

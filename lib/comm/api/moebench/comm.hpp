@@ -75,6 +75,9 @@ struct CommOptions {
   int blocks = 0;
   /// Whether allocate() gives NCCL's symmetric windows.
   bool register_buffers = false;
+  /// Whether ranks may use the same GPU, which checks logic and not speed. NCCL then needs a
+  /// different NCCL_HOSTID in each process's environment.
+  bool share_gpu = false;
 };
 
 /// One collective operation. A rank's input or output is `count` elements, or that many for each
