@@ -31,22 +31,20 @@ inline RowFormat dispatch_format(const MoeShape& shape) {
           round_up(shape.hidden, sizeof(float))};
 }
 
-/// A piece of a dispatched row, in registers.
+/// A piece of a dispatched row, in registers. The scales leave most FP8 rows aligned to only 4
+/// bytes, and so not `Whole`, unless the hidden size is a multiple of 512.
 template <bool Fp8, bool Whole>
 class Piece {
  public:
   __device__ Piece(const RowFormat& format, std::size_t index)
       : format_(format),
         index_(index),
-        at_(index * lines * line_bytes + lane() * vector_bytes),
-        valid_(bytes_left(index * lines * line_bytes, format.data_bytes, lines * line_bytes) -
-               lane() * vector_bytes) {}
+        at_(index * lines * line_bytes),
+        bytes_(bytes_left(at_, format.data_bytes, lines * line_bytes)) {}
 
   __device__ __forceinline__ void read(const std::byte* row) {
-#pragma unroll
-    for (int i = 0; i < lines; ++i) {
-      vectors_[i] = load<Whole>(row + at_ + i * line_bytes, valid_ - i * line_bytes);
-    }
+    load_all(vectors_, row + at_, bytes_,
+             [](int i) { return i * line_bytes + lane() * vector_bytes; });
     if (has_scale()) scale_ = *reinterpret_cast<const float*>(row + scale_at());
   }
 
@@ -60,9 +58,14 @@ class Piece {
   }
 
   __device__ __forceinline__ void write(std::byte* row) const {
+    if (!Whole && (Fp8 || multiples_of(4, row, bytes_))) {
+      store_realigned(row + at_, bytes_, vectors_);
+    } else {
 #pragma unroll
-    for (int i = 0; i < lines; ++i) {
-      store<Whole>(row + at_ + i * line_bytes, valid_ - i * line_bytes, vectors_[i]);
+      for (int i = 0; i < lines; ++i) {
+        const int offset = i * line_bytes + lane() * vector_bytes;
+        store<Whole>(row + at_ + offset, bytes_ - offset, vectors_[i]);
+      }
     }
     if (has_scale()) *reinterpret_cast<float*>(row + scale_at()) = scale_;
   }
@@ -88,22 +91,39 @@ class Piece {
     return Fp8 && lane() < lines * line_scales && scale_at() < format_.row_bytes;
   }
 
-  __device__ __forceinline__ void cast(const std::byte* token) {
-    const int valid = bytes_left(index_ * piece_bytes, format_.value_bytes, piece_bytes) -
-                      2 * lane() * vector_bytes;
-    Vector values[lines][2];
+  /// Vector `i` comes from `offset_of(i)`. The width of the loads is chosen once, since a branch
+  /// between them would keep them from overlapping.
+  template <int Count, class Offset>
+  static __device__ __forceinline__ void load_all(Vector (&vectors)[Count], const std::byte* start,
+                                                  int bytes, Offset offset_of) {
+    const auto by = [&](auto load_one) {
 #pragma unroll
-    for (int i = 0; i < 2 * lines; ++i) {
-      const int offset = i / 2 * 2 * line_bytes + i % 2 * vector_bytes;
-      values[i / 2][i % 2] = load<Whole>(token + 2 * at_ + offset, valid - offset);
+      for (int i = 0; i < Count; ++i)
+        vectors[i] = load_one(start + offset_of(i), bytes - offset_of(i));
+    };
+    if (Whole || whole_vectors(start, bytes)) {
+      by([](const std::byte* at, int valid) { return load<true>(at, valid); });
+    } else if (multiples_of(4, start, bytes)) {
+      by([](const std::byte* at, int valid) { return load_units<std::uint32_t>(at, valid); });
+    } else if (Fp8) {
+      by([](const std::byte* at, int valid) { return load_units<std::uint16_t>(at, valid); });
+    } else {
+      by([](const std::byte* at, int valid) { return load<false>(at, valid); });
     }
+  }
+
+  __device__ __forceinline__ void cast(const std::byte* token) {
+    // A lane takes the two vectors of values that give its vector of codes.
+    Vector values[2 * lines];
+    load_all(values, token + 2 * at_, bytes_left(2 * at_, format_.value_bytes, piece_bytes),
+             [](int i) { return i / 2 * 2 * line_bytes + (2 * lane() + i % 2) * vector_bytes; });
 #pragma unroll
     for (int i = 0; i < lines; ++i) {
-      const float amax = block_amax(values[i]);
+      const float amax = block_amax({values[2 * i], values[2 * i + 1]});
       const float factor = fp8_max / amax;
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
-        const Bf16Codec::Values wide = Bf16Codec::widen(values[i][k / 2]);
+        const Bf16Codec::Values wide = Bf16Codec::widen(values[2 * i + k / 2]);
         const int first = k % 2 * 4;
         vectors_[i].words[k] = to_fp8_pair(wide[first] * factor, wide[first + 1] * factor) |
                                to_fp8_pair(wide[first + 2] * factor, wide[first + 3] * factor)
@@ -135,7 +155,7 @@ class Piece {
   RowFormat format_;
   std::size_t index_;
   std::size_t at_;
-  int valid_;
+  int bytes_;
   Vector vectors_[lines];
   float scale_ = 0;
 };

@@ -43,10 +43,15 @@ inline constexpr int vector_bytes = sizeof(Vector);
 /// What a warp moves in one instruction.
 inline constexpr int line_bytes = warp_size * vector_bytes;
 
-/// Whether all these addresses and sizes are multiples of 16.
+/// Whether all these addresses and sizes are multiples of `unit`, a power of two.
+template <class... Values>
+__host__ __device__ inline bool multiples_of(unsigned unit, Values... values) {
+  return ((std::uintptr_t)(values) | ...) % unit == 0;
+}
+
 template <class... Values>
 __host__ __device__ inline bool whole_vectors(Values... values) {
-  return ((std::uintptr_t)(values) | ...) % vector_bytes == 0;
+  return multiples_of(vector_bytes, values...);
 }
 
 __device__ inline bool whole_words(const std::byte* at, int valid) {
@@ -105,6 +110,58 @@ __device__ __forceinline__ void store(std::byte* at, int valid, Vector vector) {
       vector.words[k] = vector.words[k] >> 8U | vector.words[k + 1] << 24U;
     }
     vector.words[3] >>= 8U;
+  }
+}
+
+/// As load<true>(), for an address and a size that are only multiples of a `Unit`.
+template <class Unit>
+__device__ __forceinline__ Vector load_units(const std::byte* at, int valid) {
+  constexpr int size = sizeof(Unit);
+  Vector vector{};
+#pragma unroll
+  for (int i = 0; i < vector_bytes; i += size) {
+    const std::uint32_t unit = i < valid ? *reinterpret_cast<const Unit*>(at + i) : 0;
+    vector.words[i / 4] |= unit << (i % 4 * 8);
+  }
+  return vector;
+}
+
+/// Writes `bytes` of a warp's consecutive lines to `start`; both are multiples of 4. The words move
+/// up through the lanes until each lane has an aligned vector, since stores of single words would
+/// each fill a quarter of every sector that they touch.
+template <int Lines>
+__device__ __forceinline__ void store_realigned(std::byte* start, int bytes,
+                                                const Vector (&lines)[Lines]) {
+  const auto skew = static_cast<int>(reinterpret_cast<std::uintptr_t>(start) % vector_bytes);
+  Vector moved[Lines + 1] = {};
+#pragma unroll
+  for (int i = 0; i < Lines; ++i) moved[i] = lines[i];
+#pragma unroll 1
+  for (int left = skew; left > 0; left -= 4) {
+    std::uint32_t from_line_before = 0;
+#pragma unroll
+    for (Vector& vector : moved) {
+      const std::uint32_t last =
+          __shfl_sync(all_lanes, vector.words[3], (lane() + warp_size - 1) % warp_size);
+      vector = {{lane() == 0 ? from_line_before : last, vector.words[0], vector.words[1],
+                 vector.words[2]}};
+      from_line_before = last;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i <= Lines; ++i) {
+    const int at = i * line_bytes + lane() * vector_bytes - skew;
+    if (at >= 0 && at + vector_bytes <= bytes) {
+      *reinterpret_cast<Vector*>(start + at) = moved[i];
+    } else if (at < bytes) {
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        const int word = at + 4 * k;
+        if (word >= 0 && word < bytes) {
+          *reinterpret_cast<std::uint32_t*>(start + word) = moved[i].words[k];
+        }
+      }
+    }
   }
 }
 
