@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cuda/counting_sort.cuh"
 #include "kernels/cuda/moe.hpp"
 #include "kernels/cuda/pieces.cuh"
 #include "kernels/cuda/signals.cuh"
@@ -46,15 +47,6 @@ struct Workspace {
     inbox_rows = places + words(2 * selections);
     inbox_weights = inbox_rows + inbox_bytes;
     partial_sums = inbox_weights + inbox_bytes;
-  }
-};
-
-struct ExpertRange {
-  std::uint32_t first;
-  std::uint32_t count;
-
-  __device__ bool contains(std::int32_t id) const {
-    return static_cast<std::uint32_t>(id) - first < count;
   }
 };
 

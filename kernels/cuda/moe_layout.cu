@@ -6,15 +6,7 @@
 namespace moebench::cuda {
 namespace {
 
-constexpr int most_warps = 32;
-/// Experts that are laid out at a time.
-constexpr std::uint32_t tile_width = 256;
-
-struct Tile {
-  /// A warp takes a run of a source's selections. These are the rows for each expert before its
-  /// next one, counted from that source's first.
-  std::uint32_t before[most_warps][tile_width];
-  std::uint32_t totals[tile_width];
+struct Tile : Tally {
   /// Each expert's first row, and the end of the last.
   std::uint32_t starts[tile_width + 1];
   /// The first row of the source at hand, for each expert.
@@ -24,51 +16,25 @@ struct Tile {
 /// The selections that this rank carries for one source.
 struct Source {
   int rank;
-  const std::int32_t* ids;
+  WarpIds ids;
   const float* weights;
   /// Of its tokens at the source; null if they are 0, 1, 2 and so on.
   const std::int32_t* numbers;
   /// Its first selection among all that are carried here.
   std::size_t offset;
-  /// The warp's run.
-  std::uint32_t begin;
-  std::uint32_t end;
 };
 
 __device__ Source source_of(const MoeJob& job, int index) {
-  Source source{job.holders[job.team.rank].rank, job.own.ids, job.own.weights};
-  auto tokens = static_cast<std::uint32_t>(job.own.count);
-  if (index > 0) {
-    const RelayedMessage message = job.messages[index - 1];
-    const std::size_t first = std::size_t{message.first} * job.topk;
-    source = {message.source, job.relayed.ids + first, job.relayed.weights + first,
-              job.relayed_numbers + message.first, job.own.count * job.topk + first};
-    tokens = message.count;
+  if (index == 0) {
+    return {job.holders[job.team.rank].rank,
+            WarpIds(job.own.ids, static_cast<std::uint32_t>(job.own.count) * job.topk),
+            job.own.weights, nullptr, 0};
   }
-  const std::uint32_t selections = tokens * job.topk;
-  const std::uint32_t run = (selections + blockDim.x - 1) / blockDim.x * warp_size;
-  source.begin = warp() * run;
-  source.end = source.begin + run < selections ? source.begin + run : selections;
-  return source;
-}
-
-/// All lanes call `use(selection, id)`, for 32 selections at a time and in order. Past the end of
-/// the run the id is -1.
-template <class Use>
-__device__ __forceinline__ void for_each_id(const Source& source, Use use) {
-  constexpr int batch = 4;
-  for (std::uint32_t first = source.begin; first < source.end; first += batch * warp_size) {
-    std::int32_t ids[batch];
-#pragma unroll
-    for (int i = 0; i < batch; ++i) {
-      const std::uint32_t selection = first + i * warp_size + lane();
-      ids[i] = selection < source.end ? source.ids[selection] : -1;
-    }
-#pragma unroll
-    for (int i = 0; i < batch; ++i) {
-      if (first + i * warp_size < source.end) use(first + i * warp_size + lane(), ids[i]);
-    }
-  }
+  const RelayedMessage message = job.messages[index - 1];
+  const std::size_t first = std::size_t{message.first} * job.topk;
+  return {message.source, WarpIds(job.relayed.ids + first, message.count * job.topk),
+          job.relayed.weights + first, job.relayed_numbers + message.first,
+          job.own.count * job.topk + first};
 }
 
 __device__ void refuse(const MoeJob& job, std::uint32_t cause, int member) {
@@ -78,29 +44,11 @@ __device__ void refuse(const MoeJob& job, std::uint32_t cause, int member) {
 /// Fills `before` and `totals` for one source, and tells the holder of an unknown expert.
 __device__ __forceinline__ void count(const MoeJob& job, Tile& tile, int holder,
                                       ExpertRange experts, const Source& source) {
-  std::uint32_t* counts = tile.before[warp()];
-  __syncthreads();
-  for (std::uint32_t column = lane(); column < experts.count; column += warp_size) {
-    counts[column] = 0;
-  }
-  __syncwarp();
-  for_each_id(source, [&](std::uint32_t /*selection*/, std::int32_t id) {
-    if (experts.contains(id)) atomicAdd(&counts[id - experts.first], 1U);
-    if (static_cast<std::uint32_t>(id) + 1 > job.sizes.shape.experts) {
-      job.carried_at(holder).objections[job.team.rank] =
-          static_cast<std::uint32_t>(Failure::unknown_expert);
-    }
+  tile.count(experts, source.ids, [&](std::int32_t id) {
+    if (!is_unknown(id, job.sizes.shape.experts)) return;
+    job.carried_at(holder).objections[job.team.rank] =
+        static_cast<std::uint32_t>(Failure::unknown_expert);
   });
-  __syncthreads();  // every warp has counted
-  for (std::uint32_t column = threadIdx.x; column < experts.count; column += blockDim.x) {
-    std::uint32_t total = 0;
-    for (std::uint32_t other = 0; other < blockDim.x / warp_size; ++other) {
-      const std::uint32_t rows = tile.before[other][column];
-      tile.before[other][column] = total;
-      total += rows;
-    }
-    tile.totals[column] = total;
-  }
 }
 
 /// The rows that the ranks below `end` have for an expert.
@@ -142,21 +90,14 @@ __device__ __forceinline__ void place(const MoeJob& job, Tile& tile, int holder,
   __syncthreads();
   const Holder& target = job.holders[holder];
   const bool tells = job.sizes.merged && holder != job.team.rank;
-  std::uint32_t* before = tile.before[warp()];
-  for_each_id(source, [&](std::uint32_t selection, std::int32_t id) {
+  source.ids.for_each([&](std::uint32_t selection, std::int32_t id) {
     const bool here = experts.contains(id);
-    const std::uint32_t column = here ? id - experts.first : tile_width;
-    const unsigned alike = __match_any_sync(all_lanes, column);
-    const std::uint32_t earlier = __popc(alike & ((1U << lane()) - 1));
-    const std::uint32_t next = here ? tile.source_starts[column] + before[column] + earlier : 0;
-    __syncwarp();
-    if (here && earlier == 0) before[column] += __popc(alike);
-    __syncwarp();
-
+    const std::uint32_t number = tile.take(experts, id);
+    const std::uint32_t next = here ? tile.source_starts[id - experts.first] + number : 0;
     const std::size_t carried = source.offset + selection;
     const std::int32_t row = here && next < target.capacity ? static_cast<std::int32_t>(next) : -1;
     // The holder's other tiles write their own selections.
-    if (tells && selection < source.end && (here || !job.experts(holder).contains(id))) {
+    if (tells && source.ids.contains(selection) && (here || !job.experts(holder).contains(id))) {
       job.inbox_rows(holder, job.team.rank)[carried] = row;
     }
     if (!here) return;
@@ -197,7 +138,7 @@ __device__ __forceinline__ std::uint32_t lay_out(const MoeJob& job, BlockBarrier
   return tile.starts[experts.count];
 }
 
-__global__ void __launch_bounds__(most_warps* warp_size)
+__global__ void __launch_bounds__(most_sorting_warps* warp_size)
     layout_kernel(const __grid_constant__ MoeJob job) {
   const Team& team = job.team;
   BlockBarrier barrier(team);
@@ -236,10 +177,8 @@ std::size_t moe_workspace_bytes(const MoeSizes& sizes, int members, std::size_t 
 cudaError_t moe_layout(cudaStream_t stream, const Moe& moe, int blocks) {
   const MoeJob job(moe);
   if (!job.fits()) return cudaErrorInvalidValue;
-  const std::size_t warps =
-      std::clamp<std::size_t>(ceil_div(job.carried() * job.topk, 2 * warp_size), 2, most_warps);
   return launch(layout_kernel, stream, std::min(blocks, moe.team.size),
-                static_cast<int>(warps) * warp_size, job);
+                sorting_threads(job.carried() * job.topk), job);
 }
 
 }  // namespace moebench::cuda

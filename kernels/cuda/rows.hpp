@@ -1,12 +1,13 @@
 #pragma once
 
+#include "base/expert_sort.hpp"
 #include "base/shape.hpp"
 #include "kernels/cuda/team.hpp"
 
 namespace moebench::cuda {
 
-// Kernels over the rows of one device. Rows whose size is no multiple of 16 bytes take a slower
-// path. An FP8 row includes its scales, so it is fast where the hidden size is a multiple of 512.
+// Kernels over the rows of one device. Rows of whole 4-byte words, as all FP8 rows are, are written
+// in aligned vectors wherever they start. Others, and sums that are no whole vectors, are slower.
 
 /// For each of `count` rows, `fanout` row numbers in another buffer. Negative ones are skipped.
 struct Places {
@@ -14,6 +15,10 @@ struct Places {
   std::size_t count = 0;
   std::size_t fanout = 1;
 };
+
+cudaError_t sort_selections(cudaStream_t stream, const SelectionSort& sort, int blocks);
+/// The origins are aligned to 8 bytes.
+cudaError_t order_rows(cudaStream_t stream, const RowOrdering& ordering, int blocks);
 
 /// Each row of `from` goes to its places in `to`.
 cudaError_t scatter_rows(cudaStream_t stream, std::byte* to, const std::byte* from,

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "base/expert_sort.hpp"
 #include "moebench/memory.hpp"
 #include "moebench/types.hpp"
 
@@ -55,6 +56,8 @@ class Device {
 
   /// Makes averages of sums.
   virtual void divide(std::span<std::byte> sums, Dtype dtype, int divisor, Stream stream) = 0;
+  virtual void sort_selections(const SelectionSort& sort, Stream stream) = 0;
+  virtual void order_rows(const RowOrdering& ordering, Stream stream) = 0;
   /// Each token goes to its places in `to`, as a dispatched row.
   virtual void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                               const MoeShape& shape, Stream stream) = 0;

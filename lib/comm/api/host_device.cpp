@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <cstring>
+#include <vector>
 
+#include "base/blocks.hpp"
 #include "base/host_memory.hpp"
 #include "comm/api/device.hpp"
 #include "kernels/cpu/reduce.hpp"
@@ -25,6 +28,43 @@ class HostDevice final : public Device {
     cpu::reduce({&to, 1}, {&from, 1}, sums.size() / size_of(dtype), {dtype, Redop::avg, divisor},
                 cpu::Stores::cached);
   }
+  void sort_selections(const SelectionSort& sort, Stream /*stream*/) override {
+    const std::span ids(sort.ids, sort.selections);
+    const std::size_t experts = sort.experts;
+    std::fill_n(sort.counts, experts + 1, 0);
+    for (const std::int32_t id : ids) {
+      if (id != -1) ++sort.counts[std::min<std::size_t>(static_cast<std::uint32_t>(id), experts)];
+    }
+    if (sort.counts[experts] != 0) return;
+    cursors_.clear();
+    const Blocks dealt(experts, sort.ranks);
+    for (int rank = 0, place = 0; rank < sort.ranks; ++rank) {
+      for (const int count : std::span(sort.counts + dealt.first(rank), dealt.size(rank))) {
+        cursors_.push_back({place, rank + 1});
+        place += count;
+      }
+    }
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      const std::int32_t id = ids[i];
+      const std::int32_t place = id < 0 ? -1 : cursors_[id].place++;
+      sort.places[i] = place;
+      if (id >= 0) sort.lists[place + cursors_[id].gap] = static_cast<std::int32_t>(i);
+    }
+  }
+  void order_rows(const RowOrdering& ordering, Stream /*stream*/) override {
+    const RowRun* const end = ordering.runs + ordering.run_count;
+    int source = 0;
+    for (const RowRun* run = ordering.runs; run != end; ++run) {
+      const std::size_t after = run[1].ordered;
+      std::int32_t place = run->received;
+      for (std::size_t row = run->ordered; row < after; ++row, ++place) {
+        ordering.order[row] = place;
+        ordering.origins[2 * row] = source;
+        ordering.origins[2 * row + 1] = ordering.lists[place + source + 1];
+      }
+      if (++source == ordering.ranks) source = 0;
+    }
+  }
   void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                       const MoeShape& shape, Stream stream) override {
     const std::size_t row_bytes = shape.dispatch_row_bytes();
@@ -48,6 +88,13 @@ class HostDevice final : public Device {
   }
 
  private:
+  /// An expert's next place, and how far its list entries lie beyond their places.
+  struct Cursor {
+    std::int32_t place;
+    std::int32_t gap;
+  };
+
+  std::vector<Cursor> cursors_;
   Scratch cast_{*this};
 };
 

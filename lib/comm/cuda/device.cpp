@@ -144,6 +144,14 @@ void CudaDevice::divide(std::span<std::byte> sums, Dtype dtype, int divisor, Str
              "the division kernel");
 }
 
+void CudaDevice::sort_selections(const SelectionSort& sort, Stream stream) {
+  check_cuda(cuda::sort_selections(stream, sort, blocks_), "the placing kernel");
+}
+
+void CudaDevice::order_rows(const RowOrdering& ordering, Stream stream) {
+  check_cuda(cuda::order_rows(stream, ordering, blocks_), "the ordering kernel");
+}
+
 void CudaDevice::scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                                 const MoeShape& shape, Stream stream) {
   check_cuda(cuda::scatter_tokens(stream, to, tokens, on_gpu(places), shape, blocks_),

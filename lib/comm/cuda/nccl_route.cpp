@@ -164,14 +164,15 @@ Forecast NcclRoute::forecast(const Collective& collective, int size, bool in_pla
 std::unique_ptr<MoeSlot> NcclRoute::make_moe(const MoeRoom& room) {
   return make_sorted_moe(
       *this, room,
-      [&comm = nccl()](const std::byte* from, const RowCounts& out, std::byte* to,
-                       const RowCounts& in, const BytesType& row, Stream stream,
+      [&comm = nccl()](std::initializer_list<RowTransfer> transfers, Stream stream,
                        MPI_Request* /*request*/) {
-        const std::size_t bytes = row.bytes();
         comm.group([&] {
-          for (int peer = 0; std::cmp_less(peer, out.counts.size()); ++peer) {
-            comm.send(from + out.offsets[peer] * bytes, out.counts[peer] * bytes, peer, stream);
-            comm.receive(to + in.offsets[peer] * bytes, in.counts[peer] * bytes, peer, stream);
+          for (const auto& [from, out, to, in, row] : transfers) {
+            const std::size_t bytes = row.bytes();
+            for (int peer = 0; std::cmp_less(peer, out.counts.size()); ++peer) {
+              comm.send(from + out.offsets[peer] * bytes, out.counts[peer] * bytes, peer, stream);
+              comm.receive(to + in.offsets[peer] * bytes, in.counts[peer] * bytes, peer, stream);
+            }
           }
         });
       });

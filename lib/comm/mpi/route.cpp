@@ -49,10 +49,9 @@ class MpiRoute final : public Route {
     if (!info().on_gpu) portable::start();
     return make_sorted_moe(
         *this, room,
-        [this](const std::byte* from, const RowCounts& out, std::byte* to, const RowCounts& in,
-               const BytesType& row, Stream stream, MPI_Request* request) {
+        [this](std::initializer_list<RowTransfer> transfers, Stream stream, MPI_Request* request) {
           device().wait(stream);
-          all_to_all(ranks(), from, out, to, in, row.handle(), info().on_gpu ? nullptr : request);
+          for (const RowTransfer& transfer : transfers) all_to_all(ranks(), transfer, request);
         });
   }
   MemoryNeed moe_need(const MoeRoom& room) const override { return sorted_moe_need(*this, room); }

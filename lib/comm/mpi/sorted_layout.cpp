@@ -17,78 +17,107 @@ void RowCounts::add_up(const std::vector<int>& by_expert, std::size_t stride, in
   std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
 }
 
-void all_to_all(const MpiRanks& comm, const void* from, const RowCounts& out, void* to,
-                const RowCounts& in, MPI_Datatype row, MPI_Request* request) {
+void all_to_all(const MpiRanks& comm, const RowTransfer& transfer, MPI_Request* request) {
   const auto issue = [&](auto function, auto... rest) {
-    check_mpi(function(from, out.counts.data(), out.offsets.data(), row, to, in.counts.data(),
-                       in.offsets.data(), row, comm.handle(), rest...),
+    const auto& [from, out, to, in, row] = transfer;
+    check_mpi(function(from, out.counts.data(), out.offsets.data(), row.handle(), to,
+                       in.counts.data(), in.offsets.data(), row.handle(), comm.handle(), rest...),
               "MPI_Alltoallv");
   };
   request != nullptr ? issue(MPI_Ialltoallv, request) : issue(MPI_Alltoallv);
 }
 
-SortedLayout::SortedLayout(const MpiRanks& comm, const MoeRoom& room)
+SortedLayout::SortedLayout(const MpiRanks& comm, comm::Device& device, const MoeRoom& room,
+                           bool on_gpu)
     : comm_(comm),
+      device_(device),
       room_(room),
+      on_gpu_(on_gpu),
       stride_(ceil_div(room.shape.experts, comm.size())),
       sent_counts_(stride_ * comm.size()),
-      received_counts_(sent_counts_.size()),
-      sent_lists_(room.selections() + comm.size()),
-      received_lists_(room.rows + comm.size()) {
-  const Blocks experts(room.shape.experts, comm.size());
-  for (std::size_t expert = 0; expert < room.shape.experts; ++expert) {
-    const std::size_t owner = experts.owner(expert);
-    bins_.push_back(narrow<int>(owner * stride_ + expert - experts.first(owner)));
-    owners_.push_back(narrow<int>(owner));
-  }
+      received_counts_(sent_counts_.size()) {
+  received_lists_.reserve((room.rows + comm.size()) * word_.bytes());
 }
 
-// A counting sort of the selections by expert, which also sorts them by rank.
-void SortedLayout::place(std::span<const std::int32_t> ids, std::span<std::int32_t> places) {
-  std::fill(sent_counts_.begin(), sent_counts_.end(), 0);
-  for (const std::int32_t id : ids) {
-    if (id >= 0) ++sent_counts_[bins_[id]];
+void SortedLayout::place(const MoeTokens& tokens, Stream stream) {
+  const std::size_t experts = room_.shape.experts;
+  objection_ = inspect(room_, tokens.count, {});
+  tokens_ = objection_ == Objection::none ? tokens.count : 0;
+  device_.sort_selections({tokens.ids, tokens_ * room_.shape.topk, experts, comm_.size(),
+                           counts_.device(), words(places_.get()), words(sent_lists_.get())},
+                          stream);
+  const auto counts = counts_.fetch(counts_.device(), experts + 1, stream);
+  device_.wait(stream);
+  if (counts.back() == 0) {
+    const Blocks dealt(experts, comm_.size());
+    for (int rank = 0; rank < comm_.size(); ++rank)
+      std::copy_n(&counts[dealt.first(rank)], dealt.size(rank), &sent_counts_[rank * stride_]);
+  } else {
+    objection_ = Objection::unknown_expert;
+    tokens_ = 0;
+    std::ranges::fill(sent_counts_, 0);
   }
   sending_.add_up(sent_counts_, stride_);
-  cursors_.resize(sent_counts_.size());
-  std::exclusive_scan(sent_counts_.begin(), sent_counts_.end(), cursors_.begin(), 0);
-  for (std::size_t i = 0; i < ids.size(); ++i) {
-    places[i] = ids[i] < 0 ? -1 : cursors_[bins_[ids[i]]]++;
-    if (places[i] >= 0) sent_lists_[places[i] + owners_[ids[i]] + 1] = static_cast<std::int32_t>(i);
-  }
 }
 
-void SortedLayout::exchange_counts(Objection objection) {
+void SortedLayout::exchange_counts() {
   check_mpi(MPI_Alltoall(sent_counts_.data(), narrow<int>(stride_), MPI_INT,
                          received_counts_.data(), narrow<int>(stride_), MPI_INT, comm_.handle()),
             "MPI_Alltoall");
   receiving_.add_up(received_counts_, stride_);
   lists_out_.add_up(sent_counts_, stride_, 1);
   lists_in_.add_up(received_counts_, stride_, 1);
-  if (receiving_.total() > room_.rows) {
-    if (objection == Objection::none) objection = Objection::too_many_rows;
-    received_lists_.resize(std::max(received_lists_.size(), lists_in_.total()));
-  }
-  for (const int first : lists_out_.offsets) sent_lists_[first] = static_cast<int>(objection);
-  all_to_all(comm_, sent_lists_.data(), lists_out_, received_lists_.data(), lists_in_, MPI_INT32_T);
-  for (int rank = 0; rank < comm_.size(); ++rank)
-    uphold(static_cast<Objection>(received_lists_[lists_in_.offsets[rank]]), rank);
+  if (objection_ == Objection::none && receiving_.total() > room_.rows)
+    objection_ = Objection::too_many_rows;
+  on_gpu_ ? send_objections_alone() : send_objections_in_lists();
 }
 
-// Rows arrive by source and then expert, and must end up by expert and then source.
-void SortedLayout::order_by_expert(std::span<std::int32_t> order, std::span<RowOrigin> origins,
-                                   std::span<std::int32_t> expert_counts) {
-  cursors_ = receiving_.offsets;
-  for (std::size_t expert = 0, row = 0; expert < expert_counts.size(); ++expert) {
-    const std::size_t first = row;
-    for (int source = 0; source < comm_.size(); ++source) {
-      for (int i = 0; i < received_counts_[source * stride_ + expert]; ++i) {
-        origins[row] = {source, received_lists_[cursors_[source] + source + 1]};
-        order[row++] = cursors_[source]++;
-      }
-    }
-    expert_counts[expert] = static_cast<std::int32_t>(row - first);
+// The first word of a list carries the objection, which so needs no message of its own.
+void SortedLayout::send_objections_in_lists() {
+  const std::int32_t* received = words(received_lists_.reserve(lists_in_.total() * word_.bytes()));
+  for (const int first : lists_out_.offsets)
+    words(sent_lists_.get())[first] = static_cast<int>(objection_);
+  all_to_all(comm_, lists());
+  for (int rank = 0; rank < comm_.size(); ++rank)
+    uphold(static_cast<Objection>(received[lists_in_.offsets[rank]]), rank);
+}
+
+// The host never sees a GPU's lists. This passes while the GPU permutes the tokens.
+void SortedLayout::send_objections_alone() {
+  constexpr int kinds = 4;
+  int first = (objection_ == Objection::none ? comm_.size() : comm_.rank()) * kinds +
+              static_cast<int>(objection_);
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm_.handle()),
+            "MPI_Allreduce");
+  uphold(static_cast<Objection>(first % kinds), first / kinds);
+  // Without their first words, ranks that exchange no rows exchange no lists.
+  for (RowCounts* side : {&lists_out_, &lists_in_}) {
+    for (int& count : side->counts) --count;
+    for (int& offset : side->offsets) ++offset;
   }
+}
+
+void SortedLayout::order_by_expert(Stream stream) {
+  cursors_ = receiving_.offsets;
+  RowRun* run = runs_.host().data();
+  std::int32_t row = 0;
+  for (std::size_t expert = 0; expert < room_.experts; ++expert) {
+    const std::int32_t first = row;
+    for (int source = 0; source < comm_.size(); ++source) {
+      const int count = received_counts_[source * stride_ + expert];
+      *run++ = {row, cursors_[source]};
+      row += count;
+      cursors_[source] += count;
+    }
+    expert_counts_.host()[expert] = row - first;
+  }
+  *run = {row, 0};
+  const std::size_t runs = room_.experts * comm_.size();
+  runs_.push(runs + 1, stream);
+  expert_counts_.push(room_.experts, stream);
+  device_.order_rows({runs_.device(), runs, comm_.size(), receiving_.total(),
+                      words(received_lists_.get()), words(order_.get()), words(origins_.get())},
+                     stream);
 }
 
 }  // namespace moebench

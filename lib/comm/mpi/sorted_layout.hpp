@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/mpi/mpi_ranks.hpp"
+#include "comm/api/device.hpp"
 #include "comm/api/moe_slot.hpp"
 
 namespace moebench {
@@ -15,46 +16,77 @@ struct RowCounts {
   std::size_t total() const { return offsets.back() + counts.back(); }
 };
 
-/// MPI_Alltoallv of elements of the type `row`. With a request it only starts.
-void all_to_all(const MpiRanks& comm, const void* from, const RowCounts& out, void* to,
-                const RowCounts& in, MPI_Datatype row, MPI_Request* request = nullptr);
+/// A variable all-to-all.
+struct RowTransfer {
+  const std::byte* from;
+  const RowCounts& out;
+  std::byte* to;
+  const RowCounts& in;
+  const BytesType& row;
+};
 
-/// The bookkeeping of the baseline, which sends a row for each selection, sorted by expert. A
-/// dispatch makes its three calls in order.
+/// By MPI_Alltoallv. With a request it only starts.
+void all_to_all(const MpiRanks& comm, const RowTransfer& transfer, MPI_Request* request = nullptr);
+
+/// The bookkeeping of the baseline, which sends a row for each selection, sorted by expert. The
+/// device sorts, and the host sees only counts. A dispatch makes the first three calls in order.
 class SortedLayout {
  public:
-  SortedLayout(const MpiRanks& comm, const MoeRoom& room);
+  SortedLayout(const MpiRanks& comm, comm::Device& device, const MoeRoom& room, bool on_gpu);
 
-  /// Gives sending(), and each selection's row among those sent, or -1.
-  void place(std::span<const std::int32_t> ids, std::span<std::int32_t> places);
-  /// Gives receiving(). Collective, and throws Refusal if any rank objects.
-  void exchange_counts(Objection objection);
-  /// Gives each final row's place among those received and its origin, and each expert's rows.
-  void order_by_expert(std::span<std::int32_t> order, std::span<RowOrigin> origins,
-                       std::span<std::int32_t> expert_counts);
+  /// Gives places() and sending(), which are empty if this rank objects. It waits for the stream.
+  void place(const MoeTokens& tokens, Stream stream);
+  /// Gives receiving(). Collective, and throws Refusal if any rank objects. A GPU's lists are left
+  /// for the caller to send, by lists().
+  void exchange_counts();
+  /// Gives order(), origins() and expert_counts(), once the lists have arrived.
+  void order_by_expert(Stream stream);
 
   const RowCounts& sending() const { return sending_; }
   const RowCounts& receiving() const { return receiving_; }
+  RowTransfer lists() const {
+    return {sent_lists_.get(), lists_out_, received_lists_.get(), lists_in_, word_};
+  }
+
+  // These are in the device's memory.
+  /// Each selection's row among those sent, or -1.
+  comm::Places places() const { return {words(places_.get()), tokens_, room_.shape.topk}; }
+  /// Each final row's place among those received.
+  comm::Places order() const { return {words(order_.get()), receiving_.total()}; }
+  const RowOrigin* origins() const { return reinterpret_cast<RowOrigin*>(origins_.get()); }
+  const std::int32_t* expert_counts() const { return expert_counts_.device(); }
 
  private:
+  static std::int32_t* words(std::byte* memory) { return reinterpret_cast<std::int32_t*>(memory); }
+  void send_objections_in_lists();
+  void send_objections_alone();
+
   const MpiRanks& comm_;
+  comm::Device& device_;
   const MoeRoom& room_;
+  bool on_gpu_;
   /// Counts are exchanged in equal blocks, padded to the most experts on a rank.
   std::size_t stride_;
-  /// Each expert's place among the counts, and its rank.
-  std::vector<int> bins_;
-  std::vector<int> owners_;
+  BytesType word_{sizeof(std::int32_t)};
+
+  std::size_t tokens_ = 0;
+  Objection objection_ = Objection::none;
   std::vector<int> sent_counts_;
   std::vector<int> received_counts_;
   std::vector<int> cursors_;
   RowCounts sending_;
   RowCounts receiving_;
-  /// A list for each rank: the sender's objection, which so needs no message of its own, and then
-  /// the selection of each row.
-  std::vector<std::int32_t> sent_lists_;
-  std::vector<std::int32_t> received_lists_;
   RowCounts lists_out_;
   RowCounts lists_in_;
+
+  comm::Mirror<std::int32_t> counts_{device_, room_.shape.experts + 1};
+  comm::Mirror<RowRun> runs_{device_, room_.experts * comm_.size() + 1};
+  comm::Mirror<std::int32_t> expert_counts_{device_, room_.experts};
+  Buffer places_ = device_.allocate(room_.selections() * word_.bytes());
+  Buffer order_ = device_.allocate(room_.rows * word_.bytes());
+  Buffer origins_ = device_.allocate(room_.rows * sizeof(RowOrigin));
+  Buffer sent_lists_ = device_.allocate((room_.selections() + comm_.size()) * word_.bytes());
+  comm::Scratch received_lists_{device_};
 };
 
 }  // namespace moebench

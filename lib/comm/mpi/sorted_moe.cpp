@@ -9,15 +9,11 @@ class SortedMoe final : public MoeSlot {
       : device_(route.device()),
         ranks_(route.ranks()),
         room_(room),
+        on_gpu_(route.info().on_gpu),
         exchange_(std::move(exchange)),
-        layout_(ranks_, room),
+        layout_(ranks_, device_, room, on_gpu_),
         dispatch_row_(room.shape.dispatch_row_bytes()),
         combine_row_(room.shape.value_row_bytes()),
-        ids_(device_, room.selections()),
-        places_(device_, room.selections()),
-        order_(device_, room.rows),
-        origins_(device_, room.rows),
-        expert_counts_(device_, room.experts),
         rows_(device_.allocate(room.rows * dispatch_row_.bytes())),
         outputs_(device_.allocate(room.output_bytes(room.rows))),
         permuted_(device_.allocate(room.selections() * widest_row_bytes(room.shape))),
@@ -25,54 +21,52 @@ class SortedMoe final : public MoeSlot {
 
   Dispatched buffers() const override {
     return {.rows = rows_.get(),
-            .origins = origins_.device(),
-            .expert_counts = expert_counts_.device(),
+            .origins = layout_.origins(),
+            .expert_counts = layout_.expert_counts(),
             .outputs = room_.output_bytes(1) > 0 ? outputs_.get() : rows_.get()};
   }
 
   // The libraries take their counts on the host. Its work is spread between a GPU's steps, so that
   // the two overlap.
   void start_dispatch(const MoeTokens& tokens, Stream stream, bool split) override {
-    const std::size_t topk = room_.shape.topk;
-    auto ids = ids_.fetch(tokens.ids, std::min(tokens.count, room_.tokens) * topk, stream);
-    device_.wait(stream);
-    const Objection objection = inspect(room_, tokens.count, ids);
-    if (objection != Objection::none) ids = {};
     weights_ = tokens.weights;
-    by_token_ = {places_.device(), ids.size() / topk, topk};
-    layout_.place(ids, places_.host());
-    places_.push(ids.size(), stream);
-    device_.scatter_tokens(permuted_.get(), static_cast<const std::byte*>(tokens.rows), by_token_,
-                           room_.shape, stream);
-    layout_.exchange_counts(objection);
-    by_row_ = {order_.device(), layout_.receiving().total()};
-    move(permuted_, layout_.sending(), staged_, layout_.receiving(), dispatch_row_, stream, split);
-    layout_.order_by_expert(order_.host(), origins_.host(), expert_counts_.host());
-    order_.push(by_row_.count, stream);
-    origins_.push(by_row_.count, stream);
-    expert_counts_.push(room_.experts, stream);
+    layout_.place(tokens, stream);
+    device_.scatter_tokens(permuted_.get(), static_cast<const std::byte*>(tokens.rows),
+                           layout_.places(), room_.shape, stream);
+    layout_.exchange_counts();
+    const RowTransfer rows{permuted_.get(), layout_.sending(), staged_.get(), layout_.receiving(),
+                           dispatch_row_};
+    on_gpu_ ? move({layout_.lists(), rows}, stream, split) : move({rows}, stream, split);
+    layout_.order_by_expert(stream);
   }
 
   void finish_dispatch(Stream stream) override {
     await_rows(stream);
-    device_.gather_rows(rows_.get(), staged_.get(), by_row_, dispatch_row_.bytes(), stream);
+    device_.gather_rows(rows_.get(), staged_.get(), layout_.order(), dispatch_row_.bytes(), stream);
   }
 
   void start_combine(const std::byte* outputs, std::byte* sums, Stream stream,
                      bool split) override {
     sums_ = sums;
-    device_.scatter_rows(staged_.get(), outputs, by_row_, combine_row_.bytes(), stream);
-    move(staged_, layout_.receiving(), permuted_, layout_.sending(), combine_row_, stream, split);
+    device_.scatter_rows(staged_.get(), outputs, layout_.order(), combine_row_.bytes(), stream);
+    move({{staged_.get(), layout_.receiving(), permuted_.get(), layout_.sending(), combine_row_}},
+         stream, split);
   }
 
   void finish_combine(Stream stream) override {
     await_rows(stream);
-    device_.sum_rows(sums_, permuted_.get(), by_token_, weights_, room_.shape, stream);
+    device_.sum_rows(sums_, permuted_.get(), layout_.places(), weights_, room_.shape, stream);
   }
 
-  MoeTrace trace(Stream /*stream*/) const override {
-    const auto places = places_.host().first(by_token_.count * by_token_.fanout);
-    MoeTrace trace{.returned = permuted_.get(), .places = {places.begin(), places.end()}};
+  MoeTrace trace(Stream stream) const override {
+    const comm::Places places = layout_.places();
+    MoeTrace trace{.returned = permuted_.get()};
+    trace.places.resize(places.count * places.fanout);
+    // A copy to pageable memory blocks, beyond the reach of the time-out.
+    device_.wait(stream);
+    device_.copy(trace.places.data(), places.rows, trace.places.size() * sizeof(std::int32_t),
+                 stream);
+    device_.wait(stream);
     for (int peer = 0; peer < ranks_.size(); ++peer) {
       (peer == ranks_.rank()       ? trace.local_rows
        : ranks_.is_neighbour(peer) ? trace.node_rows
@@ -82,10 +76,9 @@ class SortedMoe final : public MoeSlot {
   }
 
  private:
-  void move(const Buffer& from, const RowCounts& out, const Buffer& to, const RowCounts& in,
-            const BytesType& row, Stream stream, bool split) {
+  void move(std::initializer_list<RowTransfer> transfers, Stream stream, bool split) {
     room_.moving(stream);
-    exchange_(from.get(), out, to.get(), in, row, stream, split ? &request_ : nullptr);
+    exchange_(transfers, stream, split && !on_gpu_ ? &request_ : nullptr);
     if (request_ == MPI_REQUEST_NULL) room_.moved(stream);
   }
 
@@ -98,22 +91,16 @@ class SortedMoe final : public MoeSlot {
   comm::Device& device_;
   const MpiRanks& ranks_;
   const MoeRoom& room_;
+  bool on_gpu_;
   RowExchange exchange_;
   SortedLayout layout_;
   BytesType dispatch_row_;
   BytesType combine_row_;
-  comm::Mirror<std::int32_t> ids_;
-  comm::Mirror<std::int32_t> places_;
-  comm::Mirror<std::int32_t> order_;
-  comm::Mirror<RowOrigin> origins_;
-  comm::Mirror<std::int32_t> expert_counts_;
   Buffer rows_;
   Buffer outputs_;
   Buffer permuted_;
   Buffer staged_;
 
-  comm::Places by_token_;
-  comm::Places by_row_;
   const float* weights_ = nullptr;
   std::byte* sums_ = nullptr;
   MPI_Request request_ = MPI_REQUEST_NULL;
@@ -129,14 +116,13 @@ std::unique_ptr<MoeSlot> make_sorted_moe(const Route& route, const MoeRoom& room
 MemoryNeed sorted_moe_need(const Route& route, const MoeRoom& room) {
   const MoeShape& shape = room.shape;
   const std::size_t moved = room.selections() + room.rows;
-  const std::size_t indices = moved * 3 * sizeof(std::int32_t);
-  const bool on_gpu = route.info().on_gpu;
+  const std::size_t indices = moved * 2 * sizeof(std::int32_t) + room.rows * sizeof(RowOrigin);
   // The host casts its tokens before it permutes them.
-  const std::size_t cast = shape.dtype == Dtype::fp8 && !on_gpu ? room.tokens : 0;
+  const std::size_t cast = shape.dtype == Dtype::fp8 && !route.info().on_gpu ? room.tokens : 0;
   return route.private_need((room.rows + cast) * shape.dispatch_row_bytes() +
                             room.output_bytes(room.rows) + moved * widest_row_bytes(shape) +
                             indices) +
-         MemoryNeed{static_cast<double>(moved * sizeof(std::int32_t) + (on_gpu ? indices : 0))};
+         MemoryNeed{static_cast<double>(room.selections() * sizeof(std::int32_t))};
 }
 
 }  // namespace moebench

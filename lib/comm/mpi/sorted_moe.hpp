@@ -5,9 +5,9 @@
 
 namespace moebench {
 
-/// A variable all-to-all of rows. With a request it may only start, and leave it to be waited for.
-using RowExchange = std::function<void(const std::byte* from, const RowCounts& out, std::byte* to,
-                                       const RowCounts& in, const BytesType& row, Stream stream,
+/// Makes the transfers. Given a request there is only one, which it may only start and leave to be
+/// waited for.
+using RowExchange = std::function<void(std::initializer_list<RowTransfer> transfers, Stream stream,
                                        MPI_Request* request)>;
 
 /// The baseline, on any device: permute by destination, one variable all-to-all, sort by expert,

@@ -13,8 +13,11 @@ set_tests_properties(kernels_cuda.benchmark PROPERTIES TIMEOUT 600)
 
 # kernel_mutant(<name> <source> <text> <replacement> <case> <fault>)
 #
-# Breaks one place in a copy of a kernel's source, and passes if that case finds the fault.
+# Breaks one place in a copy of a kernel's source, and passes if that case finds the fault. A
+# source of the form <header>:<file> breaks a header, for that one file.
 function(kernel_mutant name source text replacement case fault)
+  string(REGEX REPLACE ".*:" "" unit "${source}")
+  string(REGEX REPLACE ":.*" "" source "${source}")
   set(path "${PROJECT_SOURCE_DIR}/kernels/cuda/${source}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
   file(READ "${path}" code)
@@ -24,11 +27,14 @@ function(kernel_mutant name source text replacement case fault)
     message(FATAL_ERROR "The mutant ${name} needs '${text}' exactly once in ${source}")
   endif()
   string(REPLACE "${text}" "${replacement}" code "${code}")
-  set(copy "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
-  file(CONFIGURE OUTPUT "${copy}" CONTENT "@code@" @ONLY)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+  file(CONFIGURE OUTPUT "${folder}/kernels/cuda/${source}" CONTENT "@code@" @ONLY)
+  set(copy "${folder}.cpp")
+  file(CONFIGURE OUTPUT "${copy}" CONTENT "#include \"kernels/cuda/${unit}\"\n")
 
   # Its object defines what the library's would, so the linker leaves that one out.
   add_library(mutant_${name} OBJECT "${copy}")
+  target_include_directories(mutant_${name} BEFORE PRIVATE "${folder}")
   target_link_libraries(mutant_${name} PRIVATE moebench_cuda_dialect)
   set_target_properties(mutant_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   kernel_program(mutant_${name}_test kernels_cuda_cases mutant_${name} moebench_kernels_cuda_sim
@@ -38,12 +44,15 @@ function(kernel_mutant name source text replacement case fault)
                        PASS_REGULAR_EXPRESSION "WRONG ${case}: ${fault}" TIMEOUT 600)
 endfunction()
 
-kernel_mutant(no_block_barrier moe_layout.cu "__syncthreads();  // every warp has counted" ""
-              moe_of_odd_shapes ".")
+kernel_mutant(no_block_barrier counting_sort.cuh:moe_layout.cu
+              "__syncthreads();  // every warp has counted" "" moe_of_odd_shapes ".")
 kernel_mutant(no_peer_barrier copies.cu "barrier.meet();  // the partners' operands are ready" ""
               copies_transpose_by_pushing_and_by_swapping "blocks of")
 kernel_mutant(no_wait_for_pieces moe_dispatch.cu "channel.await(round + 1);" "(void)channel;"
               moe_of_every_type "the rows")
-kernel_mutant(row_off_by_one moe_layout.cu "+ before[column] + earlier"
-              "+ before[column] + earlier + 1"
+kernel_mutant(row_off_by_one moe_layout.cu "experts.first] + number" "experts.first] + number + 1"
               moe_of_every_type "the origins")
+kernel_mutant(sort_overlaps_tiles moe_sort.cu "start = tile.below" "start = 0"
+              selections_are_sorted_and_rows_ordered "the places")
+kernel_mutant(word_lost_between_lines vectors.cuh:rows.cu "from_line_before = last;" ""
+              rows_are_cast_and_scattered "cast, ")

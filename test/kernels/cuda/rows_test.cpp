@@ -19,6 +19,8 @@ std::vector<MoeShape> shapes() {
     all.push_back({.hidden = 1094, .topk = 2, .dtype = dtype});
     all.push_back({.hidden = 7, .topk = 35, .dtype = dtype});
   }
+  // FP8 rows that start at every word of a vector, with whole pieces and with a short one.
+  for (const std::size_t hidden : {2880, 2176, 1027}) all.push_back({hidden, 0, 2, Dtype::fp8});
   return all;
 }
 
@@ -29,6 +31,77 @@ std::vector<std::int32_t> random_places(Random& random, std::size_t count) {
   for (std::size_t i = count; i > 1; --i) std::swap(places[i - 1], places[random.below(i)]);
   for (std::int32_t& place : places) place = random.below(5) == 0 ? -1 : place;
   return places;
+}
+
+/// Sorts a rank's selections, and orders their lists as if each had come from its rank.
+void check_sorts(std::size_t selections, std::size_t experts, int ranks, int blocks) {
+  Random random(4);
+  std::vector<std::int32_t> ids(selections);
+  for (std::int32_t& id : ids) id = static_cast<std::int32_t>(random.below(experts + 1)) - 1;
+  const Blocks dealt(experts, ranks);
+  std::vector<std::int32_t> counts(experts + 1), places(selections, -1), lists(selections + ranks);
+  std::vector<std::int32_t> firsts;
+  std::int32_t rows = 0;
+  for (std::size_t expert = 0; expert < experts; ++expert) {
+    firsts.push_back(rows);
+    for (std::size_t i = 0; i < selections; ++i) {
+      if (ids[i] != static_cast<std::int32_t>(expert)) continue;
+      ++counts[expert];
+      lists[rows + dealt.owner(expert) + 1] = static_cast<std::int32_t>(i);
+      places[i] = rows++;
+    }
+  }
+  const Memory from(ids), counted(4 * counts.size()), placed(4 * selections),
+      listed(4 * lists.size());
+  const SelectionSort sort{from.data<std::int32_t>(),
+                           selections,
+                           experts,
+                           ranks,
+                           counted.data<std::int32_t>(),
+                           placed.data<std::int32_t>(),
+                           listed.data<std::int32_t>()};
+  ok(cuda::sort_selections(nullptr, sort, blocks));
+  require_equal(counted.get<std::int32_t>(), counts, "the counts");
+  require_equal(placed.get<std::int32_t>(), places, "the places");
+  require_equal(listed.get<std::int32_t>(), lists, "the lists");
+
+  std::vector<RowRun> runs;
+  std::vector<std::int32_t> order, origins;
+  for (std::size_t local = 0; local < dealt.size(0); ++local) {
+    for (int source = 0; source < ranks; ++source) {
+      const std::size_t expert = dealt.first(source) + local;
+      const bool real = local < dealt.size(source);
+      runs.push_back({static_cast<std::int32_t>(order.size()), real ? firsts[expert] : 0});
+      for (int i = 0; real && i < counts[expert]; ++i) {
+        order.push_back(firsts[expert] + i);
+        origins.insert(origins.end(), {source, lists[order.back() + source + 1]});
+      }
+    }
+  }
+  runs.push_back({rows, 0});
+  const Memory table(runs), ordered(4 * order.size()), traced(4 * origins.size());
+  ok(cuda::order_rows(nullptr,
+                      {table.data<RowRun>(), runs.size() - 1, ranks, order.size(), sort.lists,
+                       ordered.data<std::int32_t>(), traced.data<std::int32_t>()},
+                      blocks));
+  require_equal(ordered.get<std::int32_t>(), order, "the order");
+  require_equal(traced.get<std::int32_t>(), origins, "the origins");
+
+  if (selections == 0) return;
+  for (const std::int32_t unknown : {-2, static_cast<std::int32_t>(experts)}) {
+    ids.back() = unknown;
+    from.put(ids);
+    ok(cuda::sort_selections(nullptr, sort, blocks));
+    require(counted.get<std::int32_t>().back() != 0, "an unknown expert was not reported");
+  }
+}
+
+KERNEL_CASE(selections_are_sorted_and_rows_ordered) {
+  check_sorts(300, 70, 4, blocks_each(1));
+  // More experts than a tile holds, and more selections than a block reads at once.
+  check_sorts(4500, 600, 7, 1);
+  check_sorts(40, 2, 3, blocks_each(1));
+  check_sorts(0, 5, 2, 1);
 }
 
 KERNEL_CASE(rows_are_cast_and_scattered) {
