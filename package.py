@@ -30,7 +30,7 @@ class Moebench(CMakePackage, CudaPackage):
     conflicts("~mpi ~metal", msg="that leaves no program to build")
     conflicts("+mpi", when="platform=darwin", msg="only moebench-metal runs on macOS")
     conflicts("+cuda", when="~mpi", msg="the CUDA back ends are part of the MPI program")
-    conflicts("cuda_arch=none", when="+cuda", msg="name the GPUs, as in cuda_arch=80,90")
+    conflicts("cuda_arch=none", when="+cuda", msg="name the GPUs, as in cuda_arch=80,89,90,100")
     conflicts("%gcc@:10", msg="moebench is written in C++20")
 
     depends_on("c", type="build")

@@ -18,6 +18,12 @@ set -euo pipefail
 program=${MOEBENCH:-$(command -v build/bin/moebench || echo moebench)}
 out=${OUT:-moebench-$SLURM_JOB_ID}
 ranks_per_node=${SLURM_NTASKS_PER_NODE:-1}
+binding=(--cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
+if ((${SLURM_GPUS_ON_NODE:-0} > 0)); then
+  # NCCL's threads need cores too. Each rank picks a GPU and sits beside it by itself.
+  binding=(--cpus-per-task="${SLURM_CPUS_PER_TASK:-$((SLURM_CPUS_ON_NODE / ranks_per_node))}"
+    --cpu-bind=none --gpu-bind=none)
+fi
 
 counts=()
 for ((nodes = 1; nodes < SLURM_JOB_NUM_NODES; nodes *= 2)); do counts+=("$nodes"); done
@@ -29,8 +35,7 @@ for nodes in "${counts[@]}"; do
   run=$out/nodes-$nodes
   # A size that fails must not cost the others their place in the report.
   srun --mpi="${SLURM_MPI_TYPE:-pmix}" --nodes="$nodes" --ntasks=$((nodes * ranks_per_node)) \
-    --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
-    "$program" moe --tokens "${TOKENS:-128}" "$@" --out "$run" || status=$?
+    "${binding[@]}" "$program" moe --tokens "${TOKENS:-128}" "$@" --out "$run" || status=$?
   if [[ -d $run/raw ]]; then runs+=("$run"); fi
 done
 if ((${#runs[@]} > 0)); then "$program" report "${runs[@]}" --out "$out/all" >/dev/null; fi

@@ -2,7 +2,7 @@
 # Tests new or repaired nodes against each other, with one rank for each GPU, or two without GPUs.
 # The job fails unless they pass. Options after the script's name go to 'moebench health'.
 #
-#   sbatch -N64 --gpus-per-node=8 jobscripts/node_acceptance.sbatch --expect 300Gb/s --duration 10m
+#   sbatch -N64 --gpus-per-node=8 jobscripts/node_acceptance.sbatch --expect 400Gb/s --duration 10m
 #   sbatch -N4 --nodelist=NEW,AND,THREE,GOOD jobscripts/node_acceptance.sbatch --expect EARLIER_RUN
 #
 # Without --expect, nodes that are all equally slow pass.

@@ -73,6 +73,12 @@ def test_every_kind_of_figure(live: dict[str, Path], fleet: list[Path], tmp_path
     assert page.index("UNHEALTHY") < page.index("slow_link") < page.index("<img")
 
 
+def test_a_fall_back_is_told(tmp_path: Path) -> None:
+    environment = {"choice.ipc.fallback.multimem": "its self-check failed"}
+    page = plot(tmp_path / "out", sweep(tmp_path / "run", "ipc", "ok", **environment))
+    assert "ipc fell back from multimem: its self-check failed" in page
+
+
 def test_page_is_self_contained(tmp_path: Path) -> None:
     page = plot(tmp_path / "out", sweep(tmp_path / "run"), kind="png")
     for tag, attributes in elements(page):

@@ -20,6 +20,12 @@ struct GpuLimits {
   /// For each rank of the run: the link's rate, and whether the GPUs reach each other's memory.
   std::vector<double> pair_rates;
   std::vector<bool> peer_access;
+  /// As Context::domain_of(); empty if the domains are the hosts.
+  std::vector<int> domain_of;
+  /// For each rank, whether it is on another node that NVLink reaches.
+  std::vector<bool> nvlink_reaches;
+  /// False if NCCL is told to use the NICs even there.
+  bool nccl_spans_domains = true;
   /// Figures of the host's links, for the tables of `p2p`.
   std::map<std::string, double> link_facts;
 };
@@ -40,9 +46,18 @@ struct Backend {
   Communicator among(const MpiRanks& team) const {
     return Communicator(comm).subset(team.handle());
   }
+  /// Whether the route has made all hosts of an NVLink domain one node.
+  bool joins_hosts() const { return comm.choices().contains("node"); }
+  /// Whether its copies to a rank on another node go over NVLink, and so through no NIC.
+  bool crosses_by_nvlink(int peer) const {
+    if (gpu_limits == nullptr || !gpu_limits->nvlink_reaches[peer]) return false;
+    const bool by_nccl = route().baseline || (!route().between_nodes.empty() && !joins_hosts());
+    return !by_nccl || gpu_limits->nccl_spans_domains;
+  }
   /// Whether this rank and another of the `world` can reach each other's memory of this kind.
   bool peer_access(const MpiRanks& world, int peer) const {
-    return world.is_neighbour(peer) && (gpu_limits == nullptr || gpu_limits->peer_access[peer]);
+    if (!world.is_neighbour(peer)) return joins_hosts() && gpu_limits->nvlink_reaches[peer];
+    return gpu_limits == nullptr || gpu_limits->peer_access[peer];
   }
 };
 
@@ -55,6 +70,10 @@ struct Backends {
   std::vector<Backend> present;
   std::vector<Absent> absent;
 
+  /// Whether `backend`, one of the present, is its route's first and so has the most blocks.
+  bool is_first(const Backend& backend) const {
+    return &*std::ranges::find(present, backend.name(), &Backend::name) == &backend;
+  }
   bool any_on_gpu() const {
     return std::ranges::any_of(present, [](const Backend& one) { return one.route().on_gpu; });
   }

@@ -32,6 +32,8 @@ struct Benchmark {
   bool exits_on_findings = false;
   /// Whether the options ask for nccl-tests' layout in place of the summary.
   bool (*wants_nccl_tests)(const Arguments& arguments) = nullptr;
+  /// Environment variables for a run on GPUs, unless the user has set them.
+  Texts gpu_variables;
 
   /// Plans with these options, and the defaults of the others.
   std::vector<Experiment> plan_with(const OptionValues& values, const Context& context) const;

@@ -12,20 +12,30 @@ Support support_for(const RouteInfo& route, Work work) {
   return work == Work::moe ? route.moe : work == Work::copies ? route.copies : route.collectives;
 }
 
-Launch launch_for(const Backend& backend, Usage usage) {
+/// Whether the ranks are all on one node, as the route sees nodes.
+bool on_one_node(const Context& context, const Backend& backend, std::span<const int> ranks) {
+  const std::span<const int> node_of =
+      backend.joins_hosts() ? context.domain_of(backend) : context.world.node_of();
+  if (ranks.empty()) return std::ranges::max(node_of) == 0;
+  return std::ranges::all_of(ranks, [&](int rank) { return node_of[rank] == node_of[ranks[0]]; });
+}
+
+Launch launch_for(const Backend& backend, Usage usage, bool one_node) {
   const Support support = support_for(backend.route(), usage.work);
   const bool queued =
       usage.work != Work::waiting &&
-      (support == Support::queued || (support == Support::queued_on_one_node && usage.one_node));
-  return {.gated = queued && (backend.graph || usage.work == Work::copies),
-          .graph = queued && backend.graph};
+      (support == Support::queued || (support == Support::queued_on_one_node && one_node));
+  // NCCL would keep a graph's peer memory registered after it is freed.
+  const bool mixed = backend.route().peer_memory && usage.work == Work::copies && !one_node;
+  return {.gated = queued, .graph = queued && backend.graph && !mixed};
 }
 
 /// Adds what a case on GPUs must say of how it was made.
-void label_gpu_case(CaseRecord& record, const Backend& backend, Usage usage, Launch launch) {
+void label_gpu_case(CaseRecord& record, const Backend& backend, Usage usage, bool one_node,
+                    Launch launch) {
   const RouteInfo& route = backend.route();
   const bool collective = usage.work == Work::collective || usage.work == Work::waiting;
-  const bool handed_over = collective && !usage.one_node && !route.between_nodes.empty();
+  const bool handed_over = collective && !one_node && !route.between_nodes.empty();
   const RouteInfo& used =
       handed_over ? *std::ranges::find(routes(), route.between_nodes, &RouteInfo::name) : route;
   record.key.axes[keys::graph] = launch.graph ? "1" : "0";
@@ -34,12 +44,16 @@ void label_gpu_case(CaseRecord& record, const Backend& backend, Usage usage, Lau
   if (backend.options.register_buffers && collective && used.registers_buffers)
     record.key.axes[keys::register_buffers] = "1";
 
-  std::string note = launch.gated ? "" : route.launch_note;
-  if (backend.graph && !launch.graph) note = "not a graph, since the host takes part";
-  if (handed_over) note = "a collective over several nodes runs as on " + used.name;
+  const auto note = [&](const std::string& text) {
+    if (!text.empty()) record.note += (record.note.empty() ? "" : "; ") + text;
+  };
+  if (!launch.gated && usage.work != Work::waiting)
+    note("the host takes part, so the time includes launching");
+  if (!launch.gated) note(route.launch_note);
+  if (backend.graph && !launch.graph) note("not a graph");
+  if (handed_over) note("a collective over several nodes runs as on " + used.name);
   if (usage.work == Work::waiting && route.collectives == Support::by_host)
-    note = "MPI knows no streams, so starting a call blocks the host";
-  if (!note.empty()) record.note += (record.note.empty() ? "" : "; ") + note;
+    note("MPI knows no streams, so starting a call blocks the host");
 }
 
 }  // namespace
@@ -60,19 +74,31 @@ CaseRecord Context::world_case(std::string benchmark, std::string op) const {
           .participants = world.size()};
 }
 
+std::size_t Context::batch_for(std::size_t bytes) const {
+  // A GPU's batch waits behind a gate, and CUDA queues only so many launches.
+  return std::min<std::size_t>(moebench::batch_for(bytes), backends.any_on_gpu() ? 64 : SIZE_MAX);
+}
+
+std::span<const int> Context::domain_of(const Backend& backend) const {
+  return backend.gpu_limits != nullptr && !backend.gpu_limits->domain_of.empty()
+             ? backend.gpu_limits->domain_of
+             : hosts.node_of();
+}
+
 void Context::add_candidate(Experiment& experiment, const Backend& backend, Candidate candidate,
                             Usage usage) const {
   const RouteInfo& route = backend.route();
   if (support_for(route, usage.work) == Support::none)
     candidate.skip_reason = "the route does not offer this";
-  candidate.launch = launch_for(backend, usage);
+  const bool one_node = on_one_node(*this, backend, usage.ranks);
+  candidate.launch = launch_for(backend, usage, one_node);
   candidate.for_each_case([&](CaseRecord& record) {
     record.key.backend = route.name;
     record.facts[keys::baseline] = !route.baseline ? 0 : route.on_gpu ? 2 : 1;
     record.facts[keys::peer_memory] = route.peer_memory ? 1 : 0;
     record.facts[keys::gpu_memory] = route.on_gpu ? 1 : 0;
     if (usage.work == Work::moe) record.facts[keys::workers] = backend.comm.workers();
-    if (route.on_gpu) label_gpu_case(record, backend, usage, candidate.launch);
+    if (route.on_gpu) label_gpu_case(record, backend, usage, one_node, candidate.launch);
   });
   if (const GpuLimits* limits = backend.gpu_limits) {
     for (PlannedCase& step : candidate.steps) step.demand = on_gpu(step.demand, *limits);

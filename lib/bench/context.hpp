@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,8 @@ enum class Work { waiting, collective, copies, moe };
 
 struct Usage {
   Work work = Work::waiting;
-  /// Whether the case's ranks all share a node.
-  bool one_node = true;
+  /// The case's ranks; empty for all.
+  std::span<const int> ranks;
 };
 
 /// Where benchmarks run: what they may ask while they plan. It outlives their experiments.
@@ -38,6 +39,11 @@ struct Context {
 
   /// A case that all ranks take part in. Its back end is set by add_candidates().
   CaseRecord world_case(std::string benchmark, std::string op) const;
+  /// The operations in a sample of that size.
+  std::size_t batch_for(std::size_t bytes) const;
+  /// For each rank a number from 0, equal for ranks that need no network to reach each other: those
+  /// of a host, or on GPUs those of an NVLink domain.
+  std::span<const int> domain_of(const Backend& backend) const;
   /// The least time in which this host can send or receive that many bytes over the network.
   double network_us(double bytes) const { return bytes > 0 ? 1e6 * bytes / network.host : 0; }
 

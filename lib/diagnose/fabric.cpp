@@ -48,11 +48,13 @@ Link link_of(const Run& run, const Case& one) {
 
 LinkTraits LinkTraits::from(const Facts& facts) {
   return {facts.contains(keys::network), facts.contains(keys::same_cpus),
-          facts.contains(keys::other_numa), std::max(0.0, value_or(facts, keys::gpu_link_GBs))};
+          facts.contains(keys::other_numa), std::max(0.0, value_or(facts, keys::gpu_link_GBs)),
+          facts.contains(keys::nvlink)};
 }
 
 void LinkTraits::store(Facts& facts) const {
   if (network) facts[keys::network] = 1;
+  if (nvlink) facts[keys::nvlink] = 1;
   if (same_cpus) facts[keys::same_cpus] = 1;
   if (other_numa) facts[keys::other_numa] = 1;
   if (gpu_link_gbs > 0) facts[keys::gpu_link_GBs] = gpu_link_gbs;
@@ -62,6 +64,7 @@ std::string LinkKind::describe() const {
   std::string text =
       fmt::format("{} on {} {}", size_bytes > 0 ? format_bytes(size_bytes) : "all sizes", backend,
                   traits.network ? "between nodes" : "within a node");
+  if (traits.nvlink) text += " over NVLink";
   if (traits.same_cpus) text += traits.network ? ", same CPU numbers" : ", same CPUs";
   if (traits.other_numa) text += ", across NUMA nodes";
   if (traits.gpu_link_gbs > 0) text += fmt::format(", {:.0f} GB/s links", traits.gpu_link_gbs);
@@ -118,6 +121,7 @@ Fabric fabric_of(const Run& run) {
     if (retest || link.state != Link::State::measured) continue;
     LinkGroup& group = fabric.groups[kind];
     group.stated_gbs = std::fmax(group.stated_gbs, one.fact(keys::expected_GBs));
+    group.line_rate = group.line_rate || one.facts.contains(keys::line_rate);
     group.earlier_gbs = std::fmax(group.earlier_gbs, one.fact(keys::earlier_run_GBs));
     if (one.facts.contains(keys::earlier_run_GBs))
       spreads[kind].push_back(relative_spread(one.find(keys::time_us).values));

@@ -19,10 +19,12 @@ struct LinkTraits {
   bool other_numa = false;
   /// Of the GPUs' own link; 0 if unknown.
   double gpu_link_gbs = 0;
+  /// Between nodes of one NVLink domain, and so through no NIC.
+  bool nvlink = false;
 
   static LinkTraits from(const Facts& facts);
   void store(Facts& facts) const;
-  auto fields() const { return std::tuple(network, same_cpus, other_numa, gpu_link_gbs); }
+  auto fields() const { return std::tuple(network, same_cpus, other_numa, gpu_link_gbs, nvlink); }
 };
 
 /// Links that should be equally fast. Size 0 stands for the mean over a log's sizes.
@@ -62,6 +64,8 @@ struct LinkGroup {
   /// What --expect gave for these links, as a rate or from an earlier run; NaN if nothing.
   double stated_gbs = no_value;
   double earlier_gbs = no_value;
+  /// Whether the stated rate is the wire's and not the payload's.
+  bool line_rate = false;
   /// How much the samples of a test usually differ, as a share of their median.
   double sample_spread = 0;
   /// Whether sound links differ much from run to run, as with small copies or shared cores.

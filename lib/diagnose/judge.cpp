@@ -20,6 +20,10 @@ constexpr double low_below = 0.85;       // It counts against its ends, but is n
 constexpr double slow_below = 0.83;
 constexpr double beyond_drift_below = 0.4;  // Of --expect RUN, where sound links drift.
 
+/// Headers, acknowledgements and the start of a copy leave a sound link 75 to 95% of its line rate.
+/// One that runs at half its rate, the next step down, stays under 50%.
+constexpr double line_rate_met_from = 0.65;
+
 // Noise lowers these limits further, by so many deviations, and so makes a verdict more lenient.
 constexpr double low_deviations = 2;
 constexpr double earlier_run_deviations = 3;
@@ -154,8 +158,9 @@ void apply_expectation(const LinkGroup& group, GroupVerdict& verdict) {
   if (std::isnan(expected)) return;
   const double share = group.drifts ? beyond_drift_below : slow_below;
   const double noise = std::max(relative_spread(group.rates()), group.sample_spread);
-  const double limit = expected * (stated ? stated_met_from
-                                          : std::min(share, after(earlier_run_deviations * noise)));
+  const double met_from = group.line_rate ? line_rate_met_from : stated_met_from;
+  const double limit =
+      expected * (stated ? met_from : std::min(share, after(earlier_run_deviations * noise)));
   if (!(verdict.median < limit)) return;
   for (std::size_t i = 0; i < group.links.size(); ++i) {
     const Link& link = group.links[i];

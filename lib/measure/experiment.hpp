@@ -21,7 +21,7 @@ struct Demand {
   double written_bytes = 0;
   /// The time of the bytes that must cross a link; NaN if that link's rate is unknown.
   double link_us = 0;
-  /// What must enter or leave this rank, whichever is more, if all its peers are on its host.
+  /// What must enter or leave this rank, whichever is more, if no peer needs the network.
   double peer_bytes = 0;
 };
 

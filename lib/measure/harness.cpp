@@ -71,7 +71,8 @@ void record_step(CaseRecord& record, StepSamples samples) {
 void add_to_total(CaseRecord& total, const CaseRecord& step) {
   if (step.status == Status::wrong) append_note(total.note, step.key.op + ": " + step.note);
   total.status = std::max(total.status, step.status);
-  for (const char* name : {keys::time_us, keys::check_us}) {
+  for (const char* name : {keys::time_us, keys::launch_us, keys::check_us}) {
+    if (!step.series.contains(name)) continue;
     const std::vector<double>& values = step.series.at(name).values;
     std::vector<double>& sums = total.series[name].values;
     sums.resize(values.size());

@@ -47,12 +47,6 @@ class Sampler {
   }
 
  private:
-  /// A step's operations as a graph, and the phases that were captured with them.
-  struct Replay {
-    std::unique_ptr<Timer> phases;
-    std::function<void()> launch;
-  };
-
   void enter(Phase phase) const {
     if (sampling_.heartbeat != nullptr) sampling_.heartbeat->enter(phase);
   }
@@ -70,8 +64,11 @@ class Sampler {
     std::vector<double> times(slowest_.size());
     for (std::size_t trial = 0; trial < trials_.size(); ++trial) {
       for (std::size_t step = 0; step < sampling_.steps; ++step) {
-        times[trial * sampling_.steps + step] = take_turn(trial, step, round);
+        times[trial * sampling_.steps + step] = take_turn(trial, step, round, false);
       }
+      if (!trials_[trial]->phases_take_time() || round < settings_.warmup || soaking_) continue;
+      for (std::size_t step = 0; step < sampling_.steps; ++step)
+        take_turn(trial, step, round, true);
     }
     enter(Phase::comparing);
     if (round < settings_.warmup || soaking_) return;
@@ -81,18 +78,25 @@ class Sampler {
 
   /// A first call may connect or allocate. Behind a gate it would wait for ever, and in a capture
   /// it is best avoided, unless the sample is timed and so must be what its label says.
-  Launch launch_for(std::size_t trial, std::size_t round) const {
-    if (sampling_.launches.empty()) return {};
-    const Launch usual = sampling_.launches[trial];
+  Launch launch_for(Launch usual, std::size_t round, bool for_phases) const {
+    if (for_phases) return {.gated = usual.gated};
     return round > 0 ? usual : Launch{.graph = usual.graph && settings_.warmup == 0};
   }
 
-  double take_turn(std::size_t index, std::size_t step, std::size_t round) {
+  Turn turn_for(const Trial& trial, std::size_t step, std::size_t round, bool for_phases) const {
+    const bool warm = settings_.cache == Cache::warm;
+    // Other inputs than the timed sample's, whose outputs would otherwise pass the check again.
+    const std::uint64_t variant = round + (for_phases ? std::uint64_t{1} << 32U : 0);
+    return {step, sampling_.batch, warm ? 0 : variant, !warm || variant == 0,
+            for_phases || !trial.phases_take_time()};
+  }
+
+  /// A turn `for_phases` adds only the figures that the timed one before it lacks.
+  double take_turn(std::size_t index, std::size_t step, std::size_t round, bool for_phases) {
     Trial& trial = *trials_[index];
     Timer& timer = timers_[index * sampling_.steps + step];
     StepSamples& result = results_[index][step];
-    const bool warm = settings_.cache == Cache::warm;
-    const Turn turn{step, sampling_.batch, warm ? 0 : round, !warm || round == 0};
+    const Turn turn = turn_for(trial, step, round, for_phases);
 
     if (sampling_.heartbeat != nullptr && !sampling_.names.empty())
       sampling_.heartbeat->name(sampling_.names[index * sampling_.steps + step]);
@@ -100,15 +104,15 @@ class Sampler {
     timer.phase(keys::check_us, [&] { trial.prepare(turn); });
     if (settings_.cache == Cache::cold) trial.device().evict_caches();
     Queue& queue = trial.timed_queue() != nullptr ? *trial.timed_queue() : sampling_.host;
-    const Launch launch = launch_for(index, round);
-    Replay& replay = replays_[index * sampling_.steps + step];
-    if (launch.graph && !replay.launch) {
-      replay.phases = std::make_unique<Timer>(sampling_.host);
-      replay.launch = queue.capture([&trial, turn, &replay] { trial.run(turn, *replay.phases); });
-    }
+    const Launch usual = sampling_.launches.empty() ? Launch() : sampling_.launches[index];
+    const Launch launch = launch_for(usual, round, for_phases);
+    std::function<void()>& replay = replays_[index * sampling_.steps + step];
+    if (launch.graph && !replay)
+      replay = queue.capture([&trial, turn, &timer] { trial.run(turn, timer); });
+    const auto run = [&] { launch.graph ? replay() : trial.run(turn, timer); };
     const auto start = [&] {
       timer.phase(keys::time_us, queue,
-                  [&] { launch.graph ? replay.launch() : trial.run(turn, timer); });
+                  [&] { usual.gated ? timer.phase(keys::launch_us, run) : run(); });
     };
     if (launch.gated) {
       queue.hold();
@@ -139,11 +143,12 @@ class Sampler {
                       timed ? round - settings_.warmup : round, *fault);
     }
     auto figures = timer.take();
-    if (launch.graph) figures.merge(replay.phases->read());
     if (soaking_) ++result.soak_samples;
     if (!timed || soaking_) return 0;
     for (const auto& [name, value] : figures) {
-      result.series[name].push_back(value / static_cast<double>(sampling_.batch));
+      std::vector<double>& series = result.series[name];
+      if (series.size() <= round - settings_.warmup)
+        series.push_back(value / static_cast<double>(sampling_.batch));
     }
     return result.series[keys::time_us].back();
   }
@@ -167,7 +172,7 @@ class Sampler {
   std::vector<std::vector<StepSamples>> results_;
   std::vector<std::vector<double>> slowest_;
   std::vector<Timer> timers_;
-  std::vector<Replay> replays_;
+  std::vector<std::function<void()>> replays_;
   bool steady_ = false;
   bool soaking_ = false;
   std::size_t next_look_ = 0;

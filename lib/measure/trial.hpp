@@ -21,6 +21,8 @@ struct Turn {
   /// False if the inputs of this variant were written for the last sample and should stay. The
   /// outputs must then be spoilt, or the last sample's would pass the check.
   bool refill = true;
+  /// Whether run() may time its phases.
+  bool phases = true;
 
   /// The variant of one slot. The stride is odd so that slots differ modulo any power of two.
   std::uint64_t variant_of(std::size_t slot) const { return variant + slot * 1000003; }
@@ -41,6 +43,10 @@ class Trial {
   virtual Device& device() = 0;
   /// The queue whose events time run(), or null for the host's clock.
   virtual Queue* timed_queue() { return &device().main_queue(); }
+
+  /// Whether timing a phase slows run(), as an event between two kernels does. The phases are then
+  /// timed in samples of their own.
+  virtual bool phases_take_time() const { return false; }
 
   virtual void prepare(const Turn& turn) = 0;
   /// The whole batch.

@@ -25,6 +25,10 @@ class Journal {
   void finish_case(std::size_t index, CaseRecord finished);
   /// Plans more cases. One that it holds already, with that order and key, stays as it is.
   void add_cases(std::vector<CaseRecord> planned);
+  /// Adds to the environment of record(), and so of the rank's final file, but not of the journal.
+  void add_settings(const Texts& settings) {
+    record_.environment.insert(settings.begin(), settings.end());
+  }
   /// Where the case with that order is among the record's.
   std::size_t index_of(std::int64_t order) const { return indices_.at(order); }
   const RankRecord& record() const { return record_; }

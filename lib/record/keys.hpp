@@ -50,10 +50,12 @@
   KEY(peer_access, fact, flag, "", "the pair's GPUs reach each other directly") \
   KEY(no_peer_access, fact, flag, "", "a health link's GPUs do not") \
   KEY(network, fact, flag, "", "the link's ends are on different nodes") \
+  KEY(nvlink, fact, flag, "", "they are, but share an NVLink domain, so no NIC is used") \
   KEY(same_cpus, fact, flag, "", "its ends are bound to the same CPU numbers") \
   KEY(other_numa, fact, flag, "", "its ends are on different NUMA nodes of a host") \
   KEY(gpu_link_GBs, fact, real, "GB/s", "rate of the link between the pair's GPUs") \
   KEY(expected_GBs, fact, real, "GB/s", "the rate that --expect states") \
+  KEY(line_rate, fact, flag, "", "that rate is the wire's, which no payload reaches") \
   KEY(earlier_run_GBs, fact, real, "GB/s", "median of such links in the run that --expect names") \
   KEY(soak_samples, fact, integer, "", "samples checked while soaking") \
   KEY(gpu_count, fact, integer, "", "GPUs of the node") \
@@ -98,6 +100,7 @@
   KEY(network_GBs, fact, real, "GB/s", "the network's rate for this rank or pair") \
   KEY(floor_us, fact, real, "us", "the least time that the hardware allows") \
   KEY(time_us, series, real, "us", "one whole operation") \
+  KEY(launch_us, series, real, "us", "the host's time to queue it, where time_us lacks that") \
   KEY(check_us, series, real, "us", "writing inputs and checking outputs, outside time_us") \
   /* Imports, which make an axis of a `fact | axis` where only it tells rows apart */ \
   KEY(hosts, axis, text, "", "the pair of hosts that a log measured") \
@@ -128,6 +131,7 @@
   KEY(ended_by, env, text, "", "hang, signal, failure or death") \
   KEY(rank_files, env, text, "", "in summary.h5, a checksum of the files that it is made from") \
   NAMED(warning, "warning.", env, text, "", "a warning, by topic or in an import by number") \
+  NAMED(choice, "choice.", env, text, "", "choice.ROUTE.KEY is what a route chose at start-up") \
   NAMED(variable, "env.", env, text, "", "a variable of MPI, UCX, NCCL, OpenMP or Slurm") \
   /* Versions */ \
   KEY(moebench, env, text, "", "version of the program") \

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "base/strings.hpp"
@@ -79,6 +80,38 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
   return notes;
 }
 
+/// Where links between GPUs did not pass the NICs of their own two ranks.
+std::vector<std::string> nic_limitations(const Run& run, const Fabric& fabric) {
+  std::set<int> by_nvlink, by_nic;
+  for (const Case& one : run.cases) {
+    if (one.key.benchmark != "health" || !one.traits.gpu_memory) continue;
+    if (!one.facts.contains(keys::network)) continue;
+    for (const char* end : {keys::src, keys::dst}) {
+      const auto place = run.places.find(static_cast<int>(one.number(end)));
+      if (place == run.places.end()) continue;
+      (one.facts.contains(keys::nvlink) ? by_nvlink : by_nic).insert(place->second.node);
+    }
+  }
+  std::erase_if(by_nvlink, [&](int node) { return by_nic.contains(node); });
+  std::vector<std::string> notes;
+  if (!by_nvlink.empty()) {
+    notes.push_back(fmt::format(
+        "NICs UNTESTED on {}: their GPUs reached other nodes over NVLink. 'moebench health "
+        "--backend nccl' tests them, unless NCCL_MNNVL_ENABLE says otherwise.",
+        counted(by_nvlink.size(), "node")));
+  }
+  const auto variable = [&](const char* name) {
+    return run.setting(keys::variable + std::string(name));
+  };
+  if (!by_nic.empty() && run.places.size() > fabric.node_names.size() &&
+      variable("NCCL_PXN_DISABLE") != "1" && variable("NCCL_P2P_PXN_LEVEL") != "0") {
+    notes.emplace_back(
+        "NCCL may have sent through a neighbour's NIC (PXN), so a slow rank may point to another "
+        "NIC of its node. Run 'moebench health' with NCCL_PXN_DISABLE=1, its default, to tell.");
+  }
+  return notes;
+}
+
 void report_soak(const Run& run, Document& document) {
   double samples = 0;
   double bytes = 0;
@@ -131,6 +164,7 @@ void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagno
       found == 0 ? "No findings" : counted(found, "finding"),
       fabric.ends_are_ranks ? fmt::format("{} on {}", counted(run.places.size(), "rank"), nodes)
                             : nodes));
+  document.list(nic_limitations(run, fabric));
   document.table(kinds_table(fabric, diagnosis));
   report_soak(run, document);
   document.list(limitations(fabric, diagnosis), 8);

@@ -53,6 +53,13 @@ std::vector<std::string> caveats(const Run& run) {
   for (const Mark* mark : run.marks()) notes.push_back(mark->sentence());
   if (!run.setting(keys::gpu_finding).empty())
     notes.push_back(run.setting(keys::gpu_finding) + ".");
+  for (const auto& [name, reason] : run.environment) {
+    const std::vector<std::string> parts = split(name, '.');
+    if (!name.starts_with(keys::choice) || parts.size() < 4 || parts[2] != "fallback") continue;
+    notes.push_back(fmt::format("{} fell back from {}: {}", parts[1],
+                                join(std::vector(parts.begin() + 3, parts.end()), "."),
+                                sentence(reason)));
+  }
   if (!run.environment.contains(std::string(keys::warning) + "cores") && run.cores_shared()) {
     notes.emplace_back(
         "Ranks share cores, so times include waiting for one. Use fewer ranks, or give the job "

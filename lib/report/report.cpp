@@ -20,11 +20,14 @@ void report_benchmarks(const Run& run, Document& document) {
                                                 {"primitives", report_primitives}};
   const Cases good =
       pointers_to(run.cases, [](const Case& one) { return one.status == Status::ok; });
+  const Cases shown = with_most_blocks(run, good);
   for (const auto& [benchmark, cases] :
-       group_by(good, [](const Case& one) { return one.key.benchmark; })) {
+       group_by(shown, [](const Case& one) { return one.key.benchmark; })) {
     // The health section also needs the cases that failed, and comes first.
     if (benchmark != "health") value_or(sections, benchmark, report_plainly)(run, cases, document);
   }
+  report_blocks(run, good, document);
+  report_launching(shown, document);
 }
 
 Document describe(const Run& run, const std::string& name) {

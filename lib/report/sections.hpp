@@ -25,6 +25,12 @@ void report_p2p(const Run& run, const Cases& cases, Document& document);
 /// For a benchmark without a section of its own.
 void report_plainly(const Run& run, const Cases& cases, Document& document);
 
+/// Where --blocks gave several values, the sections above show only the highest.
+Cases with_most_blocks(const Run& run, const Cases& cases);
+// These add nothing to a run that lacks their figures.
+void report_blocks(const Run& run, const Cases& cases, Document& document);
+void report_launching(const Cases& cases, Document& document);
+
 /// The round trips of runs on different numbers of ranks, side by side; otherwise nothing.
 void report_moe_scaling(std::span<const Run> runs, std::span<const std::string> names,
                         Document& document);

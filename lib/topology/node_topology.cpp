@@ -121,7 +121,7 @@ void add_status(NodeTopology& topology, const TopologyText& source) {
     const GpuStatus& gpu = topology.status[i];
     if (same_gpus && machine.gpus[i].name.empty()) machine.gpus[i].name = gpu.name;
     rates.push_back(gpu.active_bytes_per_second);
-    to_switches.push_back({i, std::nullopt, static_cast<double>(rates.back().size())});
+    to_switches.push_back({i, std::nullopt, static_cast<double>(gpu.links_up())});
     inactive += gpu.inactive.size();
     all_listed &= !gpu.all_inactive;
   }

@@ -43,12 +43,14 @@ std::string with_plain_spaces(std::string_view line) {
   return plain;
 }
 
-/// False if the state is neither a rate nor "<inactive>".
+/// False if the state is not a rate, "<inactive>" or a kind of sleep.
 bool add_link(GpuStatus& gpu, const Entry& link) {
   const std::string_view state = link.rest;
   const double rate =
       state.ends_with("GB/s") ? to_finite(state.substr(0, state.size() - 4)).value_or(-1) : -1;
-  if (lower(state) == "<inactive>" || rate == 0) {
+  if (lower(state).find("sleep") != npos) {
+    ++gpu.asleep;
+  } else if (lower(state) == "<inactive>" || rate == 0) {
     gpu.inactive.push_back(link.number);
   } else if (rate > 0 && rate < 1e6) {
     gpu.active_bytes_per_second.push_back(rate * 1e9);

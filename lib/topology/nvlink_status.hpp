@@ -15,6 +15,10 @@ struct GpuStatus {
   std::vector<double> active_bytes_per_second;  ///< Of each active link, one way.
   std::vector<int> inactive;                    ///< Link numbers.
   bool all_inactive = false;                    ///< nvidia-smi then lists none of them.
+  /// Links that save power while idle. They wake when used, and meanwhile tell no rate.
+  std::size_t asleep = 0;
+
+  std::size_t links_up() const { return active_bytes_per_second.size() + asleep; }
 };
 
 /// Passes over prompts and other foreign lines. Throws InputError, naming `source_name`.

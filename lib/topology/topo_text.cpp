@@ -94,7 +94,7 @@ std::string link_matrix(const NodeTopology& topology) {
 std::string link_states(std::span<const GpuStatus> status) {
   Table table({"GPU", "active links", "slowest GB/s", "inactive links"});
   for (const GpuStatus& gpu : status) {
-    table.add({gpu.index, gpu.active_bytes_per_second.size(),
+    table.add({gpu.index, gpu.links_up(),
                fixed(Distribution(gpu.active_bytes_per_second).min() / 1e9, 3, "-"),
                gpu.all_inactive ? "all" : or_dash(format_ranges(gpu.inactive))});
   }

@@ -1,6 +1,7 @@
 moebench_test(bench SOURCES launch_test.cpp values_test.cpp health/schedule_test.cpp
               LIBRARIES moebench_bench moebench::comm)
-moebench_test(trials SOURCES trials_test.cpp RANKS 2 LIBRARIES moebench_bench moebench::comm)
+moebench_test(trials SOURCES domains_test.cpp trials_test.cpp RANKS 2
+              LIBRARIES moebench_bench moebench::comm)
 
 foreach(name coll moe p2p)
   moebench_test(${name}_command LAUNCHES SOURCES ${name}_test.cpp LIBRARIES moebench_record)

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "bench/context.hpp"
 #include "measure/device/host_device.hpp"
 #include "measure/sampler.hpp"
@@ -38,9 +40,13 @@ class Witness final : public Ranks, public Queue, public Trial {
 
   Device& device() override { return *device_; }
   Queue* timed_queue() override { return this; }
-  void prepare(const Turn& /*turn*/) override {}
-  void run(const Turn& /*turn*/, Timer& timer) override {
-    timer.phase("inner_us", *this, [&] { log += "run "; });
+  bool phases_take_time() const override { return has_phases; }
+  bool has_phases = false;
+  std::set<std::uint64_t> variants;
+  void prepare(const Turn& turn) override { variants.insert(turn.variant); }
+  void run(const Turn& turn, Timer& timer) override {
+    if (has_phases && turn.phases) return timer.phase("inner_us", *this, [&] { log += "phases "; });
+    log += "run ";
   }
   Fault check(const Turn& /*turn*/) override {
     log += "check; ";
@@ -75,6 +81,23 @@ TEST(Launch, GatedWorkIsQueuedBeforeTheRanksMeetExceptTheFirstTime) {
   EXPECT_EQ(witness.log, "| | run sync | check; " + gated + gated);
 }
 
+TEST(Launch, ItsCostIsAFigureOfItsOwnWhereTheTimeLacksIt) {
+  EXPECT_EQ(Witness().sample({.gated = true}).series.at(keys::launch_us).size(), 2);
+  EXPECT_FALSE(Witness().sample({}).series.contains(keys::launch_us));
+}
+
+TEST(Launch, PhasesAreTimedInSamplesOfTheirOwnWithOtherInputs) {
+  Witness witness;
+  witness.has_phases = true;
+  const StepSamples samples = witness.sample({.gated = true, .graph = true});
+  const std::string both =
+      "hold replay | | release sync | check; hold phases | | release sync | check; ";
+  EXPECT_EQ(witness.log, "| | run sync | check; capture run " + both + both);
+  EXPECT_EQ(witness.variants.size(), 5);
+  for (const char* name : {keys::time_us, keys::launch_us, "inner_us"})
+    EXPECT_EQ(samples.series.at(name).size(), 2) << name;
+}
+
 TEST(Launch, AGateThatOpenedEarlyIsRecorded) {
   Witness witness;
   EXPECT_FALSE(witness.sample({.gated = true}).gate_slipped);
@@ -82,12 +105,11 @@ TEST(Launch, AGateThatOpenedEarlyIsRecorded) {
   EXPECT_TRUE(witness.sample({.gated = true}).gate_slipped);
 }
 
-TEST(Launch, AGraphIsCapturedOnceAndKeepsItsPhases) {
+TEST(Launch, AGraphIsCapturedOnce) {
   Witness witness;
-  const StepSamples samples = witness.sample({.graph = true});
+  witness.sample({.graph = true});
   const std::string one = "| | replay sync | check; ";
   EXPECT_EQ(witness.log, "| | run sync | check; capture run " + one + one);
-  EXPECT_EQ(samples.series.at("inner_us").size(), 2);
 }
 
 TEST(Launch, WithoutWarmUpEveryTimedSampleIsStillAReplay) {

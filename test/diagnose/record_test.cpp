@@ -60,6 +60,28 @@ TEST(HealthReport, WhenEveryNodeIsSlowItPointsToWhatTheyShare) {
   }
 }
 
+TEST(HealthReport, ALineRatePassesASoundLinkAndFailsOneAtHalfOfIt) {
+  for (const auto& [share, line_rate, unhealthy] :
+       {std::tuple(0.75, true, false), {0.5, true, true}, {0.75, false, true}}) {
+    MadeRun run(8, 1);
+    const Facts expected = line_rate ? Facts{{keys::line_rate, 1}, {keys::expected_GBs, 1 / share}}
+                                     : Facts{{keys::expected_GBs, 1 / share}};
+    add_links(run, [&](CaseRecord& record, int) { record.facts = expected; });
+    EXPECT_EQ(run.report().unhealthy, unhealthy) << share;
+  }
+}
+
+TEST(HealthReport, SaysWhenNcclMayHaveUsedANeighboursNic) {
+  for (const std::string disabled : {"0", "1"}) {
+    MadeRun run(8, 2);
+    run.ranks[0].environment["env.NCCL_PXN_DISABLE"] = disabled;
+    add_links(run, [](CaseRecord& record, int) {
+      record.facts = {{keys::baseline, 2}, {keys::gpu_memory, 1}, {keys::network, 1}};
+    });
+    EXPECT_EQ(run.report().text.find("(PXN)") != std::string::npos, disabled == "0");
+  }
+}
+
 TEST(HealthReport, OnlyThePairsUnderTestHaveFailed) {
   for (const int last : {0, 3}) {
     MadeRun run(8, 1);

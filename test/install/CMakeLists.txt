@@ -7,6 +7,11 @@ foreach(way prefix archive deb)
                        TIMEOUT 600 ENVIRONMENT "${moebench_mpi_environment}")
 endforeach()
 
+add_test(NAME gpu_defaults
+         COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}"
+                 "-DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/gpu_defaults"
+                 -P "${CMAKE_CURRENT_SOURCE_DIR}/gpu_defaults_test.cmake")
+
 find_package(Python3 3.8 QUIET COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
   add_test(NAME spack_recipe COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs Python 3.8")

@@ -32,7 +32,7 @@ TEST_F(Sampler, TimesOnlyTheOperationAndDividesByTheBatch) {
   EXPECT_EQ(samples.series[keys::time_us], std::vector<double>(7, 10))
       << "steady at once, warm-up left out";
   EXPECT_THAT(samples.series["half_us"], Each(5));
-  EXPECT_THAT(samples.series[check_series], Each(500));
+  EXPECT_THAT(samples.series[keys::check_us], Each(500));
 }
 
 TEST_F(Sampler, ANoisyCaseGoesOnUntilItsTimeIsUsed) {

@@ -38,6 +38,28 @@ TEST(Report, ASampleTakesItsSlowestRank) {
   EXPECT_EQ(only(run.table("summary.csv"), {{"backend", "shm"}}).at("p99_us"), "99.000000");
 }
 
+TEST(Report, ASweepOfBlocksShowsEachAndTheOtherTablesTheMost) {
+  MadeRun run(2);
+  run.ranks[0].environment["choice.ipc.fallback.multimem"] = "its self-check failed";
+  for (const auto& [blocks, time_us] : {std::pair("8", 40), {"16", 21}, {"32", 20}}) {
+    CaseKey key = allreduce("ipc", 1024);
+    key.axes[keys::blocks] = blocks;
+    add_on_both(run, key, time_us);
+  }
+  run.report();
+  EXPECT_THAT(
+      run.text("summary.md"),
+      AllOf(HasSubstr("| ipc | 40 us | 21 us | 20 us | 16 |"), HasSubstr("| ipc | 20 us | 1 KiB |"),
+            HasSubstr("ipc fell back from multimem: its self-check failed.")));
+}
+
+TEST(Report, AnMoeRatioCountsLaunchingOnBothSidesOrNeither) {
+  MadeRun run(1);
+  run.add(0, {"moe", "roundtrip", "nccl"}, 1, {120});
+  run.add(0, {"moe", "roundtrip", "ipc"}, 1, {30}).series[keys::launch_us].values = {10};
+  EXPECT_THAT(run.report().text, AllOf(HasSubstr("3.00x"), HasSubstr("the ratios add that")));
+}
+
 TEST(Report, WrongOutranksIncompleteAndTextStaysText) {
   MadeRun run(2);
   for (const std::uint64_t size : {8, 16, 32}) add_on_both(run, allreduce("mpi", size), 1);

@@ -197,6 +197,13 @@ TEST(Links, RealStatusAndHwlocFilesGiveTheirAnswers) {
             "4 GPUs, ? entries, ? x ? = 40, ? inactive");
 }
 
+TEST(NvlinkStatus, ASleepingLinkIsUp) {
+  const NodeTopology found = topology(
+      "", "GPU 0: B200\n Link 0: 50 GB/s\n Link 1: <sleep>\n Link 2: SLEEP\n Link 3: <inactive>\n");
+  EXPECT_EQ(found.status.at(0).links_up(), 3);
+  EXPECT_EQ(figures(found), "1 GPUs, ? entries, ? x 50 = ?, 1 inactive");
+}
+
 TEST(LiveStatus, GivesOutputOnlyOfAToolThatSucceeds) {
   const Scratch scratch;
   const auto tool = [&](const std::string& name, const std::string& script) {

@@ -171,7 +171,7 @@ Experiment plan_steps(const Context& context, const char* op, std::size_t size,
         }
         return candidate;
       },
-      {Work::waiting, context.world.nodes() == 1});
+      {Work::waiting});
   if (!context.threads_allowed) skip(experiment, "this MPI library lacks MPI_THREAD_SERIALIZED");
   return experiment;
 }

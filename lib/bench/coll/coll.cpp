@@ -142,7 +142,7 @@ std::vector<CollLayout> choose_calls(const Arguments& arguments, const Group& gr
   return calls;
 }
 
-/// The bytes that must enter or leave a host that has `here` of the call's ranks.
+/// The bytes that must enter or leave a domain that has `here` of the call's ranks.
 double network_bytes(const CollLayout& call, std::size_t here, bool root_here) {
   const double away = 1 - static_cast<double>(here) / call.ranks;
   const auto size = static_cast<double>(call.size_bytes);
@@ -167,17 +167,25 @@ Demand mean_memory_demand(const CollLayout& call) {
   return demand;
 }
 
+Demand demand_of(const Context& context, const Backend& backend, const Group& group,
+                 const CollLayout& call) {
+  const std::span<const int> domain_of = context.domain_of(backend);
+  const auto is_here = [&](int rank) { return domain_of[rank] == domain_of[context.world.rank()]; };
+  const auto here = static_cast<std::size_t>(std::ranges::count_if(group.members, is_here));
+  const int root = group.members[call.root];
+  Demand demand = mean_memory_demand(call);
+  // Groups run at once, so each rank brings its share of its host's network.
+  demand.link_us = context.network_us(network_bytes(call, here, is_here(root))) *
+                   context.pinning.host().size() / static_cast<double>(here);
+  if (here == group.members.size())
+    demand.peer_bytes = network_bytes(call, 1, root == context.world.rank());
+  return demand;
+}
+
 Experiment plan_call(const Context& context, std::span<const Backend* const> backends,
                      const Group& group, const CollLayout& call, std::size_t wanted) {
-  const int rank =
-      static_cast<int>(std::find(group.members.begin(), group.members.end(), context.world.rank()) -
-                       group.members.begin());
   std::set<int> nodes;
-  std::size_t on_host = 0;
-  for (const int member : group.members) {
-    nodes.insert(context.world.node_of()[member]);
-    on_host += context.hosts.node_of()[member] == context.hosts.node() ? 1 : 0;
-  }
+  for (const int member : group.members) nodes.insert(context.world.node_of()[member]);
   const bool barrier = call.op == CollOp::barrier;
   const std::string op = name_in(coll_op_names, call.op);
   CaseRecord record{.key = {"coll", op, "", call.ranks, static_cast<int>(nodes.size()),
@@ -190,19 +198,11 @@ Experiment plan_call(const Context& context, std::span<const Backend* const> bac
   if (from_root(call.op) || to_root(call.op)) axes[keys::root] = std::to_string(call.root);
   if (group.number) axes[keys::group] = std::to_string(*group.number);
 
-  const bool root_here = context.hosts.node_of()[group.members[call.root]] == context.hosts.node();
-  Demand demand = mean_memory_demand(call);
-  // The groups on a host run at once, and share its network.
-  demand.link_us = context.network_us(network_bytes(call, on_host, root_here)) *
-                   context.pinning.host().size() / static_cast<double>(on_host);
-  demand.peer_bytes =
-      on_host == group.members.size() ? network_bytes(call, 1, rank == call.root) : 0;
-
   Experiment experiment{
       .title = barrier ? "coll barrier"
                        : fmt::format("coll {} {} {}{}", op, record.key.dtype, format_bytes(wanted),
                                      call.in_place ? " in place" : ""),
-      .batch = batch_for(wanted),
+      .batch = context.batch_for(wanted),
       .colour = group.number,
       .lockstep = true,
       .size_options = "--sizes"};
@@ -213,8 +213,10 @@ Experiment plan_call(const Context& context, std::span<const Backend* const> bac
       return std::make_unique<CollTrial>(MpiRanks::of(team), *backend, call, batch, seed);
     };
     context.add_candidate(experiment, *backend,
-                          {.steps = {{record, demand}}, .memory = forecast.scratch, .make = make},
-                          {Work::collective, nodes.size() == 1});
+                          {.steps = {{record, demand_of(context, *backend, group, call)}},
+                           .memory = forecast.scratch,
+                           .make = make},
+                          {Work::collective, group.members});
   }
   return experiment;
 }

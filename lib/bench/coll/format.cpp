@@ -19,6 +19,9 @@ bool wants_nccl_tests(const Arguments& arguments) {
 std::vector<const Backend*> coll_backends(const Arguments& arguments, const Context& context) {
   std::vector<const Backend*> backends;
   for (const Backend& backend : context.backends.present) backends.push_back(&backend);
+  if (wants_nccl_tests(arguments) &&
+      !std::ranges::all_of(backends, [&](auto* one) { return context.backends.is_first(*one); }))
+    throw InputError("nccl-tests' layout has no place for several --blocks; give one");
   if (!wants_nccl_tests(arguments) || arguments.given("--backend")) return backends;
 
   // A health check must not take the CPUs' figures for those of GPUs that are broken.

@@ -17,21 +17,30 @@ void for_each_case(std::span<Experiment> experiments,
 }
 
 /// A rate is about the largest size, and about the network if there is one.
-void expect_rate(double rate, std::span<Experiment> experiments, const Context& context) {
+void expect_rate(double rate, bool line_rate, std::span<Experiment> experiments,
+                 const Context& context) {
   std::uint64_t largest = 0;
-  for_each_case(experiments,
-                [&](CaseRecord& record) { largest = std::max(largest, record.key.size_bytes); });
+  bool nics = false;
+  for_each_case(experiments, [&](CaseRecord& record) {
+    largest = std::max(largest, record.key.size_bytes);
+    nics = nics || (kind_of(record).traits.network && !kind_of(record).traits.nvlink);
+  });
+  nics = !context.world.agree(!nics);
   for_each_case(experiments, [&](CaseRecord& record) {
     const LinkKind kind = kind_of(record);
-    if (kind.size_bytes == largest && kind.traits.network == (context.world.nodes() > 1))
-      record.facts[keys::expected_GBs] = rate / 1e9;
+    if (kind.size_bytes != largest || kind.traits.network != (context.world.nodes() > 1)) return;
+    if (nics && kind.traits.nvlink) return;
+    record.facts[keys::expected_GBs] = rate / 1e9;
+    if (line_rate) record.facts[keys::line_rate] = 1;
   });
 }
 
 /// What must agree for two runs' links to be compared: first in every trait, and failing that
 /// without the ones that change with the placement of ranks.
 std::array<std::string, 2> names_of(const LinkKind& kind) {
-  const LinkKind broad{kind.backend, kind.size_bytes, {.network = kind.traits.network}};
+  const LinkKind broad{kind.backend,
+                       kind.size_bytes,
+                       {.network = kind.traits.network, .nvlink = kind.traits.nvlink}};
   return {fmt::format("{} {}", kind.size_bytes, kind.describe()),
           fmt::format("{} any {}", kind.size_bytes, broad.describe())};
 }
@@ -96,7 +105,8 @@ void expect(const std::string& text, std::span<Experiment> experiments, const Co
   } catch (const InputError& error) {
     throw InputError("{}, nor the folder of an earlier run", error.what());
   }
-  expect_rate(rate, experiments, context);
+  // Bits are how a NIC or a cable is labelled.
+  expect_rate(rate, text.find('b') != std::string::npos, experiments, context);
 }
 
 }  // namespace moebench

@@ -9,8 +9,9 @@
 namespace moebench {
 namespace {
 
-/// Between nodes a direct route is its library's, so that testing both would add nothing.
-bool repeats_another(const Backend& backend, const Backends& backends) {
+/// Where a direct route hands over to its library, testing both would add nothing.
+bool repeats_another(const Backend& backend, const Backends& backends, int peer) {
+  if (backend.joins_hosts() && backend.crosses_by_nvlink(peer)) return false;
   return std::ranges::count(backends.present, backend.route().between_nodes, &Backend::name) > 0;
 }
 
@@ -51,8 +52,8 @@ std::vector<Experiment> plan_health(const Arguments& arguments, const Context& c
       Experiment& experiment = experiments.emplace_back(
           planner.experiment(fmt::format("health round {} {}", round, format_bytes(size)), size));
       for (const Backend& backend : context.backends.present) {
-        if (peer >= 0 &&
-            !(schedule.crosses_nodes(round) && repeats_another(backend, context.backends)))
+        if (peer >= 0 && context.backends.is_first(backend) &&
+            !(schedule.crosses_nodes(round) && repeats_another(backend, context.backends, peer)))
           planner.add(experiment, backend, peer, size);
       }
     }
@@ -66,21 +67,23 @@ std::vector<Experiment> plan_health(const Arguments& arguments, const Context& c
 }  // namespace
 
 Benchmark health_benchmark() {
-  return {
-      .name = "health",
-      .summary = "Find slow or corrupting links, nodes and ranks; exit 1 if there are any",
-      .examples = {"srun -N64 moebench health --expect 200Gb/s",
-                   "mpirun -np 8 moebench health --expect last-month --duration 10m"},
-      .options = {{"--duration", "TIME", "Also soak the links with checked copies for this long"},
-                  {"--expect", "RATE|RUN",
-                   "What a link should reach each way, as 20GB/s, or an earlier run to match"},
-                  {"--sizes", "LIST", "Bytes in a copy; every pair gets the largest", "64K,16M"},
-                  {"--peers", "K", "Test each node, or rank, against up to K others [all]"}},
-      .plan = plan_health,
-      .quick = {{"--sizes", "64K,2M"}, {"--peers", "7"}},
-      .full = {{"--peers", "32"}},
-      .follow_up = plan_retests,
-      .exits_on_findings = true};
+  return {.name = "health",
+          .summary = "Find slow or corrupting links, nodes and ranks; exit 1 if there are any",
+          .examples = {"srun -N64 moebench health --expect 400Gb/s",
+                       "mpirun -np 8 moebench health --expect last-month --duration 10m"},
+          .options =
+              {{"--duration", "TIME", "Also soak the links with checked copies for this long"},
+               {"--expect", "RATE|RUN",
+                "A link's line rate (400Gb/s), its payload each way (20GB/s), or a run to match"},
+               {"--sizes", "LIST", "Bytes in a copy; every pair gets the largest", "64K,16M"},
+               {"--peers", "K", "Test each node, or rank, against up to K others [all]"}},
+          .plan = plan_health,
+          .quick = {{"--sizes", "64K,2M"}, {"--peers", "7"}},
+          .full = {{"--peers", "32"}},
+          .follow_up = plan_retests,
+          .exits_on_findings = true,
+          // Each rank's traffic to other nodes must pass its own NIC, not a neighbour's or NVLink.
+          .gpu_variables = {{"NCCL_PXN_DISABLE", "1"}, {"NCCL_MNNVL_ENABLE", "0"}}};
 }
 
 }  // namespace moebench

@@ -1,6 +1,7 @@
 #include "bench/health/links.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/random.hpp"
 #include "bench/p2p/trial.hpp"
@@ -42,6 +43,7 @@ CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int
     if (limits->pair_rates[peer] > 0) traits = {.gpu_link_gbs = limits->pair_rates[peer] / 1e9};
     if (!backend.peer_access(context.world, peer)) record.facts[keys::no_peer_access] = 1;
   }
+  if (backend.crosses_by_nvlink(peer)) traits = {.network = true, .nvlink = true};
   traits.store(record.facts);
 
   // In the pair's own team the lower rank is 0.
@@ -57,7 +59,7 @@ CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int
   context.add_candidate(
       experiment, backend,
       {.steps = {{record}}, .memory = Copies::need(backend.comm, plan), .make = make},
-      {Work::copies, !traits.network});
+      {Work::copies, std::array{rank, peer}});
   return experiment.candidates.back().steps[0].record;
 }
 

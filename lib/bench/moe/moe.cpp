@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "bench/benchmarks.hpp"
@@ -24,13 +25,14 @@ struct Loads {
   /// Of the mean rank of this host. A direct route lets every rank share a busy one's work.
   double tokens = 0;
   double received_rows = 0;
-  /// The (token, host) pairs that leave or enter this host, whichever are more.
+  /// The (token, domain) pairs that leave or enter this domain, whichever are more, for each host.
   double network_rows = 0;
+  bool one_domain = true;
   /// The (token, other rank) pairs that leave or enter this rank, whichever are more.
   double peer_rows = 0;
 };
 
-Loads measure_loads(const Context& context, const MoeShape& shape,
+Loads measure_loads(const Context& context, std::span<const int> domain_of, const MoeShape& shape,
                     std::span<const std::vector<std::int32_t>> draws) {
   const MpiRanks& world = context.world;
   const bool by_node = world.size() > most_matrix_ranks;
@@ -39,11 +41,13 @@ Loads measure_loads(const Context& context, const MoeShape& shape,
   };
   Loads loads{.rows_to = std::vector<double>(by_node ? world.nodes() : world.size())};
   std::vector<double> experts(shape.experts);
-  std::vector<double> entering(context.hosts.nodes());
-  double leaving = 0;
+  const int domain = domain_of[world.rank()];
+  const int domains = std::ranges::max(domain_of) + 1;
+  std::vector<double> entering(domains);
+  std::vector<double> leaving(domains);
   std::vector<double> tokens_to(world.size());
   for (const auto& ids : draws) {
-    const SourceTraffic traffic = count_traffic(ids, shape, context.hosts.node_of());
+    const SourceTraffic traffic = count_traffic(ids, shape, domain_of);
     for (int rank = 0; rank < world.size(); ++rank) {
       loads.rows_to[by_node ? world.node_of()[rank] : rank] +=
           mean(traffic.selections_to_rank[rank]);
@@ -52,10 +56,10 @@ Loads measure_loads(const Context& context, const MoeShape& shape,
     for (std::size_t expert = 0; expert < experts.size(); ++expert) {
       experts[expert] += mean(traffic.selections_to_expert[expert]);
     }
-    for (int host = 0; host < context.hosts.nodes(); ++host) {
-      if (host == context.hosts.node()) continue;
-      entering[host] += mean(traffic.tokens_to_node[host]);
-      leaving += mean(traffic.tokens_to_node[host]);
+    for (int other = 0; other < domains; ++other) {
+      if (other == domain) continue;
+      entering[other] += mean(traffic.tokens_to_node[other]);
+      leaving[domain] += mean(traffic.tokens_to_node[other]);
     }
   }
   const double tokens_out = std::accumulate(tokens_to.begin(), tokens_to.end(), 0.0);
@@ -63,7 +67,7 @@ Loads measure_loads(const Context& context, const MoeShape& shape,
   loads.peer_rows = std::max(tokens_out, tokens_to[world.rank()]);
   context.world.sum(experts);
   context.world.sum(entering);
-  context.pinning.host().sum({&leaving, 1});
+  context.world.sum(leaving);
   const Blocks blocks(shape.experts, world.size());
   for (std::size_t i = 0; i < blocks.size(world.rank()); ++i) {
     loads.expert_rows.push_back(experts[blocks.first(world.rank()) + i]);
@@ -74,12 +78,14 @@ Loads measure_loads(const Context& context, const MoeShape& shape,
   context.pinning.host().sum(on_host);
   loads.tokens = on_host[0] / context.pinning.host().size();
   loads.received_rows = on_host[1] / context.pinning.host().size();
-  loads.network_rows = std::max(leaving, entering[context.hosts.node()]);
+  loads.network_rows = std::max(leaving[domain], entering[domain]) * context.pinning.host().size() /
+                       static_cast<double>(std::ranges::count(domain_of, domain));
+  loads.one_domain = domains == 1;
   return loads;
 }
 
-CaseRecord make_case(const Context& context, const Workload& workload, const char* op,
-                     std::size_t row_bytes) {
+CaseRecord make_case(const Context& context, const Workload& workload, const Loads& loads,
+                     const char* op, std::size_t row_bytes) {
   const MoeShape& shape = workload.shape;
   CaseRecord record = context.world_case("moe", op);
   record.key.dtype = name_of(shape.dtype);
@@ -93,13 +99,13 @@ CaseRecord make_case(const Context& context, const Workload& workload, const cha
   record.facts = {
       {keys::experts_per_rank, static_cast<double>(ceil_div(shape.experts, context.world.size()))},
       {keys::tile_kib, 0}};
-  if (context.hosts.nodes() > 1 && !std::isnan(context.network.host)) {
+  if (!loads.one_domain && !std::isnan(context.network.host)) {
     record.facts[keys::network_GBs] = context.network.host / context.pinning.host().size() / 1e9;
   }
   return record;
 }
 
-/// The dispatch and combine cases, which are alike for all back ends.
+/// The dispatch and combine cases.
 std::vector<PlannedCase> make_steps(const Context& context, const Workload& workload,
                                     const MoeCapacity& capacity, const Loads& loads) {
   const MoeShape& shape = workload.shape;
@@ -110,15 +116,14 @@ std::vector<PlannedCase> make_steps(const Context& context, const Workload& work
       (2 * capacity.tokens + (shape.dtype == Dtype::fp8 ? rows : 0)) * shape.value_row_bytes() +
       rows * shape.dispatch_row_bytes();
   const auto step = [&](const char* op, std::size_t row_bytes, Dtype element) {
-    PlannedCase planned{make_case(context, workload, op, row_bytes)};
+    PlannedCase planned{make_case(context, workload, loads, op, row_bytes)};
     planned.record.facts[keys::element_bytes] = static_cast<double>(size_of(element));
     planned.record.facts[keys::io_bytes] = static_cast<double>(io_bytes);
     planned.demand = {
         .read_bytes = token_bytes,
         .written_bytes = loads.received_rows * static_cast<double>(row_bytes),
         .link_us = context.network_us(loads.network_rows * static_cast<double>(row_bytes)),
-        .peer_bytes =
-            context.hosts.nodes() == 1 ? loads.peer_rows * static_cast<double>(row_bytes) : 0};
+        .peer_bytes = loads.one_domain ? loads.peer_rows * static_cast<double>(row_bytes) : 0};
     return planned;
   };
   PlannedCase dispatch = step("dispatch", shape.dispatch_row_bytes(), shape.dtype);
@@ -160,14 +165,18 @@ Experiment plan_workload(const Context& context, const Workload& workload) {
   const auto draws = hopeless ? std::vector<std::vector<std::int32_t>>(1)
                               : draw_routings(workload, context.world.rank());
   if (!hopeless) capacity.rows = most_rows(context.world, shape, draws);
-  const auto steps = make_steps(context, workload, capacity, measure_loads(context, shape, draws));
+  std::map<const int*, Loads> loads_by_domains;
 
   context.add_candidates(
       experiment,
       [&](const Backend& backend) {
+        const std::span<const int> domain_of = context.domain_of(backend);
+        const auto [known, added] = loads_by_domains.try_emplace(domain_of.data());
+        Loads& loads = known->second;
+        if (added) loads = measure_loads(context, domain_of, shape, draws);
         Candidate candidate{
-            .steps = steps,
-            .total = make_case(context, workload, "roundtrip",
+            .steps = make_steps(context, workload, capacity, loads),
+            .total = make_case(context, workload, loads, "roundtrip",
                                shape.dispatch_row_bytes() + shape.value_row_bytes()),
             .make = [&context, &backend, workload, capacity](Ranks& /*team*/) {
               return make_moe_trial(context.world, backend, workload, capacity, context.seed);
@@ -181,7 +190,7 @@ Experiment plan_workload(const Context& context, const Workload& workload) {
         }
         return candidate;
       },
-      {Work::moe, context.world.nodes() == 1});
+      {Work::moe});
   return experiment;
 }
 

@@ -90,7 +90,6 @@ class MoeTrial final : public Trial, private MoeObserver {
         comm_(backend.comm),
         moe_(comm_, shape_, capacity),
         slots_(capacity.handles) {
-    moe_.observe(this);
     for (Operands& slot : slots_) {
       slot = {device_.allocate(tokens_ * shape_.value_row_bytes()),
               device_.allocate(tokens_ * shape_.topk * sizeof(std::int32_t)),
@@ -102,6 +101,7 @@ class MoeTrial final : public Trial, private MoeObserver {
   }
 
   Device& device() override { return device_; }
+  bool phases_take_time() const override { return comm_.info().on_gpu; }
 
   void prepare(const Turn& turn) override {
     for (std::size_t i = 0; i < turn.batch; ++i) {
@@ -122,6 +122,7 @@ class MoeTrial final : public Trial, private MoeObserver {
 
   void run(const Turn& turn, Timer& timer) override {
     timer_ = &timer;
+    moe_.observe(turn.phases ? this : nullptr);
     Stream stream = device_.main_queue().stream();
     for (Operands& slot : std::span(slots_).first(turn.batch)) {
       if (turn.step == 1) {

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/units.hpp"
 #include "bench/benchmarks.hpp"
@@ -26,7 +28,7 @@ constexpr bool involves_host(CopyMethod method) { return method >= CopyMethod::h
 
 /// Adds a candidate for each of a back end's ways to make these copies.
 void add_methods(const Context& context, Experiment& experiment, const Backend& backend,
-                 PlannedCase planned, CopyPlan plan, std::size_t node_ranks,
+                 PlannedCase planned, CopyPlan plan, std::span<const int> ranks,
                  const std::optional<CpuBinding>& away = {}) {
   if (const GpuLimits* limits = backend.gpu_limits)
     planned.record.facts.insert(limits->link_facts.begin(), limits->link_facts.end());
@@ -45,7 +47,7 @@ void add_methods(const Context& context, Experiment& experiment, const Backend& 
     context.add_candidate(
         experiment, backend,
         {.steps = {planned}, .memory = Copies::need(backend.comm, plan), .make = make},
-        {Work::copies, std::cmp_equal(node_ranks, planned.record.participants)});
+        {Work::copies, ranks});
   }
 }
 
@@ -67,7 +69,6 @@ Experiment plan_pair(const Context& context, std::string title, int source, int 
   if (ping_pong || rank == source) plan.targets = {peer};
   if (ping_pong || rank == target) plan.sources = {peer};
 
-  const bool one_node = context.world.node_of()[source] == context.world.node_of()[target];
   const bool one_host = context.hosts.node_of()[source] == context.hosts.node_of()[target];
   PlannedCase planned{
       {.key = {"p2p",
@@ -91,12 +92,16 @@ Experiment plan_pair(const Context& context, std::string title, int source, int 
     PlannedCase own = planned;
     own.record.facts[keys::peer_access] =
         backend.peer_access(context.world, rank == source ? target : source) ? 1 : 0;
-    if (const GpuLimits* limits = backend.gpu_limits; limits != nullptr && one_host && !ping_pong) {
+    const bool one_domain =
+        context.domain_of(backend)[source] == context.domain_of(backend)[target];
+    if (const GpuLimits* limits = backend.gpu_limits;
+        limits != nullptr && one_domain && !ping_pong) {
+      own.record.facts.erase(keys::network_GBs);
       const double rate = limits->pair_rates[rank == source ? target : source];
       own.demand = {.link_us = 1e6 * static_cast<double>(size) / rate};
       if (!std::isnan(rate)) own.record.facts[keys::gpu_link_GBs] = rate / 1e9;
     }
-    add_methods(context, experiment, backend, own, plan, one_node ? 2 : 1);
+    add_methods(context, experiment, backend, own, plan, std::array{source, target});
   }
   return experiment;
 }
@@ -128,7 +133,7 @@ void plan_host_copies(const Context& context, const std::vector<std::uint64_t>& 
         record.facts[keys::bus_factor] = 1;
         const CopyPlan plan{{0}, {0}, size, experiment.batch, false, 0, method};
         for (const auto& backend : backends)
-          add_methods(context, experiment, backend, {record}, plan, 1);
+          add_methods(context, experiment, backend, {record}, plan, {&rank, 1});
       }
     }
   }
@@ -204,9 +209,10 @@ Experiment plan_pattern(const Context& context, const PatternEdges& edges, std::
   record.key.axes = {{keys::pattern, edges.name()}, {keys::numa, std::to_string(label)}};
   record.participants = members;
   record.facts[keys::edges] = static_cast<double>(edges.count());
+  std::vector<int> ranks(members);
+  std::iota(ranks.begin(), ranks.end(), 0);
   for (const Backend& backend : context.backends.present) {
-    add_methods(context, experiment, backend, {record}, plan,
-                among_members(context.world.members(context.world.node())), away);
+    add_methods(context, experiment, backend, {record}, plan, ranks, away);
   }
   if (crowded) skip(experiment, "the NUMA node has fewer cores than the pattern has ranks");
   if (too_few)

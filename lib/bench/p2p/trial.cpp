@@ -1,7 +1,5 @@
 #include "bench/p2p/trial.hpp"
 
-#include <algorithm>
-
 #include "base/random.hpp"
 #include "run/launch/mpi_session.hpp"
 
@@ -92,10 +90,8 @@ class CopyTrial final : public Trial {
 
 Experiment copy_experiment(const Context& context, std::string title, std::size_t bytes) {
   constexpr std::size_t cycles = 10;
-  // A GPU's batch waits behind a gate, and CUDA queues only so many launches.
-  const bool gated = context.backends.any_on_gpu();
   return {.title = std::move(title),
-          .batch = std::min<std::size_t>(batch_for(bytes), gated ? 64 : SIZE_MAX),
+          .batch = context.batch_for(bytes),
           .samples = cycles,
           .colour = -1,
           .size_options = "--sizes"};

@@ -79,7 +79,7 @@ CudaDevice::~CudaDevice() {
 }
 
 void CudaDevice::start_nccl(const MpiRanks& ranks) {
-  if (!nccl_) nccl_ = std::make_unique<NcclComms>(ranks, poller_, nccl_blocks_);
+  if (!nccl_) nccl_ = std::make_unique<NcclComms>(ranks, poller_, nccl_blocks_, *graph_memory_);
 }
 
 cuda::Timeout CudaDevice::timeout() const {
@@ -113,7 +113,7 @@ void CudaDevice::clear(std::byte* data, std::size_t bytes) {
 }
 
 Buffer CudaDevice::allocate(std::size_t bytes) {
-  Buffer buffer = allocate_gpu(bytes);
+  Buffer buffer = graph_memory_->allocate(bytes);
   clear(buffer.get(), bytes);
   return buffer;
 }

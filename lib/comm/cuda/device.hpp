@@ -32,6 +32,7 @@ class CudaDevice final : public Device {
   void start_nccl(const MpiRanks& ranks);
   /// Null until then.
   NcclComms* nccl() const { return nccl_.get(); }
+  GraphMemory& graph_memory() const { return *graph_memory_; }
 
   /// For kernels that wait for peers, and for those that refuse a dispatch.
   cuda::Timeout timeout() const;
@@ -76,6 +77,7 @@ class CudaDevice final : public Device {
   OwnedStream forked_ = make_stream();
   /// For the last forked work, while its owner has not waited for it.
   std::weak_ptr<Join> last_fork_;
+  std::shared_ptr<GraphMemory> graph_memory_ = std::make_shared<GraphMemory>();
   std::unique_ptr<NcclComms> nccl_;
 };
 

@@ -34,8 +34,8 @@ int usable_nccl_version() { return std::min(library_version(), NCCL_VERSION_CODE
 
 bool nccl_launches_from_threads() {
   const char* blocking = std::getenv("NCCL_COMM_BLOCKING");
-  return library_version() >= NCCL_VERSION(2, 23, 0) &&
-         (blocking == nullptr || to_integer(blocking) != 1);
+  return library_version() >= NCCL_VERSION(2, 23, 0) && blocking != nullptr &&
+         to_integer(blocking) == 0;
 }
 
 std::string nccl_version_text() {
@@ -43,13 +43,15 @@ std::string nccl_version_text() {
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
-NcclComm::NcclComm(const MpiRanks& comm, const Poller& poller, int blocks)
-    : poller_(poller), world_ranks_(comm.world_ranks().begin(), comm.world_ranks().end()) {
+NcclComm::NcclComm(const MpiRanks& comm, const Poller& poller, int blocks,
+                   GraphMemory& graph_memory)
+    : poller_(poller),
+      graph_memory_(graph_memory),
+      world_ranks_(comm.world_ranks().begin(), comm.world_ranks().end()) {
   ncclUniqueId id{};
   if (comm.rank() == 0) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
   check_mpi(MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, comm.handle()), "MPI_Bcast");
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
   if (blocks > 0) config.maxCTAs = blocks;
   try {
     finish(ncclCommInitRankConfig(&handle_, comm.size(), id, comm.rank(), &config),
@@ -123,12 +125,14 @@ void NcclComm::open_group() {
 
 void NcclComm::send(const std::byte* data, std::size_t bytes, int to, Stream stream) {
   if (bytes == 0) return;
+  graph_memory_.note(data, stream);
   open_group();
   check(ncclSend(data, bytes, ncclUint8, to, handle_, stream), "ncclSend");
 }
 
 void NcclComm::receive(std::byte* data, std::size_t bytes, int from, Stream stream) {
   if (bytes == 0) return;
+  graph_memory_.note(data, stream);
   open_group();
   check(ncclRecv(data, bytes, ncclUint8, from, handle_, stream), "ncclRecv");
 }
@@ -157,13 +161,13 @@ Buffer NcclComm::register_window([[maybe_unused]] std::size_t bytes) {
   finish(ncclCommWindowRegister(handle_, memory, size, window.get(), NCCL_WIN_COLL_SYMMETRIC),
          "ncclCommWindowRegister");
   return {
-      static_cast<std::byte*>(memory), [this, window](std::byte* data) {
+      static_cast<std::byte*>(memory), [this, window, size](std::byte* data) {
         if (!may_free_collectively()) return;
         try {
           // Where windows are unsupported, registering succeeds and gives none.
           if (*window != nullptr)
             finish(ncclCommWindowDeregister(handle_, *window), "ncclCommWindowDeregister");
-          check(ncclMemFree(data), "ncclMemFree");
+          graph_memory_.release({data, ncclMemFree}, size);
         } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call fails too
         }
       }};
@@ -172,8 +176,9 @@ Buffer NcclComm::register_window([[maybe_unused]] std::size_t bytes) {
 #endif
 }
 
-NcclComms::NcclComms(const MpiRanks& world, const Poller& poller, int blocks)
-    : poller_(poller), blocks_(blocks) {
+NcclComms::NcclComms(const MpiRanks& world, const Poller& poller, int blocks,
+                     GraphMemory& graph_memory)
+    : poller_(poller), blocks_(blocks), graph_memory_(graph_memory) {
   of(world);
 }
 
@@ -191,7 +196,7 @@ NcclComm& NcclComms::of(const MpiRanks& comm) {
     const std::span<const int> ranks = known->world_ranks();
     if (std::equal(ranks.begin(), ranks.end(), wanted.begin(), wanted.end())) return *known;
   }
-  return *comms_.emplace_back(std::make_unique<NcclComm>(comm, poller_, blocks_));
+  return *comms_.emplace_back(std::make_unique<NcclComm>(comm, poller_, blocks_, graph_memory_));
 }
 
 }  // namespace moebench

@@ -9,6 +9,19 @@
 
 #include "base/cuda/poller.hpp"
 #include "base/mpi/mpi_ranks.hpp"
+#include "comm/cuda/graph_memory.hpp"
+
+// An older library lacks these, and must still load. usable_nccl_version() says which may be
+// called.
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
+#pragma weak ncclMemAlloc
+#pragma weak ncclMemFree
+#pragma weak ncclCommWindowRegister
+#pragma weak ncclCommWindowDeregister
+#endif
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 0)
+#pragma weak ncclAlltoAll
+#endif
 
 namespace moebench {
 
@@ -20,11 +33,11 @@ inline bool nccl_has_windows() { return usable_nccl_version() >= NCCL_VERSION(2,
 /// From 2.23 a non-blocking communicator starts a thread for every call, which short calls show.
 bool nccl_launches_from_threads();
 
-/// A non-blocking NCCL communicator, which is the only kind that can be aborted safely.
+/// An NCCL communicator. Its calls block, as in nccl-tests, unless NCCL_COMM_BLOCKING is 0.
 class NcclComm {
  public:
   /// With the ranks of `comm`, and at most `blocks` thread blocks unless that is 0. Collective.
-  NcclComm(const MpiRanks& comm, const Poller& poller, int blocks);
+  NcclComm(const MpiRanks& comm, const Poller& poller, int blocks, GraphMemory& graph_memory);
   /// Collective, but aborts instead while an exception unwinds.
   ~NcclComm();
   NcclComm(const NcclComm&) = delete;
@@ -59,6 +72,7 @@ class NcclComm {
   Buffer register_window(std::size_t bytes);
 
   const Poller& poller_;
+  GraphMemory& graph_memory_;
   std::vector<int> world_ranks_;
   ncclComm_t handle_ = nullptr;
   const char* last_call_ = "";
@@ -72,7 +86,7 @@ class NcclComm {
 class NcclComms {
  public:
   /// Starts with that of `world`. Collective.
-  NcclComms(const MpiRanks& world, const Poller& poller, int blocks);
+  NcclComms(const MpiRanks& world, const Poller& poller, int blocks, GraphMemory& graph_memory);
   ~NcclComms();
   NcclComms(const NcclComms&) = delete;
   NcclComms& operator=(const NcclComms&) = delete;
@@ -86,6 +100,7 @@ class NcclComms {
  private:
   const Poller& poller_;
   int blocks_;
+  GraphMemory& graph_memory_;
   std::vector<std::unique_ptr<NcclComm>> comms_;
 };
 

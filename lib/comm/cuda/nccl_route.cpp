@@ -99,6 +99,10 @@ bool NcclRoute::call_directly(const std::byte* in, Stream stream) {
   const bool root = call.rank == call.root;
   const auto made = [&](ncclResult_t result, const char* name) {
     nccl().finish(result, name);
+    // A rank may pass any address for a buffer that it lacks.
+    GraphMemory& memory = comm::CudaDevice::of(*this).graph_memory();
+    if (!call.in.empty()) memory.note(in, stream);
+    if (!call.out.empty() || call.op == CollOp::barrier) memory.note(out, stream);
     return true;
   };
   switch (call.op) {
@@ -185,21 +189,20 @@ std::unique_ptr<CopyBatch> NcclRoute::make_copies(const CopyPlan& plan) {
 }
 
 RouteType nccl_route() {
-  return {
-      {.name = "nccl",
-       .on_gpu = true,
-       .baseline = true,
-       .collectives = Support::queued,
-       .copies = Support::queued,
-       .registers_buffers = true,
-       .launch_note =
-           nccl_launches_from_threads()
-               ? "each call starts a thread in NCCL; NCCL_COMM_BLOCKING=1 compares with nccl-tests"
-               : ""},
-      [](RouteSetup setup) {
-        NcclRoute::open(setup);
-        return std::shared_ptr<Route>(std::make_shared<NcclRoute>(std::move(setup)));
-      }};
+  return {{.name = "nccl",
+           .on_gpu = true,
+           .baseline = true,
+           .collectives = Support::queued,
+           .copies = Support::queued,
+           .registers_buffers = true,
+           .launch_note =
+               nccl_launches_from_threads()
+                   ? "each call starts a thread in NCCL; unset NCCL_COMM_BLOCKING to avoid that"
+                   : ""},
+          [](RouteSetup setup) {
+            NcclRoute::open(setup);
+            return std::shared_ptr<Route>(std::make_shared<NcclRoute>(std::move(setup)));
+          }};
 }
 
 std::map<std::string, std::string> gpu_library_versions() {

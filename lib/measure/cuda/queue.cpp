@@ -22,8 +22,9 @@ class CudaEvent final : public Event {
     return static_cast<const CudaEvent&>(event).handle_;
   }
 
-  void record(cudaStream_t stream, unsigned flags) {
-    check_cuda(cudaEventRecordWithFlags(handle_, stream, flags), "cudaEventRecordWithFlags");
+  void record(cudaStream_t stream) {
+    check_cuda(cudaEventRecordWithFlags(handle_, stream, cudaEventRecordDefault),
+               "cudaEventRecordWithFlags");
     recorded_seconds_ = now_seconds();
   }
 
@@ -77,11 +78,7 @@ void CudaQueue::copy(void* to, const void* from, std::size_t bytes) {
 
 std::unique_ptr<Event> CudaQueue::make_event() { return std::make_unique<CudaEvent>(poller_); }
 
-void CudaQueue::record(Event& event) {
-  // In a graph only an external event is a node, which each replay records anew.
-  static_cast<CudaEvent&>(event).record(
-      stream(), capturing_ ? cudaEventRecordExternal : cudaEventRecordDefault);
-}
+void CudaQueue::record(Event& event) { static_cast<CudaEvent&>(event).record(stream()); }
 
 void CudaQueue::wait_for(const Event& event) {
   check_cuda(cudaStreamWaitEvent(stream(), CudaEvent::handle_of(event), 0), "cudaStreamWaitEvent");
@@ -127,9 +124,7 @@ std::function<void()> CudaQueue::capture(std::function<void()> work) {
   // NCCL's and MPI's own threads go on calling CUDA, which the global mode would forbid.
   check_cuda(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal),
              "cudaStreamBeginCapture");
-  capturing_ = true;
   work();
-  capturing_ = false;
   cudaGraph_t graph = nullptr;
   check_cuda(cudaStreamEndCapture(stream_, &graph), "cudaStreamEndCapture");
   const std::shared_ptr<CUgraph_st> graph_owner(graph, cudaGraphDestroy);

@@ -47,7 +47,6 @@ class CudaQueue final : public Queue {
   std::function<void(const CudaQueue*)> on_close_;
   cudaStream_t stream_ = nullptr;
   bool used_ = false;
-  bool capturing_ = false;
   Buffer gate_;
   std::uint64_t holds_ = 0;
 };

@@ -53,7 +53,8 @@ class Queue {
   virtual void release() {}
   /// Whether the last hold ended by itself, before its release.
   virtual bool slipped() const { return false; }
-  /// Returns a function that queues what `work` queues here, each time it is called.
+  /// Returns a function that queues what `work` queues here, each time it is called. `work`
+  /// records no events.
   virtual std::function<void()> capture(std::function<void()> work) { return work; }
 };
 

@@ -11,18 +11,13 @@ std::size_t Timer::begin(std::string_view name, Queue& queue) {
   return used_++;
 }
 
-std::map<std::string, double> Timer::read() const {
+std::map<std::string, double> Timer::take() {
   std::map<std::string, double> figures;
   for (std::size_t i = 0; i < used_; ++i) {
     spans_[i].end->wait();
     figures[std::string(spans_[i].name)] += spans_[i].end->us_since(*spans_[i].start);
   }
   for (const auto& [name, value] : notes_) figures[std::string(name)] += value;
-  return figures;
-}
-
-std::map<std::string, double> Timer::take() {
-  std::map<std::string, double> figures = read();
   used_ = 0;
   notes_.clear();
   return figures;

@@ -38,9 +38,7 @@ class Timer {
   /// A figure that is not a time. Those of one name add up.
   void note(std::string_view name, double value) { notes_.emplace_back(name, value); }
 
-  /// Waits for the events, and returns microseconds and figures by name.
-  std::map<std::string, double> read() const;
-  /// As read(), and starts afresh.
+  /// Waits for the events, returns microseconds and figures by name, and starts afresh.
   std::map<std::string, double> take();
 
  private:

@@ -124,13 +124,19 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
                "limit %", "vs " + baseline});
   Table phases({"workload", "backend", "dispatch comm", "dispatch / comm", "combine comm",
                 "combine / comm", "refill and check / roundtrip", "memory", "memory / operands"});
+  bool launch_added = false;
   for (const auto& [label, workload] : group_by(cases, moe_label)) {
     for (const auto& [backend, own] : by_backend(workload)) {
       const Case& dispatch = case_on(with_op(own, "dispatch"), backend);
       const Case& combine = case_on(with_op(own, "combine"), backend);
       const Case& both = case_on(with_op(own, "roundtrip"), backend);
-      const double speedup =
-          case_on(with_op(workload, "roundtrip"), baseline).median_us() / both.median_us();
+      const Case& base = case_on(with_op(workload, "roundtrip"), baseline);
+      // Where the baseline's time has its launching in it, a fair ratio counts the other's too.
+      const bool add_launch =
+          both.series.contains(keys::launch_us) && !base.series.contains(keys::launch_us);
+      const double launch_us = add_launch ? both.values(keys::launch_us).median() : 0;
+      launch_added = launch_added || add_launch;
+      const double speedup = base.median_us() / (both.median_us() + launch_us);
       times.add({label, backend, time_cell(dispatch.median_us()), time_cell(combine.median_us()),
                  time_cell(both.median_us()), rate_cell(both.algbw_gbs()),
                  fixed(both.limit_percent(), 0),
@@ -147,7 +153,10 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
   document.table(times.without_empty_columns());
   document.paragraph(
       "Medians of the slowest rank. GB/s counts tokens x top-k rows each way, for one rank." +
-      buffers_note(cases));
+      buffers_note(cases) +
+      (launch_added ? " The time of " + baseline +
+                          " includes launching, so the ratios add that to the others'."
+                    : ""));
   document.heading(3, "Phases and costs", true);
   document.table(phases);
   document.paragraph(
@@ -161,12 +170,13 @@ void report_moe_scaling(std::span<const Run> runs, std::span<const std::string> 
   std::map<const Case*, std::string> run_of;
   std::set<std::pair<int, int>> sizes;
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    for (const Case& one : runs[i].cases) {
-      if (one.key.benchmark != "moe" || one.key.op != "roundtrip" || one.status != Status::ok)
-        continue;
-      roundtrips.push_back(&one);
-      run_of[&one] = names[i];
-      sizes.insert(size_of_job(&one));
+    const Cases own = pointers_to(runs[i].cases, [](const Case& one) {
+      return one.key.benchmark == "moe" && one.key.op == "roundtrip" && one.status == Status::ok;
+    });
+    for (const Case* one : with_most_blocks(runs[i], own)) {
+      roundtrips.push_back(one);
+      run_of[one] = names[i];
+      sizes.insert(size_of_job(one));
     }
   }
   if (sizes.size() < 2) return;

@@ -51,7 +51,6 @@ class CudaGpus final : public Gpus {
     }
     check_cuda(cudaSetDevice(ordinal), "cudaSetDevice");
     comms_.push_back(connect(options));
-    options_ = options;
     if (!device_) {
       const cudaDeviceProp properties = properties_of(ordinal);
       poller_ = {options.timeout_seconds, pinning.placement().cores_shared, [this] {
@@ -79,16 +78,12 @@ class CudaGpus final : public Gpus {
       record.environment[keys::gpu_finding] =
           "GPU traffic may take a slower route than NVLink: " + inventory_.host_gap;
 
-    // A direct route on one node starts no library that could tell of the links.
-    for (const Communicator& comm : comms_) {
-      options_.route = comm.info().between_nodes;
-      if (!options_.route.empty() && world_.agree(topology_.empty())) connect(options_);
-    }
     if (!topology_.empty()) record.attachments[keys::nccl_xml] = topology_;
     limits_ = {.memory_rate = memory_rate(pinning.gpu_ordinal()),
                .cache_bytes = static_cast<double>(properties.l2CacheSize),
                .peer_access = inventory_.peer_access};
     read_links(hosts_, pinning, inventory_.gpus, record, limits_);
+    add_domains(world_, hosts_, inventory_.domain_of, limits_);
   }
 
   double free_bytes() const override {
@@ -112,7 +107,6 @@ class CudaGpus final : public Gpus {
   MpiRanks& hosts_;
   std::vector<VisibleGpu> visible_;
   GpuInventory inventory_;
-  CommOptions options_;
   std::vector<Communicator> comms_;
   std::string topology_;
   Poller poller_;
@@ -122,12 +116,13 @@ class CudaGpus final : public Gpus {
 
 }  // namespace
 
-std::unique_ptr<Gpus> find_gpus(MpiRanks& world, MpiRanks& hosts) {
+void set_gpu_variables(const Texts& variables) {
   // Streams beyond CUDA's usual 8 work queues would wait for each other.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-  // NCCL registers a graph's buffers by address and forgets them late, so it would take the next
-  // case's buffers for the freed ones.
-  setenv("NCCL_GRAPH_REGISTER", "0", 0);
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 0);
+}
+
+std::unique_ptr<Gpus> find_gpus(MpiRanks& world, MpiRanks& hosts) {
   GpuSearch search = search_gpus(world);
   // Going on without the GPUs would hide a node that needs mending. Its first rank ends the run.
   const std::vector<char> outdated = world.all_gather(static_cast<char>(!search.outdated.empty()));

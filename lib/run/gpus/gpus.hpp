@@ -24,6 +24,10 @@ class Gpus {
   virtual double free_bytes() const = 0;
 };
 
+/// Sets the environment of CUDA and NCCL, with `variables`, but for what the user has set. Call it
+/// before MPI_Init, in which a CUDA-aware MPI may already make a context.
+void set_gpu_variables(const Texts& variables);
+
 /// Null in a build without CUDA, and where some rank has no GPU. The nodes of `hosts` are the real
 /// ones. Both outlive the result. Collective.
 std::unique_ptr<Gpus> find_gpus(MpiRanks& world, MpiRanks& hosts);

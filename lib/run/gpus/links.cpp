@@ -3,11 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <map>
 #include <numeric>
 
 #include "base/files.hpp"
 #include "base/statistics.hpp"
+#include "base/strings.hpp"
 #include "base/units.hpp"
 #include "record/keys.hpp"
 #include "topology/node_topology.hpp"
@@ -105,7 +108,15 @@ void read_links(const MpiRanks& hosts, const Pinning& pinning, std::span<const V
                      [&](const PciDevice& gpu) { return gpu.bus_id == gpus[rank].bus_id.data(); }) -
         known.begin());
   };
-  if (position_of(hosts.rank()) >= links.matrix.size()) return;
+  if (position_of(hosts.rank()) >= links.matrix.size()) {
+    // Without NCCL's topology the pairs are unknown, but no GPU sends more than its links carry.
+    for (const GpuStatus& gpu : topology.status) {
+      if (gpu.links_up() > 0)
+        limits.link_rate =
+            std::fmax(limits.link_rate, static_cast<double>(gpu.links_up()) * per_link);
+    }
+    return;
+  }
   const std::vector<double>& counts = links.matrix[position_of(hosts.rank())];
   // Through switches, every pair can use the same links.
   const double all = links.switched ? *std::max_element(counts.begin(), counts.end())
@@ -115,6 +126,22 @@ void read_links(const MpiRanks& hosts, const Pinning& pinning, std::span<const V
     const std::size_t position = position_of(peer);
     if (position < counts.size() && counts[position] > 0)
       limits.pair_rates[peer] = counts[position] * per_link;
+  }
+}
+
+void add_domains(const MpiRanks& world, const MpiRanks& hosts, std::span<const int> domain_of,
+                 GpuLimits& limits) {
+  const char* setting = std::getenv("NCCL_MNNVL_ENABLE");
+  limits.nccl_spans_domains = setting == nullptr || to_integer(setting) != 0;
+  std::map<int, int> numbers;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    // The virtual nodes of a host are domains of their own, but need no network either.
+    const int host = hosts.node_of()[domain_of[rank]];
+    limits.domain_of.push_back(numbers.emplace(host, numbers.size()).first->second);
+    const bool reached = domain_of[rank] == domain_of[world.rank()] && !world.is_neighbour(rank);
+    limits.nvlink_reaches.push_back(reached);
+    // A domain is switched, so that any pair can use all links.
+    if (reached) limits.pair_rates[rank] = limits.link_rate;
   }
 }
 

@@ -18,4 +18,9 @@ std::string with_topology_dump(const MpiRanks& hosts, const std::function<void()
 void read_links(const MpiRanks& hosts, const Pinning& pinning, std::span<const VisibleGpu> gpus,
                 const RankRecord& record, GpuLimits& limits);
 
+/// Extends the links of `limits` to the ranks on other nodes that have this rank's `domain_of`,
+/// which names each NVLink domain by its first rank.
+void add_domains(const MpiRanks& world, const MpiRanks& hosts, std::span<const int> domain_of,
+                 GpuLimits& limits);
+
 }  // namespace moebench

@@ -2,6 +2,8 @@
 
 namespace moebench {
 
+void set_gpu_variables(const Texts& /*variables*/) {}
+
 std::unique_ptr<Gpus> find_gpus(MpiRanks& /*world*/, MpiRanks& /*hosts*/) { return nullptr; }
 
 }  // namespace moebench

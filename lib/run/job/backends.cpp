@@ -1,7 +1,12 @@
 #include "run/job/backends.hpp"
 
+#include <algorithm>
+#include <functional>
+
 #include "base/error.hpp"
 #include "base/strings.hpp"
+#include "record/keys.hpp"
+#include "run/launch/variants.hpp"
 
 namespace moebench {
 namespace {
@@ -21,6 +26,18 @@ void require_gpu_for_options(const Arguments& arguments, const Backends& backend
   }
 }
 
+/// From the most to the fewest; 0 leaves the choice to the route.
+std::vector<std::uint64_t> wanted_blocks(const Arguments& arguments) {
+  // Each value has its own communicator and buffers, and all exist at once.
+  constexpr std::size_t most_values = 16;
+  if (!arguments.given("--blocks")) return {0};
+  std::vector<std::uint64_t> blocks = arguments.counts("--blocks", 1, 65535);
+  if (blocks.size() > most_values)
+    throw InputError("--blocks has {} values; give at most {}", blocks.size(), most_values);
+  std::ranges::sort(blocks, std::greater());
+  return blocks;
+}
+
 }  // namespace
 
 Option backend_option() {
@@ -32,7 +49,8 @@ std::vector<Option> gpu_options() {
       {"--graph", "", "On GPUs, capture a sample's operations once and replay them"},
       {"--share-gpu", "", "Let several ranks use one GPU, to check the logic; no time is a speed"},
       {"--register", "", "Give nccl's collectives symmetric windows"},
-      {"--blocks", "N", "The most thread blocks, and so SMs, that ipc and nccl communicate with"}};
+      {"--blocks", "LIST",
+       "The most thread blocks, and so SMs, that ipc and nccl communicate with"}};
 }
 
 std::vector<const RouteInfo*> wanted_routes(const Arguments& arguments) {
@@ -51,6 +69,7 @@ std::vector<const RouteInfo*> wanted_routes(const Arguments& arguments) {
 
 Backends make_backends(const Arguments& arguments, const CommOptions& options, MpiRanks& world,
                        const Pinning& pinning, Device& host, Gpus* gpus) {
+  const std::vector<std::uint64_t> all_blocks = wanted_blocks(arguments);
   Backends backends;
   for (const RouteInfo* route : wanted_routes(arguments)) {
     CommOptions own = options;
@@ -58,11 +77,19 @@ Backends make_backends(const Arguments& arguments, const CommOptions& options, M
     // The watchdog sees all ranks and so names the right one. This deadline is for when it is gone.
     if (!route->on_gpu) own.timeout_seconds = 2 * options.timeout_seconds + 30;
     try {
-      // Without GPUs, the library's own refusal says why.
-      backends.present.push_back(route->on_gpu && gpus != nullptr
-                                     ? gpus->make(own, pinning)
-                                     : Backend{Communicator(world.handle(), own), own, host});
-      backends.present.back().graph = arguments.given("--graph");
+      for (const std::uint64_t blocks : all_blocks) {
+        // Values past the GPU's SMs all mean the same.
+        if (own.blocks > 0 &&
+            std::cmp_greater_equal(blocks, backends.present.back().comm.workers()))
+          continue;
+        own.blocks = static_cast<int>(blocks);
+        // Without GPUs, the library's own refusal says why.
+        backends.present.push_back(route->on_gpu && gpus != nullptr
+                                       ? gpus->make(own, pinning)
+                                       : Backend{Communicator(world.handle(), own), own, host});
+        backends.present.back().graph = arguments.given("--graph");
+        if (!route->on_gpu) break;
+      }
     } catch (const Refusal& refusal) {
       if (!arguments.list("--backend").empty()) {
         throw InputError("--backend {} cannot run: {}; or choose another back end", route->name,
@@ -75,6 +102,17 @@ Backends make_backends(const Arguments& arguments, const CommOptions& options, M
   }
   require_gpu_for_options(arguments, backends);
   return backends;
+}
+
+Texts choices_of(const Backends& backends, const MpiRanks& world) {
+  Texts choices;
+  for (const Backend& backend : backends.present) {
+    for (const auto& [name, value] : backend.comm.choices())
+      choices.emplace(fmt::format("{}{}.{}", keys::choice, backend.name(), name), value);
+  }
+  for (const Variant& variant : gather_variants(world.handle(), choices))
+    choices.insert(variant.settings.begin(), variant.settings.end());
+  return choices;
 }
 
 }  // namespace moebench

@@ -8,6 +8,7 @@
 #include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
+#include "run/job/backends.hpp"
 #include "run/job/parallel.hpp"
 #include "run/job/print.hpp"
 #include "run/job/resume.hpp"
@@ -202,6 +203,9 @@ class Job {
       experiments = follow_up(journal.record(), first);
       journal.add_cases(planned_cases(experiments, first));
     }
+    // A route chooses at its first use of each path.
+    if (const Backends& backends = setup_.context().backends; backends.any_on_gpu())
+      journal.add_settings(choices_of(backends, world_));
   }
 
   /// Whether every rank's file was written and reached rank 0. If not, the report goes on with
@@ -243,7 +247,7 @@ class Job {
 ExitStatus run_job(const Benchmark& benchmark, const Presentation& presentation,
                    const Arguments& arguments, const std::string& command_line) {
   return run_parallel(
-      benchmark.name, job_options(benchmark), arguments, benchmark.threads,
+      benchmark.name, job_options(benchmark), arguments, benchmark.threads, benchmark.gpu_variables,
       [&](const fs::path& run) { report(benchmark, presentation, arguments, run); },
       [&](const MpiSession& session, Watchdog& watchdog) {
         return Job(benchmark, presentation, arguments, session, watchdog).run(command_line);

@@ -45,6 +45,7 @@ class CalledTrial final : public Trial {
  private:
   Turn renumbered(Turn turn) const {
     turn.variant = calls_;
+    turn.phases = false;
     return turn;
   }
 
@@ -130,7 +131,7 @@ ExitStatus serve(const Arguments& arguments, const Context& context, Heartbeat& 
   if (arguments.values("NAME").size() != 1)
     throw InputError("name one kernel: {}", join(kernel_names(), ", "));
   if (context.backends.present.size() != 1)
-    throw InputError("--backend: a kernel runs on one back end; name one");
+    throw InputError("--backend: a kernel runs on one back end, with one --blocks; name one");
   double warm_ms = 0;
   agree_on_input(context.world, [&] { warm_ms = warm_ms_from_environment(); });
   const std::string& name = arguments.text("NAME");
@@ -159,7 +160,8 @@ ExitStatus run(const std::vector<Option>& options, const Arguments& arguments) {
     return ExitStatus::success;
   }
   return run_parallel(
-      "kernel", options, arguments, false, {}, [&](const MpiSession& session, Watchdog& watchdog) {
+      "kernel", options, arguments, false, {}, {},
+      [&](const MpiSession& session, Watchdog& watchdog) {
         const JobSetup setup(arguments, session, Cache::fresh, watchdog.heartbeat());
         for (const Mark* mark : marks_in(setup.axes())) {
           if (session.rank() == 0) fmt::print(stderr, "moebench: {}\n", mark->sentence());

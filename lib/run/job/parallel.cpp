@@ -1,6 +1,9 @@
 #include "run/job/parallel.hpp"
 
+#include <algorithm>
+
 #include "base/units.hpp"
+#include "run/job/backends.hpp"
 #include "run/launch/preflight.hpp"
 
 namespace moebench {
@@ -15,6 +18,14 @@ double timeout_of(const Arguments& arguments) {
   }
 }
 
+bool wants_gpus(const Arguments& arguments) {
+  try {
+    return std::ranges::any_of(wanted_routes(arguments), &RouteInfo::on_gpu);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 void link_watchdogs(Watchdog& watchdog) {
   const auto world = MpiRanks::world();
   const bool leads = world->rank() == 0;
@@ -26,8 +37,10 @@ void link_watchdogs(Watchdog& watchdog) {
 }  // namespace
 
 ExitStatus run_parallel(const std::string& command, std::span<const Option> options,
-                        const Arguments& arguments, bool threads, Watchdog::Tables write_tables,
+                        const Arguments& arguments, bool threads, const Texts& gpu_variables,
+                        Watchdog::Tables write_tables,
                         const std::function<ExitStatus(const MpiSession&, Watchdog&)>& action) {
+  if (wants_gpus(arguments)) set_gpu_variables(gpu_variables);
   // Static, so that it still watches while the libraries that start after it shut down at exit.
   static Watchdog watchdog(timeout_of(arguments), std::move(write_tables));
   Heartbeat& heartbeat = watchdog.heartbeat();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/options.hpp"
+#include "record/case.hpp"
 #include "run/launch/mpi_session.hpp"
 #include "run/watchdog/watchdog.hpp"
 
@@ -10,7 +11,8 @@ namespace moebench {
 /// InputError must be thrown on all ranks; any other failure ends the run through the watchdog,
 /// which calls `write_tables` for the run that `action` had it keep. Once in a process.
 ExitStatus run_parallel(const std::string& command, std::span<const Option> options,
-                        const Arguments& arguments, bool threads, Watchdog::Tables write_tables,
+                        const Arguments& arguments, bool threads, const Texts& gpu_variables,
+                        Watchdog::Tables write_tables,
                         const std::function<ExitStatus(const MpiSession&, Watchdog&)>& action);
 
 }  // namespace moebench

@@ -58,8 +58,6 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
       arguments.given("--ranks-per-node") ? arguments.count("--ranks-per-node", 1, INT_MAX) : 0);
   CommOptions options{.ranks_per_node = ranks_per_node,
                       .timeout_seconds = timeout,
-                      .blocks = static_cast<int>(
-                          arguments.given("--blocks") ? arguments.count("--blocks", 1, 65535) : 0),
                       .register_buffers = arguments.given("--register"),
                       .share_gpu = arguments.given("--share-gpu")};
 

@@ -54,6 +54,11 @@ std::pair<const char*, const char*> advice_on(const std::string& topic) {
     return {"Ranks share cores, so times include waiting for one",
             "Use fewer ranks, or give each a core (srun --cpus-per-task, --hint=nomultithread)"};
   }
+  if (topic == "gpu_cores") {
+    return {"GPU ranks have one core, which starves NCCL's proxy thread and slows the network",
+            "Give each at least two, with mpirun --bind-to none or srun --cpus-per-task, and "
+            "without --bind core"};
+  }
   if (topic == "memory") {
     return {"Ranks are far from their memory",
             "Drop numactl --membind or srun --mem-bind, or give the job CPUs beside its memory"};
@@ -78,13 +83,18 @@ Texts binding_flaws(const Machine& machine, const Placement& placement, std::siz
   const std::vector<int>& cpus = placement.bindings[local_rank].cpus;
   const std::string binding = "runs on CPUs " + format_ranges(cpus);
   Texts flaws;
+  // Two hardware threads of one core count as one.
+  std::set<int> all;
+  for (const CpuBinding& one : placement.bindings) all.insert(one.cpus.begin(), one.cpus.end());
+  const std::size_t cores = cores_in(machine, std::vector(all.begin(), all.end()));
+  const std::string crowd = fmt::format(
+      "is one of {} on {}", counted(placement.bindings.size(), "rank"), counted(cores, "core"));
   if (placement.cores_shared) {
-    // Two hardware threads of one core count as one.
-    std::set<int> all;
-    for (const CpuBinding& one : placement.bindings) all.insert(one.cpus.begin(), one.cpus.end());
-    flaws["cores"] =
-        fmt::format("is one of {} on {}", counted(placement.bindings.size(), "rank"),
-                    counted(cores_in(machine, std::vector(all.begin(), all.end())), "core"));
+    flaws["cores"] = crowd;
+  } else if (!gpu_bus_id.empty() && cores_in(machine, cpus) == 1) {
+    flaws["gpu_cores"] = binding;
+  } else if (!gpu_bus_id.empty() && cores > 0 && cores < 2 * placement.bindings.size()) {
+    flaws["gpu_cores"] = crowd;
   }
   std::vector<int> usable;
   bool near = false;

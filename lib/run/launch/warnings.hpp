@@ -9,8 +9,8 @@
 
 namespace moebench {
 
-/// What is wrong with one rank's binding, as the topics "cores", "memory", "drift" and "gpu". The
-/// rank's pages may come from the NUMA nodes `memory`, and its GPU is at `gpu_bus_id`, if any.
+/// What is wrong with one rank's binding, as the topics "cores", "gpu_cores", "memory", "drift" and
+/// "gpu". Its pages may come from the NUMA nodes `memory`, and its GPU is at `gpu_bus_id`, if any.
 Texts binding_flaws(const Machine& machine, const Placement& placement, std::size_t local_rank,
                     std::span<const int> memory, const std::string& gpu_bus_id);
 

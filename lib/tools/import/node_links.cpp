@@ -44,7 +44,7 @@ void add_matrix(const Matrix& matrix, const NodeTopology& topology, NodeLinks& n
     std::copy_if(matrix[gpu].begin(), matrix[gpu].end(), std::back_inserter(linked),
                  [](double count) { return count > 0; });
     direct = direct && std::accumulate(matrix[gpu].begin(), matrix[gpu].end(), 0.0) <=
-                           static_cast<double>(topology.status[gpu].active_bytes_per_second.size());
+                           static_cast<double>(topology.status[gpu].links_up());
   }
   node.links = matrix;
   node.facts[keys::gpu_count] = static_cast<double>(matrix.size());

@@ -98,7 +98,8 @@ TEST_P(Options, Graph) {
            {{"graph", GetParam().nodes == 1 ? "1" : "0"}});
   }
   passes("coll --op all --sizes 100K --graph", stream_backends(), all_collectives, label);
-  passes("p2p --sizes 100001 --peers 1 --graph", stream_backends(), "copy,latency,pattern", label);
+  passes("p2p --sizes 100001 --peers 1 --graph", stream_backends(), "copy,latency,pattern",
+         GetParam().nodes == 1 ? label : Row());
 }
 
 TEST_P(Options, Register) {

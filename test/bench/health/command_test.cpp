@@ -1,3 +1,4 @@
+#include "record/run.hpp"
 #include "support/launched.hpp"
 
 namespace moebench::test {
@@ -45,6 +46,8 @@ TEST(Health, ExpectCatchesWhatIsSlowEverywhere) {
   const Launched by_rate(2, quick, {}, {"--expect", "80Tb/s"});
   EXPECT_EQ(by_rate.outcome.status, 1);
   only(findings(by_rate), {{"kind", "slow_link"}, {"expected_GBs", "10000.000000"}});
+  EXPECT_EQ(load_run(by_rate.path()).cases.at(0).fact(keys::line_rate), 1);
+  EXPECT_FALSE(load_run(good.path()).cases.at(0).facts.contains(keys::line_rate));
 
   const Launched by_run(2, quick, delaying("-1 200000"), {"--expect", good.path()});
   EXPECT_EQ(by_run.outcome.status, 1) << by_run.outcome.err;

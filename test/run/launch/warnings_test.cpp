@@ -20,9 +20,9 @@ Texts flaws(const std::vector<std::vector<int>>& launched, const std::vector<int
 }
 
 TEST(CpuBinding, OneBesideItsMemoryAndGpuHasNoFlaw) {
-  EXPECT_THAT(flaws({{0, 4}, {1, 5}}, {0, 1}, "0000:81:00.0"), IsEmpty());
-  EXPECT_THAT(flaws({{2}}, {1}, "0000:41:00.0"), IsEmpty());
-  EXPECT_THAT(flaws({{2}}, {}, "0000:ff:00.0"), IsEmpty());
+  EXPECT_THAT(flaws({{0, 1}, {2, 3}}, {0, 1}, "0000:81:00.0"), IsEmpty());
+  EXPECT_THAT(flaws({{2, 3}}, {1}, "0000:41:00.0"), IsEmpty());
+  EXPECT_THAT(flaws({{2, 3}}, {}, "0000:ff:00.0"), IsEmpty());
 }
 
 TEST(CpuBinding, EachFlawIsFound) {
@@ -30,8 +30,16 @@ TEST(CpuBinding, EachFlawIsFound) {
   EXPECT_THAT(flaws({{2, 6}}, {0}),
               ElementsAre(Pair("memory", "runs on CPUs 2,6, with memory on NUMA node 0")));
   EXPECT_THAT(flaws({{0, 1, 2, 3}}, {0, 1}), ElementsAre(Pair("drift", HasSubstr("2 packages"))));
-  EXPECT_THAT(flaws({{0}}, {0, 1}, "0000:41:00.0"),
+  EXPECT_THAT(flaws({{0, 1}}, {0, 1}, "0000:41:00.0"),
               ElementsAre(Pair("gpu", HasSubstr("0000:41:00.0 is beside CPUs 2-3,6-7"))));
+}
+
+TEST(CpuBinding, AGpuRankNeedsASecondCore) {
+  EXPECT_THAT(flaws({{0, 4}}, {0}), IsEmpty());
+  EXPECT_THAT(flaws({{0, 4}}, {0}, "0000:81:00.0"),
+              ElementsAre(Pair("gpu_cores", "runs on CPUs 0,4")));
+  EXPECT_THAT(flaws({{0, 1}, {0, 1}}, {0}, "0000:81:00.0"),
+              ElementsAre(Pair("gpu_cores", "is one of 2 ranks on 2 cores")));
 }
 
 /// The warnings for nodes of 8 ranks, each rank with the recorded variables that `of` gives it.

@@ -183,6 +183,13 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mo
   });
 }
 
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return cuda_call(__func__, [&] {
+    *status = stream_of(stream).captured.capture ? cudaStreamCaptureStatusActive
+                                                 : cudaStreamCaptureStatusNone;
+  });
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
   return cuda_call(__func__, [&] {
     *graph = nullptr;

@@ -1,6 +1,7 @@
 #include "sim/nccl/communicator.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -75,6 +76,7 @@ void forget(ncclComm_t comm) {
   const std::shared_ptr<NcclRank> self = Ranks::get(comm);
   self->last_work.wait();
   for (void* window : self->windows) --find_allocation(window, 0)->users();
+  for (const void* buffer : self->graph_buffers) --find_allocation(buffer, 0)->users();
   Ranks::remove(comm);
 }
 
@@ -198,7 +200,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
     self.rank = rank;
     self.ranks = ranks;
     self.device = current_device();
-    self.blocking = chosen.blocking != 0;
+    const char* blocking = std::getenv("NCCL_COMM_BLOCKING");
+    self.blocking = blocking != nullptr ? *blocking != '0' : chosen.blocking != 0;
+    if (const char* debug = std::getenv("NCCL_DEBUG"); debug && std::strcmp(debug, "INFO") == 0)
+      std::fprintf(stderr, "NCCL INFO rank %d blocking %d\n", rank, self.blocking ? 1 : 0);
     return self.start({meet(self), [&self] { finish_joining(self); }});
   });
 }

@@ -37,6 +37,8 @@ struct NcclRank {
   /// Every graph that has captured this communicator has a copy.
   std::shared_ptr<bool> graph_token = std::make_shared<bool>();
   std::vector<void*> windows;
+  /// The buffers of captured calls. NCCL forgets them at some later call, and here only at the end.
+  std::vector<const void*> graph_buffers;
   std::atomic<ncclResult_t> error = ncclSuccess;
   std::atomic<bool> aborted = false;
 

@@ -75,9 +75,9 @@ ncclResult_t launch_group() {
 
 /// The frame of every operation: checks what all have in common and lets `add` join the group.
 ncclResult_t operation(const char* name, ncclComm_t comm, cudaStream_t stream, Envelope envelope,
-                       const std::function<void(const NcclRank&, Group&)>& add) {
+                       const std::function<void(NcclRank&, Group&)>& add) {
   return nccl_call(name, [&] {
-    const NcclRank& self = *ready_rank(comm);
+    NcclRank& self = *ready_rank(comm);
     Group& group = open_group();
     require(element_bytes(envelope.type) > 0, ncclInvalidArgument, "the type is unknown");
     require(envelope.redop <= ncclAvg, ncclInvalidArgument, "the reduction is unknown");
@@ -95,11 +95,15 @@ ncclResult_t operation(const char* name, ncclComm_t comm, cudaStream_t stream, E
   });
 }
 
-Bytes device_range(const NcclRank& self, const void* data, std::size_t bytes) {
+Bytes device_range(NcclRank& self, const void* data, std::size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return {};
   const Allocation* allocation = find_allocation(data, bytes);
   require(allocation != nullptr && (!allocation->on_device() || allocation->device == self.device),
           ncclInvalidArgument, "a buffer is not memory of the communicator's device");
+  if (stream_of(stream).captured.capture) {
+    ++allocation->users();
+    self.graph_buffers.push_back(data);
+  }
   return {static_cast<std::byte*>(const_cast<void*>(data)), bytes};
 }
 
@@ -141,11 +145,11 @@ void run_collective(NcclRank& self, const Shape& shape, const Envelope& envelope
 
 ncclResult_t collective(const char* name, Shape shape, const void* send, void* receive,
                         Envelope envelope, ncclComm_t comm, cudaStream_t stream) {
-  return operation(name, comm, stream, envelope, [&](const NcclRank& self, Group& group) {
+  return operation(name, comm, stream, envelope, [&](NcclRank& self, Group& group) {
     const std::size_t block = envelope.count * element_bytes(envelope.type);
     const bool root = self.rank == envelope.root;
     const auto range = [&](const void* data, bool used, bool blocks) {
-      return device_range(self, data, used ? block * (blocks ? self.ranks : 1) : 0);
+      return device_range(self, data, used ? block * (blocks ? self.ranks : 1) : 0, stream);
     };
     const Bytes in = range(send, root || !shape.from_root, shape.sends_blocks);
     const Bytes out = range(receive, root || !shape.to_root, shape.receives_blocks);
@@ -165,12 +169,12 @@ ncclResult_t collective(const char* name, Shape shape, const void* send, void* r
 ncclResult_t point_to_point(const char* name, std::vector<Message> Group::* list, const void* data,
                             std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                             cudaStream_t stream) {
-  return operation(name, comm, stream, {.type = type, .root = peer},
-                   [&](const NcclRank& self, Group& group) {
-                     (group.*list)
-                         .push_back({peer, named("ncclSend/ncclRecv", {{}, count, type}),
-                                     device_range(self, data, count * element_bytes(type))});
-                   });
+  return operation(
+      name, comm, stream, {.type = type, .root = peer}, [&](NcclRank& self, Group& group) {
+        (group.*list)
+            .push_back({peer, named("ncclSend/ncclRecv", {{}, count, type}),
+                        device_range(self, data, count * element_bytes(type), stream)});
+      });
 }
 
 }  // namespace

@@ -37,6 +37,10 @@ def _failures(shown: Shown, status: str, most: int) -> list[str]:
 def _caveats(shown: Shown) -> list[str]:
     run, cases = shown.run, shown.run.cases
     notes = [shown.setting("gpu_finding")]
+    for name in map(str, run.environment.columns):
+        route, _, path = name.removeprefix("choice.").partition(".fallback.")
+        if name.startswith("choice.") and path:
+            notes.append(f"{route} fell back from {path}: {run.environment[name].dropna().iloc[0]}")
     shared = "cores_shared" in run.environment and (run.environment["cores_shared"] == "1").any()
     if shared and not shown.setting("warning.cores"):
         notes.append("Ranks share cores, so times include waiting for one.")

@@ -65,7 +65,7 @@ struct CommOptions {
   std::string route = "shm";
   /// If positive, each host is cut into nodes of that many ranks, which share no memory.
   int ranks_per_node = 0;
-  /// How long to wait for a rank in shared or GPU memory. MPI's own calls wait for ever.
+  /// How long to wait for a rank in shared or GPU memory. MPI's and NCCL's calls wait for ever.
   double timeout_seconds = 120;
   /// Whether a waiting rank yields. By default it does if ranks outnumber their CPUs.
   std::optional<bool> cores_shared;
