@@ -15,16 +15,25 @@ struct MoeSizes {
   int ranks = 1;
   /// The most tokens that any member carries.
   std::size_t most_carried = 0;
-  /// A token crosses to another member once, however many of its experts are there, and their
-  /// weighted sum comes back. Otherwise each selection's row crosses.
-  bool merged = false;
+  /// Whether the workspace has room for merging.
+  bool may_merge = false;
 };
 
-/// Merging adds a pass through the holder's memory, which pays once the link is busy for longer.
-inline bool worth_merging(const MoeShape& shape, std::size_t most_carried, int members) {
-  return members > 1 && shape.topk > 1 &&
-         most_carried * shape.topk * shape.value_row_bytes() > std::size_t{4} << 20U;
-}
+/// Ways to the same rows and, but for rounding, the same sums. The same on every member.
+struct MoeVariant {
+  /// A token crosses to another member once, however many of its experts are there, and their
+  /// weighted sum comes back. That adds a pass through the holder's memory. Otherwise, or without
+  /// room for it, each selection's row crosses.
+  bool merged = false;
+  /// The dispatch kernel lays out the rows itself, which saves a launch.
+  bool fused = false;
+  /// Rows of whole vectors move by bulk copies, which needs moe_has_bulk_copies().
+  bool bulk_dispatch = false;
+  bool bulk_combine = false;
+};
+
+/// Whether the current GPU has bulk asynchronous copies, and the shared memory that they need.
+bool moe_has_bulk_copies();
 
 /// Only selections in the same run of this many slots are merged.
 inline constexpr std::size_t merge_width = 32;
@@ -64,6 +73,7 @@ struct RelayedMessage {
 
 struct Moe {
   MoeSizes sizes;
+  MoeVariant variant;
   /// Every member is a partner.
   Team team;
   std::array<Holder, most_peers> holders{};
@@ -85,7 +95,8 @@ struct Moe {
   int message_count = 0;
 };
 
-/// Exchanges the counts and finds every selection's row. It reads no rows.
+/// Exchanges the counts and finds every selection's row. It reads no rows. When fused it does
+/// nothing, and what is said of it holds for moe_dispatch().
 cudaError_t moe_layout(cudaStream_t stream, const Moe& moe, int blocks);
 /// After each moe_layout(). When it ends, this rank's rows and origins are complete.
 cudaError_t moe_dispatch(cudaStream_t stream, const Moe& moe, int blocks);

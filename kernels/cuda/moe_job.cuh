@@ -18,6 +18,14 @@ struct Carried {
   std::uint32_t objections[most_peers];
 };
 
+/// How the blocks of a fused dispatch learn that the layout is complete.
+struct LayoutFlags {
+  /// The fused dispatches so far, as each block counts them.
+  std::uint64_t serials[most_blocks];
+  /// The last whose layout each block has finished its part of.
+  std::uint64_t done[most_peers];
+};
+
 /// Where a selection's row lies; the row is -1 if it did not fit.
 struct alignas(8) Place {
   std::int32_t holder;
@@ -26,6 +34,7 @@ struct alignas(8) Place {
 
 /// The offsets of a workspace's parts, which follow its Carried.
 struct Workspace {
+  std::size_t flags = round_up(sizeof(Carried), line_bytes);
   /// How many rows each rank of the job has for each expert.
   std::size_t counts;
   /// A Place for each selection carried here. It is stale unless the expert is on the node.
@@ -41,8 +50,8 @@ struct Workspace {
   Workspace(const MoeSizes& sizes, int members)
       : selections(sizes.most_carried * sizes.shape.topk) {
     const auto words = [](std::size_t count) { return round_up(4 * count, line_bytes); };
-    const std::size_t inbox_bytes = sizes.merged ? words(members * selections) : 0;
-    counts = round_up(sizeof(Carried), line_bytes);
+    const std::size_t inbox_bytes = sizes.may_merge ? words(members * selections) : 0;
+    counts = flags + round_up(sizeof(LayoutFlags), line_bytes);
     places = counts + words(sizes.ranks * sizes.shape.experts);
     inbox_rows = places + words(2 * selections);
     inbox_weights = inbox_rows + inbox_bytes;
@@ -66,6 +75,9 @@ struct Selection {
   bool alone;
 };
 
+/// How a kernel moves its rows.
+enum class Access { unaligned, vectors, bulk };
+
 /// The arguments of the three MoE kernels.
 struct MoeJob : Moe {
   Workspace offsets;
@@ -83,7 +95,9 @@ struct MoeJob : Moe {
         pieces(static_cast<std::uint32_t>(format.pieces())),
         topk(static_cast<std::uint32_t>(sizes.shape.topk)),
         least_experts(static_cast<std::uint32_t>(sizes.shape.experts / sizes.ranks)),
-        larger_ranks(static_cast<std::uint32_t>(sizes.shape.experts % sizes.ranks)) {}
+        larger_ranks(static_cast<std::uint32_t>(sizes.shape.experts % sizes.ranks)) {
+    variant.merged = variant.merged && sizes.may_merge;
+  }
 
   /// Whether the workspace holds the tokens, and their pieces can be counted in 31 bits.
   bool fits() const {
@@ -119,6 +133,11 @@ struct MoeJob : Moe {
     }
     return most;
   }
+  /// Whether `sender` is another member, and carries a token of that number.
+  __device__ bool sends(int sender, std::uint32_t token) const {
+    return sender < team.size && sender != team.rank &&
+           token < carried_at(team.rank).current[sender];
+  }
   __device__ std::uint32_t* counts(int member, int source) const {
     return part<std::uint32_t>(member, offsets.counts) + source * sizes.shape.experts;
   }
@@ -144,7 +163,7 @@ struct MoeJob : Moe {
       row = place.row;
       if (experts(place.holder).contains(id) && row >= 0) holder = place.holder;
     }
-    if (!sizes.merged) return {holder, row, holder >= 0, true};
+    if (!variant.merged) return {holder, row, holder >= 0, true};
     const bool crosses = holder >= 0 && holder != team.rank;
     const unsigned group = __match_any_sync(all_lanes, crosses ? holder : most_peers + lane());
     return {holder, row, holder >= 0 && first_lane(group) == lane(), __popc(group) == 1};
@@ -167,8 +186,8 @@ class Rounds {
   __device__ std::uint32_t item(std::uint32_t round) const { return first_ + round * stride_; }
 
   /// A signal waits for the warp's writes to land, so a long run sends only about 16.
-  __device__ void report(const Channel& channel, std::uint32_t done) const {
-    if (done < count_ && done % (count_ / 16 + 1) == 0) channel.signal(done);
+  __device__ bool reports(std::uint32_t done) const {
+    return done < count_ && done % (count_ / 16 + 1) == 0;
   }
 
  private:
@@ -181,11 +200,8 @@ class Rounds {
 template <class Use>
 __device__ __forceinline__ void for_each_sender(const MoeJob& job, std::uint32_t item, Use use) {
   const std::uint32_t token = item / job.pieces;
-  const std::uint32_t* carried = job.carried_at(job.team.rank).current;
   for (int first = 0; first < job.team.size; first += warp_size) {
-    const int sender = first + lane();
-    const bool has_it =
-        sender < job.team.size && sender != job.team.rank && token < carried[sender];
+    const bool has_it = job.sends(first + lane(), token);
     for (unsigned left = __ballot_sync(all_lanes, has_it); left != 0; left &= left - 1) {
       use(first + first_lane(left), std::size_t{token}, item % job.pieces);
     }

@@ -192,12 +192,19 @@ class PieceSum {
       }
 #pragma unroll
       for (int i = 0; i < batch * piece_lines; ++i) {
-        const auto values = Codec::widen(vectors[i / piece_lines][i % piece_lines]);
-#pragma unroll
-        for (int k = 0; k < Codec::count; ++k) {
-          totals_[i % piece_lines][k] += weights[i / piece_lines] * values[k];
-        }
+        add_line(i % piece_lines, vectors[i / piece_lines][i % piece_lines],
+                 weights[i / piece_lines]);
       }
+    }
+  }
+
+  /// Adds a copy of the piece alone, times `weight`.
+  __device__ __forceinline__ void add(const std::byte* piece, float weight) {
+#pragma unroll
+    for (int i = 0; i < piece_lines; ++i) {
+      add_line(i,
+               load<Whole>(piece + i * line_bytes + lane() * vector_bytes, valid_ - i * line_bytes),
+               weight);
     }
   }
 
@@ -211,6 +218,12 @@ class PieceSum {
  private:
   /// Rows whose loads are in flight together.
   static constexpr int batch = Whole ? 2 : 1;
+
+  __device__ __forceinline__ void add_line(int line, Vector vector, float weight) {
+    const auto values = Codec::widen(vector);
+#pragma unroll
+    for (int k = 0; k < Codec::count; ++k) totals_[line][k] += weight * values[k];
+  }
 
   std::size_t at_;
   int valid_;

@@ -48,6 +48,11 @@ __device__ __forceinline__ std::uint64_t now_nanoseconds() {
 /// Called in every turn of a wait. Sleeping would add to each latency, so a GPU does nothing.
 __device__ __forceinline__ void relax() {}
 
+/// Into the L2 cache.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.L2 [%0];" : : "l"(address));
+}
+
 // Pairs of narrow floats, the first in the low bits. All round to nearest even.
 
 __device__ __forceinline__ std::uint32_t to_bf16_pair(float low, float high) {

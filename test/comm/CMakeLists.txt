@@ -12,7 +12,7 @@ moebench_test(comm SOURCES on_host.cpp RANKS 1 2 3 4 7 LIBRARIES comm_cases moeb
 set(gpu_libraries "")
 if(MOEBENCH_HAVE_CUDA)
   set(gpu_libraries moebench_kernels_cuda_sim moebench_sim_nccl)
-  moebench_test(comm_sim SOURCES on_gpu.cpp RANKS 3
+  moebench_test(comm_sim SOURCES on_gpu.cpp moe_variants_test.cpp RANKS 3
                 LIBRARIES comm_cases moebench_comm ${gpu_libraries})
   set_property(TEST comm_sim.np3 APPEND PROPERTY ENVIRONMENT EVERY_ROUTE=1
                OMPI_MCA_mpi_yield_when_idle=1)

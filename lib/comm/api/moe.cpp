@@ -139,6 +139,7 @@ Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity)
   state_->slots.resize(capacity.handles);
   for (State::Slot& slot : state_->slots) {
     slot.buffers = state_->route->make_moe(room);
+    slot.buffers->tune(*state_->slots.front().buffers);
     slot.handle = slot.buffers->buffers();
     slot.handle.first_expert = Blocks(shape.experts, comm.size()).first(comm.rank());
     slot.handle.experts = room.experts;

@@ -44,6 +44,8 @@ class MoeSlot {
  public:
   virtual ~MoeSlot() = default;
 
+  /// Lets the first slot of a Moe choose among its kernels, and the others follow it. Collective.
+  virtual void tune(const MoeSlot& /*first*/) {}
   /// The pointers of a handle, which never change.
   virtual Dispatched buffers() const = 0;
   virtual void start_dispatch(const MoeTokens& tokens, Stream stream, bool split) = 0;

@@ -4,6 +4,7 @@
 
 #include "base/cuda/poller.hpp"
 #include "comm/api/route.hpp"
+#include "comm/cuda/moe_variants.hpp"
 #include "comm/cuda/nccl_comm.hpp"
 #include "kernels/cuda/team.hpp"
 
@@ -63,6 +64,9 @@ class CudaDevice final : public Device {
                    std::size_t row_bytes, Stream stream) override;
   void sum_rows(std::byte* sums, const std::byte* rows, const Places& places, const float* weights,
                 const MoeShape& shape, Stream stream) override;
+
+  /// By type and the size of the node.
+  std::map<std::pair<Dtype, int>, MoeCheck> moe_checks;
 
  private:
   /// The first is a kernel's failure, and the second its refusal.

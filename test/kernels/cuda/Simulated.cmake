@@ -48,10 +48,17 @@ kernel_mutant(no_block_barrier counting_sort.cuh:moe_layout.cu
               "__syncthreads();  // every warp has counted" "" moe_of_odd_shapes ".")
 kernel_mutant(no_peer_barrier copies.cu "barrier.meet();  // the partners' operands are ready" ""
               copies_transpose_by_pushing_and_by_swapping "blocks of")
-kernel_mutant(no_wait_for_pieces moe_dispatch.cu "channel.await(round + 1);" "(void)channel;"
+kernel_mutant(no_wait_for_pieces moe_dispatch.cu
+              "channel.await(round + 1);  // this round's pieces have arrived" "(void)channel;"
               moe_of_every_type "the rows")
-kernel_mutant(row_off_by_one moe_layout.cu "experts.first] + number" "experts.first] + number + 1"
-              moe_of_every_type "the origins")
+kernel_mutant(wrong_row moe_layout.cuh:moe_layout.cu
+              "experts.first] + number" "experts.first] + number + 1" moe_of_every_type "the origins")
+kernel_mutant(no_wait_for_layout moe_layout.cuh:moe_dispatch.cu
+              "if (threadIdx.x < working)" "if (false)" moe_fused_with_plain_copies "the ")
+kernel_mutant(slot_reused_early moe_dispatch.cu "dispatch_slots - ahead - 1" "dispatch_slots - ahead"
+              moe_in_bulk_reuses_its_slots "the rows")
+kernel_mutant(no_wait_for_bulk_load moe_combine.cu "slots.await(i);" ""
+              moe_in_bulk_reuses_its_slots "the sums")
 kernel_mutant(sort_overlaps_tiles moe_sort.cu "start = tile.below" "start = 0"
               selections_are_sorted_and_rows_ordered "the places")
 kernel_mutant(word_lost_between_lines vectors.cuh:rows.cu "from_line_before = last;" ""

@@ -76,7 +76,7 @@ void time_rows(const MoeShape& shape, std::size_t tokens) {
   const int blocks = blocks_each(1);
   VirtualRanks alone(1);
   const auto line = [&](const char* name, std::size_t bytes, auto kernel, auto... arguments) {
-    report(name, bytes, alone,
+    report(name + (", hidden " + std::to_string(shape.hidden)), bytes, alone,
            [&](cudaStream_t stream, const Team& /*team*/) { ok(kernel(stream, arguments...)); });
   };
 
@@ -93,8 +93,17 @@ void time_rows(const MoeShape& shape, std::size_t tokens) {
        shape, blocks);
   line("cast and scatter", tokens * value_bytes + rows * row_bytes, cuda::scatter_tokens,
        other.data(), one.data(), places, shape, blocks);
+  line("gather dispatched", 2 * rows * row_bytes, cuda::gather_rows, other.data(), one.data(),
+       places.rows, rows, row_bytes, blocks);
   line("gather", 2 * one.size(), cuda::gather_rows, other.data(), one.data(), places.rows, rows,
        value_bytes, blocks);
+  const Memory ids(4 * rows), counts(4 * (shape.experts + 1)), lists(4 * (rows + 1));
+  for (std::int32_t& id : order) id %= static_cast<std::int32_t>(shape.experts);
+  ids.put(order);
+  line("sort selections", 12 * rows, cuda::sort_selections,
+       SelectionSort{ids.data<std::int32_t>(), rows, shape.experts, 1, counts.data<std::int32_t>(),
+                     other.data<std::int32_t>(), lists.data<std::int32_t>()},
+       blocks);
   line("weighted sum", (rows + tokens) * value_bytes, cuda::sum_rows, other.data(), one.data(),
        places, weights.data<float>(), shape, blocks);
 }
@@ -112,10 +121,11 @@ void time_all_reduce(VirtualRanks& ranks, std::size_t bytes, cuda::Shots shots) 
          });
 }
 
-void time_moe(VirtualRanks& ranks, const MoeShape& shape, std::size_t tokens, bool merged) {
+void time_moe(VirtualRanks& ranks, const MoeShape& shape, std::size_t tokens,
+              const cuda::MoeVariant& variant, int blocks) {
   const int size = ranks.size();
   const std::size_t rows = tokens * shape.topk;
-  cuda::Moe common{.sizes = {shape, size, tokens, merged}};
+  cuda::Moe common{.sizes = {shape, size, tokens, variant.merged}, .variant = variant};
   std::vector<MoeMember> members;
   Random random(1);
   for (int rank = 0; rank < size; ++rank) {
@@ -131,16 +141,20 @@ void time_moe(VirtualRanks& ranks, const MoeShape& shape, std::size_t tokens, bo
     moe.refusal = team.timeout.word;
     moe.expert_counts = members[team.rank].expert_counts.data<std::int32_t>();
     moe.own = members[team.rank].own(tokens);
-    ok(kernel(stream, moe, blocks_each(size)));
+    ok(kernel(stream, moe, blocks));
   };
-  const std::string route = (merged ? ", merged, " : ", by selection, ") + std::to_string(tokens);
-  report("layout and dispatch" + route + " tokens",
+  const std::string route = std::string(variant.merged ? ", merged" : ", by selection") +
+                            (variant.bulk_dispatch ? ", bulk, " : ", ") + std::to_string(tokens) +
+                            " tokens of " + std::to_string(shape.hidden) + ", " +
+                            std::to_string(size) + " x " + std::to_string(blocks) + " blocks";
+  report((variant.fused ? "fused dispatch" : "layout and dispatch") + route,
          size * (tokens * shape.value_row_bytes() + rows * shape.dispatch_row_bytes()), ranks,
          [&](cudaStream_t stream, const Team& team) {
            queue(cuda::moe_layout, stream, team);
            queue(cuda::moe_dispatch, stream, team);
          });
-  report("combine" + route + " tokens", size * (tokens + rows) * shape.value_row_bytes(), ranks,
+  if (variant.fused) return;
+  report("combine" + route, size * (tokens + rows) * shape.value_row_bytes(), ranks,
          [&](cudaStream_t stream, const Team& team) { queue(cuda::moe_combine, stream, team); });
 }
 
@@ -149,13 +163,27 @@ int run() {
   const std::size_t few = simulated() ? 2 : 128;
   const std::size_t many = simulated() ? 8 : 4096;
   std::puts("| kernel | bytes | us | GB/s | % of a copy's speed |\n|---|---|---|---|---|");
+  // Its FP8 rows are no whole vectors.
+  const MoeShape uneven{simulated() ? 320U : 2880U, 128, 4, Dtype::fp8};
   time_rows(shape, many);
+  time_rows(uneven, many);
   VirtualRanks ranks(4);
   time_all_reduce(ranks, few * 128, cuda::Shots::one);
   time_all_reduce(ranks, many * 16384, cuda::Shots::two);
-  for (const std::size_t tokens : {few, many}) {
-    for (const bool merged : {false, true}) time_moe(ranks, shape, tokens, merged);
+  const int blocks = blocks_each(ranks.size());
+  VirtualRanks alone(1);
+  for (const bool bulk : {false, true}) {
+    if (bulk && !cuda::moe_has_bulk_copies()) continue;
+    for (const bool merged : {false, true}) {
+      const cuda::MoeVariant variant{merged, false, bulk, bulk};
+      time_moe(ranks, shape, few, variant, blocks);
+      time_moe(ranks, shape, few, {merged, true, bulk, bulk}, blocks);
+      time_moe(ranks, shape, many, variant, blocks);
+      if (blocks > 4) time_moe(ranks, shape, many, variant, 4);
+    }
+    time_moe(alone, shape, many, {false, false, bulk, bulk}, blocks_each(1));
   }
+  time_moe(ranks, uneven, many, {}, blocks);
   return 0;
 }
 

@@ -31,7 +31,7 @@ struct Batch {
 /// Runs a node's dispatch and combine on virtual ranks, and checks them.
 class Node {
  public:
-  Node(const Job& job, bool merged)
+  Node(const Job& job, const cuda::MoeVariant& variant)
       : job_(job),
         shape_(job.shape),
         size_(static_cast<int>(job.members.size())),
@@ -45,7 +45,7 @@ class Node {
       if (std::count(job.members.begin(), job.members.end(), rank) > 0) continue;
       sources_[rank % size_].push_back(rank);
     }
-    cuda::Moe common{.sizes = {shape_, count, 0, merged}};
+    cuda::Moe common{.sizes = {shape_, count, 0, variant.merged}, .variant = variant};
     for (const auto& sources : sources_) {
       std::size_t carried = 0;
       for (const int source : sources) carried += job.tokens[source];
@@ -199,7 +199,7 @@ class Node {
           const auto place = places.find({source, i});
           if (place != places.end()) terms.push_back({place->second, batches_[source].weights[i]});
         }
-        require_sum(sum, terms, shape_, calls_[member].moe.sizes.merged,
+        require_sum(sum, terms, shape_, calls_[member].moe.variant.merged,
                     "the sums" + context(member));
         sum += shape_.value_row_bytes();
       }
@@ -222,10 +222,16 @@ class Node {
   std::vector<Batch> batches_;
 };
 
-/// By both routes, and twice over the same memory.
-void check_job(const Job& job) {
-  for (const bool merged : {true, false}) {
-    Node node(job, merged);
+/// Plain, and with all that the GPU has. Each merged and not.
+std::vector<cuda::MoeVariant> variants() {
+  const bool bulk = cuda::moe_has_bulk_copies();
+  return {{true}, {false}, {true, true, bulk, bulk}, {false, true, bulk, bulk}};
+}
+
+/// In each variant, and twice over the same memory.
+void check_job(const Job& job, const std::vector<cuda::MoeVariant>& all = variants()) {
+  for (const cuda::MoeVariant& variant : all) {
+    Node node(job, variant);
     for (const int late : {0, static_cast<int>(job.members.size()) - 1}) {
       node.draw();
       node.ranks().run(node.round_trip(late));
@@ -259,22 +265,43 @@ KERNEL_CASE(moe_relays_for_other_nodes) {
   check_job({{5, 6, 2, Dtype::fp16}, {4, 3, 5}, {2}});
 }
 
+KERNEL_CASE(moe_of_fp8_rows_that_start_at_any_word) {
+  check_job({{2880, 5, 3, Dtype::fp8}, {6, 4, 3}, {0, 2}});
+}
+
+KERNEL_CASE(moe_fused_with_plain_copies) {
+  check_job({{512, 9, 4, Dtype::fp8}, {20, 7, 11}, {0, 1, 2}}, {{.merged = true, .fused = true}});
+}
+
+KERNEL_CASE(moe_in_bulk_reuses_its_slots) {
+  const bool bulk = cuda::moe_has_bulk_copies();
+  const std::vector<cuda::MoeVariant> both{{false, false, bulk, bulk}, {true, false, bulk, bulk}};
+  check_job({{1536, 4, 3, Dtype::fp8}, {30, 25}, {0, 1}, 1}, both);
+  // More rows of a token, and more senders to a holder, than a warp has slots.
+  check_job({{16, 12, 20, Dtype::bf16}, std::vector<std::size_t>(6, 3), {0, 1, 2, 3, 4, 5}, 1},
+            both);
+}
+
 KERNEL_CASE(moe_replays_from_a_graph) {
-  Node node({{40, 6, 4, Dtype::bf16}, {8, 8}, {0, 1}}, true);
-  const auto replay = node.ranks().capture(node.round_trip(1));
-  for (int turn = 0; turn < 3; ++turn) {
-    node.draw();
-    node.ranks().run(replay);
-    node.check();
+  for (const cuda::MoeVariant& variant : variants()) {
+    Node node({{40, 6, 4, Dtype::bf16}, {8, 8}, {0, 1}}, variant);
+    const auto replay = node.ranks().capture(node.round_trip(1));
+    for (int turn = 0; turn < 3; ++turn) {
+      node.draw();
+      node.ranks().run(replay);
+      node.check();
+    }
   }
 }
 
 KERNEL_CASE(moe_reports_rows_that_do_not_fit) {
-  Node node({.shape = {8, 4, 4, Dtype::bf16}, .tokens = {9, 9}, .members = {0, 1}, .capacity = 5},
-            true);
-  node.draw();
-  node.ranks().try_run(node.round_trip(0));
-  require(node.ranks().failure().failure == cuda::Failure::too_many_rows, "nothing was reported");
+  for (const cuda::MoeVariant& variant : variants()) {
+    Node node({.shape = {8, 4, 4, Dtype::bf16}, .tokens = {9, 9}, .members = {0, 1}, .capacity = 5},
+              variant);
+    node.draw();
+    node.ranks().try_run(node.round_trip(0));
+    require(node.ranks().failure().failure == cuda::Failure::too_many_rows, "nothing was reported");
+  }
 }
 
 KERNEL_CASE(moe_on_eight_ranks) {

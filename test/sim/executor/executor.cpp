@@ -37,6 +37,7 @@ struct Group {
   std::vector<Thread> threads;
   std::vector<Warp> warps;
   std::vector<std::byte> memory;
+  std::any state;
   unsigned arrived = 0;
   unsigned finished = 0;
 };
@@ -208,6 +209,8 @@ std::byte* group_memory(std::size_t bytes) {
   if (memory.size() != bytes) throw std::logic_error("a kernel's group memory changed its size");
   return memory.data();
 }
+
+std::any& group_state() { return running.group->state; }
 
 void relax() { suspend(State::spinning); }
 

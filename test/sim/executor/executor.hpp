@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -50,6 +51,9 @@ std::span<const std::uint64_t> warp_exchange(std::uint64_t value);
 
 /// The group's own memory, garbage at first. Every call in a kernel asks for the same size.
 std::byte* group_memory(std::size_t bytes);
+
+/// Empty at first, for a model of further hardware. It ends with the group.
+std::any& group_state();
 
 /// Lets others run. Call it in every turn of a loop that waits on memory or on the clock.
 void relax();

@@ -57,6 +57,7 @@ inline std::uint64_t now_nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 using sim::relax;
+inline void prefetch(const void* /*address*/) {}
 
 inline std::uint32_t to_bf16_pair(float low, float high) {
   return to_bf16(low) | std::uint32_t{to_bf16(high)} << 16U;
