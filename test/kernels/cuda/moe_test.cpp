@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "cases.hpp"
 #include "moe_node.hpp"
@@ -301,6 +302,23 @@ KERNEL_CASE(moe_reports_rows_that_do_not_fit) {
     node.draw();
     node.ranks().try_run(node.round_trip(0));
     require(node.ranks().failure().failure == cuda::Failure::too_many_rows, "nothing was reported");
+  }
+}
+
+KERNEL_CASE(moe_on_more_members_than_a_warp_has_lanes) {
+  // A real GPU runs at most 32 streams side by side.
+  std::vector<int> members(std::min(cuda::most_peers, simulated() ? 34 : 16));
+  std::iota(members.begin(), members.end(), 0);
+  std::vector<std::size_t> tokens(members.size(), 1);
+  tokens.back() = 3;
+  // With 70 slots, most tokens have several rows on a member.
+  const Job job{{8, members.size() + 3, 70, Dtype::bf16}, tokens, members, 1, 300};
+  const bool bulk = cuda::moe_has_bulk_copies();
+  for (const cuda::MoeVariant variant : {cuda::MoeVariant{true}, {true, true, bulk, bulk}}) {
+    Node node(job, variant);
+    node.draw();
+    node.ranks().run(node.round_trip(members.back()));
+    node.check();
   }
 }
 
