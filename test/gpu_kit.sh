@@ -49,8 +49,8 @@ if [[ -z $build ]]; then
     # shellcheck source=jobscripts/setup.sh
     source jobscripts/setup.sh
     install_build_dependencies
-    install_test_dependencies
-    build default gpu_kit_programs -DMOEBENCH_TESTS=ON -DMOEBENCH_CUDA=ON
+    build default gpu_kit_programs -DMOEBENCH_TESTS=ON ||
+      refuse "the build failed; a kit needs CUDA and NCCL, as docs/install.md describes"
   )
 fi
 [[ $("$ompi_info" --version 2>/dev/null) == "Open MPI v4."* ]] ||
@@ -59,7 +59,7 @@ fi
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 tree=$scratch/tree kit=$scratch/kit
-mkdir -p "$tree"/{bin,lib/openmpi,share,etc} "$kit"
+mkdir -p "$tree"/{bin,lib/openmpi,lib/pmix,share,etc} "$kit"
 
 mpi_path() { "$ompi_info" --path "$1" --parsable | cut -d: -f3-; }
 
@@ -91,6 +91,10 @@ add_mpi() {
       atomic_* | memheap_* | scoll_* | spml_* | sshmem_*) ;;
       *) add "$component" "lib/openmpi/${component##*/}" ;;
     esac
+  done
+  # These exist where Open MPI was built with its own PMIx.
+  for component in "$(mpi_path libdir)"/pmix/mca_*.so; do
+    [[ ! -f $component ]] || add "$component" "lib/pmix/${component##*/}"
   done
   cp -RL "$(mpi_path pkgdatadir)" "$tree/share/openmpi"
 }

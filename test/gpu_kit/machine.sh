@@ -37,7 +37,7 @@ examine_machine() {
     "OPAL_PREFIX=$work" "OPAL_LIBDIR=$work/lib" "OPAL_PKGLIBDIR=$work/lib/openmpi"
     "OPAL_PKGDATADIR=$work/share/openmpi" "OPAL_SYSCONFDIR=$work/etc"
     # The machine's plug-ins belong to other versions of these libraries.
-    "PMIX_MCA_mca_base_component_path=$work/etc" "HWLOC_PLUGINS_PATH=$work/etc"
+    "PMIX_MCA_mca_base_component_path=$work/lib/pmix" "HWLOC_PLUGINS_PATH=$work/etc"
     PMIX_MCA_pcompress_base_silence_warning=1 PMIX_MCA_gds=hash
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     # One host, and no network but the loopback.
