@@ -110,6 +110,14 @@ TEST(SharedGpu, StaysMarkedThroughALogAndItsImport) {
               HasSubstr("SHARED GPU"));
 }
 
+TEST(SharedGpu, AKernelSaysSoForAb) {
+  const Outcome outcome = run_program(
+      launcher(2) + words("env MOEBENCH_SIM_GPUS=1 OMPI_MCA_mpi_yield_when_idle=1") +
+      Words{MOEBENCH_SIM_PROGRAM} + words("kernel alltoall_64k --backend cuda-mpi --share-gpu"));
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("SHARED GPU"));
+}
+
 TEST(SharedGpu, DividesItsMemoryAmongTheRanks) {
   // One rank's two buffers would fit.
   const GpuRun run({2, "coll --op broadcast --sizes 20M --backend nccl --share-gpu",

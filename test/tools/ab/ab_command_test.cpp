@@ -60,6 +60,15 @@ TEST_F(Ab, AlternatesTheSidesColdThenSteadyAndKeepsTheBest) {
   EXPECT_EQ(number(only(table(), {{"kernel", "two"}}), "candidate/base"), 8);
 }
 
+TEST_F(Ab, CarriesAProgramsMarkIntoItsTables) {
+  const Outcome outcome =
+      ab(R"sh([ "$1" = base ] || echo "SHARED GPU: no speed" >&2; echo "| $2 1 7")sh",
+         quick + Words{"one"});
+  EXPECT_THAT(outcome.out, HasSubstr("- SHARED GPU: "));
+  EXPECT_EQ(table().at(0).at("shared_gpu"), "1");
+  EXPECT_FALSE(table().at(0).contains("simulated"));
+}
+
 TEST_F(Ab, FailuresAndMismatchesGetTheirRowsAndStayOutOfTheMeans) {
   const Outcome outcome = ab(R"sh(
       case $1.$2 in
