@@ -28,6 +28,8 @@ struct GpuLimits {
   bool nccl_spans_domains = true;
   /// Figures of the host's links, for the tables of `p2p`.
   std::map<std::string, double> link_facts;
+  /// Whether some ranks of the run share a GPU.
+  bool shared = false;
 };
 
 /// A route of the library among all ranks, and the device on which its samples are made and timed.

@@ -75,8 +75,14 @@ CaseRecord Context::world_case(std::string benchmark, std::string op) const {
 }
 
 std::size_t Context::batch_for(std::size_t bytes) const {
-  // A GPU's batch waits behind a gate, and CUDA queues only so many launches.
-  return std::min<std::size_t>(moebench::batch_for(bytes), backends.any_on_gpu() ? 64 : SIZE_MAX);
+  std::size_t batch = moebench::batch_for(bytes);
+  for (const Backend& backend : backends.present) {
+    // A GPU's batch waits behind a gate, and CUDA queues only so many launches. On a shared GPU,
+    // each wait for a peer lasts a time slice of milliseconds.
+    if (backend.gpu_limits != nullptr)
+      batch = std::min<std::size_t>(batch, backend.gpu_limits->shared ? 4 : 64);
+  }
+  return batch;
 }
 
 std::span<const int> Context::domain_of(const Backend& backend) const {

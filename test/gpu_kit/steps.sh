@@ -23,7 +23,7 @@ plan_steps() {
   local tiny='--hidden 1024 --experts 7 --topk 2 --tokens 17' few moe coll filter
   few=$(sized '' '--warmup 0 --samples 1')
   moe="moe $(sized '--tokens 8,512' "$tiny") --dtype bf16,fp8"
-  coll="coll --op $(sized all allreduce,alltoall) --sizes $(sized 64K,4M 130K)"
+  coll="coll --op $(sized all allreduce,alltoall) --sizes $(sized 1K,4M 130K)"
   filter=$(sized '' --gtest_filter=Collectives.TheNextOneFinishesTheLast)
 
   step kernels-test 90 gpu kernels-test "$(sized '' rows_are_gathered)"
@@ -50,7 +50,7 @@ plan_steps() {
       --case-time 0.1 "$few"
   done
 
-  on_gpus small-allreduce ipc 2 coll --op allreduce --sizes "$(sized 8,4K 64K)" --dtype bf16
+  on_gpus small-allreduce ipc 2 coll --op allreduce --sizes "$(sized 8,4K,256K 8)" --dtype bf16
   on_gpus moe-graph ipc 2 "$moe" --graph
   on_gpus moe-two-nodes ipc 4 "$moe" --ranks-per-node 2
   on_gpus coll-graph nccl 2 "$coll" --graph

@@ -81,7 +81,8 @@ class CudaGpus final : public Gpus {
     if (!topology_.empty()) record.attachments[keys::nccl_xml] = topology_;
     limits_ = {.memory_rate = memory_rate(pinning.gpu_ordinal()),
                .cache_bytes = static_cast<double>(properties.l2CacheSize),
-               .peer_access = inventory_.peer_access};
+               .peer_access = inventory_.peer_access,
+               .shared = !inventory_.sharing.empty()};
     read_links(hosts_, pinning, inventory_.gpus, record, limits_);
     add_domains(world_, hosts_, inventory_.domain_of, limits_);
   }
