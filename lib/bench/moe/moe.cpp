@@ -27,7 +27,7 @@ struct Loads {
   double received_rows = 0;
   /// The (token, domain) pairs that leave or enter this domain, whichever are more, for each host.
   double network_rows = 0;
-  bool one_domain = true;
+  int domains = 1;
   /// The (token, other rank) pairs that leave or enter this rank, whichever are more.
   double peer_rows = 0;
 };
@@ -80,7 +80,7 @@ Loads measure_loads(const Context& context, std::span<const int> domain_of, cons
   loads.received_rows = on_host[1] / context.pinning.host().size();
   loads.network_rows = std::max(leaving[domain], entering[domain]) * context.pinning.host().size() /
                        static_cast<double>(std::ranges::count(domain_of, domain));
-  loads.one_domain = domains == 1;
+  loads.domains = domains;
   return loads;
 }
 
@@ -99,7 +99,9 @@ CaseRecord make_case(const Context& context, const Workload& workload, const Loa
   record.facts = {
       {keys::experts_per_rank, static_cast<double>(ceil_div(shape.experts, context.world.size()))},
       {keys::tile_kib, 0}};
-  if (!loads.one_domain && !std::isnan(context.network.host)) {
+  // Where a domain spans hosts, not all that leaves a host passes its NICs.
+  if (loads.domains > 1 && loads.domains == context.hosts.nodes() &&
+      !std::isnan(context.network.host)) {
     record.facts[keys::network_GBs] = context.network.host / context.pinning.host().size() / 1e9;
   }
   return record;
@@ -123,7 +125,7 @@ std::vector<PlannedCase> make_steps(const Context& context, const Workload& work
         .read_bytes = token_bytes,
         .written_bytes = loads.received_rows * static_cast<double>(row_bytes),
         .link_us = context.network_us(loads.network_rows * static_cast<double>(row_bytes)),
-        .peer_bytes = loads.one_domain ? loads.peer_rows * static_cast<double>(row_bytes) : 0};
+        .peer_bytes = loads.domains == 1 ? loads.peer_rows * static_cast<double>(row_bytes) : 0};
     return planned;
   };
   PlannedCase dispatch = step("dispatch", shape.dispatch_row_bytes(), shape.dtype);

@@ -42,6 +42,9 @@ TEST(GpuFigures, AGraphsBuffersOutliveTheirRegistration) {
              option});
     run.expect_passed("nccl", "alltoall,gather");
   }
+  const GpuRun unaware({2, "coll --op gather --sizes 200K --graph --backend nccl",
+                        "MOEBENCH_SIM_DROP=cudaStreamIsCapturing"});
+  EXPECT_THAT(unaware.outcome().err, HasSubstr("registered with NCCL"));
 }
 
 TEST(GpuFigures, IpcOnOneNodeStartsNoNcclAndStillHasALimitAndPhases) {
