@@ -1,12 +1,13 @@
 #pragma once
 
+#include "kernels/cuda/counting_sort.cuh"
 #include "kernels/cuda/moe.hpp"
 #include "kernels/cuda/pieces.cuh"
 #include "kernels/cuda/signals.cuh"
 
 namespace moebench::cuda {
 
-static_assert(merge_width == warp_size && most_peers <= warp_size && 2 * channels == block_warps);
+static_assert(merge_width == warp_size && 2 * channels == block_warps);
 
 /// How many tokens each member carries. A member may announce its next number while this one
 /// still works on the last dispatch, so the layout takes a copy.
@@ -17,11 +18,26 @@ struct Carried {
   std::uint32_t objections[most_peers];
 };
 
+/// How the blocks of a fused dispatch learn that the layout is complete.
+struct LayoutFlags {
+  /// The fused dispatches so far, as each block counts them.
+  std::uint64_t serials[most_blocks];
+  /// The last whose layout each block has finished its part of.
+  std::uint64_t done[most_peers];
+};
+
+/// Where a selection's row lies; the row is -1 if it did not fit.
+struct alignas(8) Place {
+  std::int32_t holder;
+  std::int32_t row;
+};
+
 /// The offsets of a workspace's parts, which follow its Carried.
 struct Workspace {
+  std::size_t flags = round_up(sizeof(Carried), line_bytes);
   /// How many rows each rank of the job has for each expert.
   std::size_t counts;
-  /// For each selection carried here whose expert is on the node, its row at the holder.
+  /// A Place for each selection carried here. It is stale unless the expert is on the node.
   std::size_t places;
   /// When merging, for each selection of each member: its row here or -1, and its weight.
   std::size_t inbox_rows;
@@ -34,21 +50,12 @@ struct Workspace {
   Workspace(const MoeSizes& sizes, int members)
       : selections(sizes.most_carried * sizes.shape.topk) {
     const auto words = [](std::size_t count) { return round_up(4 * count, line_bytes); };
-    const std::size_t inbox_bytes = sizes.merged ? words(members * selections) : 0;
-    counts = round_up(sizeof(Carried), line_bytes);
+    const std::size_t inbox_bytes = sizes.may_merge ? words(members * selections) : 0;
+    counts = flags + round_up(sizeof(LayoutFlags), line_bytes);
     places = counts + words(sizes.ranks * sizes.shape.experts);
-    inbox_rows = places + words(selections);
+    inbox_rows = places + words(2 * selections);
     inbox_weights = inbox_rows + inbox_bytes;
     partial_sums = inbox_weights + inbox_bytes;
-  }
-};
-
-struct ExpertRange {
-  std::uint32_t first;
-  std::uint32_t count;
-
-  __device__ bool contains(std::int32_t id) const {
-    return static_cast<std::uint32_t>(id) - first < count;
   }
 };
 
@@ -68,25 +75,28 @@ struct Selection {
   bool alone;
 };
 
+/// How a kernel moves its rows.
+enum class Access { unaligned, vectors, bulk };
+
 /// The arguments of the three MoE kernels.
 struct MoeJob : Moe {
   Workspace offsets;
   RowFormat format;
   std::uint32_t pieces;
   std::uint32_t topk;
-  std::array<ExpertRange, most_peers> experts{};
+  /// Every rank has this many experts, and the first `larger_ranks` one more.
+  std::uint32_t least_experts;
+  std::uint32_t larger_ranks;
 
   explicit MoeJob(const Moe& moe)
       : Moe(moe),
         offsets(sizes, team.size),
         format(dispatch_format(sizes.shape)),
         pieces(static_cast<std::uint32_t>(format.pieces())),
-        topk(static_cast<std::uint32_t>(sizes.shape.topk)) {
-    const Blocks dealt(sizes.shape.experts, sizes.ranks);
-    for (int member = 0; member < team.size; ++member) {
-      experts[member] = {static_cast<std::uint32_t>(dealt.first(holders[member].rank)),
-                         static_cast<std::uint32_t>(dealt.size(holders[member].rank))};
-    }
+        topk(static_cast<std::uint32_t>(sizes.shape.topk)),
+        least_experts(static_cast<std::uint32_t>(sizes.shape.experts / sizes.ranks)),
+        larger_ranks(static_cast<std::uint32_t>(sizes.shape.experts % sizes.ranks)) {
+    variant.merged = variant.merged && sizes.may_merge;
   }
 
   /// Whether the workspace holds the tokens, and their pieces can be counted in 31 bits.
@@ -100,6 +110,13 @@ struct MoeJob : Moe {
   __device__ CarriedToken token(std::size_t number) const {
     if (number < own.count) return {own, number};
     return {relayed, number - own.count};
+  }
+
+  __device__ ExpertRange experts(int member) const {
+    const auto rank = static_cast<std::uint32_t>(holders[member].rank);
+    const bool larger = rank < larger_ranks;
+    return {rank * least_experts + (larger ? rank : larger_ranks),
+            least_experts + (larger ? 1 : 0)};
   }
 
   template <class T>
@@ -116,10 +133,15 @@ struct MoeJob : Moe {
     }
     return most;
   }
+  /// Whether `sender` is another member, and carries a token of that number.
+  __device__ bool sends(int sender, std::uint32_t token) const {
+    return sender < team.size && sender != team.rank &&
+           token < carried_at(team.rank).current[sender];
+  }
   __device__ std::uint32_t* counts(int member, int source) const {
     return part<std::uint32_t>(member, offsets.counts) + source * sizes.shape.experts;
   }
-  __device__ std::int32_t* places() const { return part<std::int32_t>(team.rank, offsets.places); }
+  __device__ Place* places() const { return part<Place>(team.rank, offsets.places); }
   __device__ std::int32_t* inbox_rows(int member, int sender) const {
     return part<std::int32_t>(member, offsets.inbox_rows) + sender * offsets.selections;
   }
@@ -137,17 +159,18 @@ struct MoeJob : Moe {
     if (slot < topk) {
       const CarriedToken source = token(number);
       const std::int32_t id = source.list.ids[source.index * topk + slot];
-      row = places()[number * topk + slot];
-      for (int member = 0; member < team.size; ++member) {
-        if (experts[member].contains(id) && row >= 0) holder = member;
-      }
+      const Place place = places()[number * topk + slot];
+      row = place.row;
+      if (experts(place.holder).contains(id) && row >= 0) holder = place.holder;
     }
-    if (!sizes.merged) return {holder, row, holder >= 0, true};
+    if (!variant.merged) return {holder, row, holder >= 0, true};
     const bool crosses = holder >= 0 && holder != team.rank;
     const unsigned group = __match_any_sync(all_lanes, crosses ? holder : most_peers + lane());
     return {holder, row, holder >= 0 && first_lane(group) == lane(), __popc(group) == 1};
   }
 };
+
+static_assert(sizeof(MoeJob) <= 4096, "the most that every GPU takes as a kernel's arguments");
 
 /// Dispatch and combine are pipelines. Half of a block's warps produce, and each of the other half
 /// consumes what its counterparts on all members produced. An item is a piece of a carried token,
@@ -163,8 +186,8 @@ class Rounds {
   __device__ std::uint32_t item(std::uint32_t round) const { return first_ + round * stride_; }
 
   /// A signal waits for the warp's writes to land, so a long run sends only about 16.
-  __device__ void report(const Channel& channel, std::uint32_t done) const {
-    if (done < count_ && done % (count_ / 16 + 1) == 0) channel.signal(done);
+  __device__ bool reports(std::uint32_t done) const {
+    return done < count_ && done % (count_ / 16 + 1) == 0;
   }
 
  private:
@@ -177,10 +200,11 @@ class Rounds {
 template <class Use>
 __device__ __forceinline__ void for_each_sender(const MoeJob& job, std::uint32_t item, Use use) {
   const std::uint32_t token = item / job.pieces;
-  const std::uint32_t* carried = job.carried_at(job.team.rank).current;
-  const bool has_it = lane() < job.team.size && lane() != job.team.rank && token < carried[lane()];
-  for (unsigned left = __ballot_sync(all_lanes, has_it); left != 0; left &= left - 1) {
-    use(first_lane(left), std::size_t{token}, item % job.pieces);
+  for (int first = 0; first < job.team.size; first += warp_size) {
+    const bool has_it = job.sends(first + lane(), token);
+    for (unsigned left = __ballot_sync(all_lanes, has_it); left != 0; left &= left - 1) {
+      use(first + first_lane(left), std::size_t{token}, item % job.pieces);
+    }
   }
 }
 

@@ -20,17 +20,20 @@ void report_benchmarks(const Run& run, Document& document) {
                                                 {"primitives", report_primitives}};
   const Cases good =
       pointers_to(run.cases, [](const Case& one) { return one.status == Status::ok; });
+  const Cases shown = with_most_blocks(run, good);
   for (const auto& [benchmark, cases] :
-       group_by(good, [](const Case& one) { return one.key.benchmark; })) {
+       group_by(shown, [](const Case& one) { return one.key.benchmark; })) {
     // The health section also needs the cases that failed, and comes first.
     if (benchmark != "health") value_or(sections, benchmark, report_plainly)(run, cases, document);
   }
+  report_blocks(run, good, document);
+  report_launching(shown, document);
 }
 
 Document describe(const Run& run, const std::string& name) {
   const Fabric fabric = fabric_of(run);
   const Diagnosis diagnosis = diagnose(fabric);
-  Document document(run.simulated());
+  Document document(run.marks());
   document.heading(1, "moebench: " + name);
   report_unhealthy(fabric, diagnosis, document);
   report_findings(run, document);
@@ -123,7 +126,9 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     report.unhealthy = report.unhealthy || document.unhealthy();
   };
   save(out / "summary.csv", summary_csv(runs, names));
-  Document across(std::ranges::any_of(runs, &Run::simulated));
+  Marks marks;
+  for (const Run& run : runs) marks.merge(run.marks());
+  Document across(marks);
   report_fleet(runs, across);
   if (across.files().empty()) {
     std::error_code absent;

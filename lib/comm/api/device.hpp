@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
+#include <string>
 
+#include "base/expert_sort.hpp"
 #include "moebench/memory.hpp"
 #include "moebench/types.hpp"
 
@@ -20,6 +23,13 @@ struct Places {
 class Device {
  public:
   virtual ~Device() = default;
+
+  /// For Communicator::choices(). Every rank that took part in a choice records the same.
+  void record_choice(const std::string& key, const std::string& value) { choices_[key] = value; }
+  void record_fallback(const std::string& path, const std::string& reason) {
+    record_choice("fallback." + path, reason);
+  }
+  const std::map<std::string, std::string>& choices() const { return choices_; }
 
   virtual int workers() const { return 1; }
   /// Zeroed.
@@ -46,6 +56,8 @@ class Device {
 
   /// Makes averages of sums.
   virtual void divide(std::span<std::byte> sums, Dtype dtype, int divisor, Stream stream) = 0;
+  virtual void sort_selections(const SelectionSort& sort, Stream stream) = 0;
+  virtual void order_rows(const RowOrdering& ordering, Stream stream) = 0;
   /// Each token goes to its places in `to`, as a dispatched row.
   virtual void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                               const MoeShape& shape, Stream stream) = 0;
@@ -57,6 +69,9 @@ class Device {
   /// Each row of `sums` becomes the weighted sum of the `rows` at its places.
   virtual void sum_rows(std::byte* sums, const std::byte* rows, const Places& places,
                         const float* weights, const MoeShape& shape, Stream stream) = 0;
+
+ private:
+  std::map<std::string, std::string> choices_;
 };
 
 std::shared_ptr<Device> make_host_device();

@@ -2,6 +2,7 @@
 
 #include "base/cuda/poller.hpp"
 #include "comm/api/route.hpp"
+#include "comm/cuda/moe_variants.hpp"
 #include "comm/cuda/nccl_comm.hpp"
 #include "kernels/cuda/team.hpp"
 
@@ -17,7 +18,7 @@ Device::Join mark(Stream stream);
 class CudaDevice final : public Device {
  public:
   /// Gives the setup a device unless it has one. Collective, and throws Refusal unless every rank
-  /// has a GPU of its own, and for a route with peer memory can reach those of its node.
+  /// has a GPU that it may use, and for a route with peer memory can reach those of its node.
   static CudaDevice& open(RouteSetup& setup);
   static CudaDevice& of(const Route& route) { return static_cast<CudaDevice&>(route.device()); }
 
@@ -30,6 +31,7 @@ class CudaDevice final : public Device {
   void start_nccl(const MpiRanks& ranks);
   /// Null until then.
   NcclComms* nccl() const { return nccl_.get(); }
+  GraphMemory& graph_memory() const { return *graph_memory_; }
 
   /// For kernels that wait for peers, and for those that refuse a dispatch.
   cuda::Timeout timeout() const;
@@ -50,6 +52,8 @@ class CudaDevice final : public Device {
   void join_all(Stream stream) override;
 
   void divide(std::span<std::byte> sums, Dtype dtype, int divisor, Stream stream) override;
+  void sort_selections(const SelectionSort& sort, Stream stream) override;
+  void order_rows(const RowOrdering& ordering, Stream stream) override;
   void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                       const MoeShape& shape, Stream stream) override;
   void scatter_rows(std::byte* to, const std::byte* from, const Places& places,
@@ -58,6 +62,9 @@ class CudaDevice final : public Device {
                    std::size_t row_bytes, Stream stream) override;
   void sum_rows(std::byte* sums, const std::byte* rows, const Places& places, const float* weights,
                 const MoeShape& shape, Stream stream) override;
+
+  /// By type and the size of the node.
+  std::map<std::pair<Dtype, int>, MoeCheck> moe_checks;
 
  private:
   /// The first is a kernel's failure, and the second its refusal.
@@ -72,6 +79,7 @@ class CudaDevice final : public Device {
   OwnedStream forked_ = make_stream();
   /// For the last forked work, while its owner has not waited for it.
   std::weak_ptr<Join> last_fork_;
+  std::shared_ptr<GraphMemory> graph_memory_ = std::make_shared<GraphMemory>();
   std::unique_ptr<NcclComms> nccl_;
 };
 

@@ -23,6 +23,17 @@ double memory_rate(int ordinal) {
   return kilohertz > 0 && bits > 0 ? 2e3 * kilohertz * bits / 8 : NAN;
 }
 
+/// NCCL refuses two ranks with the same host and GPU, so each rank poses as a host of its own. NCCL
+/// reads the name once, when it first starts.
+void let_nccl_share(const MpiRanks& hosts) {
+  setenv("NCCL_HOSTID", fmt::format("moebench-rank-{}", hosts.rank()).c_str(), 1);
+  // It would otherwise find that these hosts are in one NVLink domain, and join them again.
+  setenv("NCCL_MNNVL_ENABLE", "0", 0);
+  if (hosts.nodes() > 1) return;
+  setenv("NCCL_NET", "Socket", 0);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+}
+
 class CudaGpus final : public Gpus {
  public:
   CudaGpus(MpiRanks& world, MpiRanks& hosts, std::vector<VisibleGpu> visible)
@@ -33,10 +44,13 @@ class CudaGpus final : public Gpus {
   Backend make(const CommOptions& options, const Pinning& pinning) override {
     const int ordinal = pinning.gpu_ordinal();
     inventory_ = take_inventory(world_, hosts_, visible_, ordinal);
-    if (!inventory_.sharing.empty()) throw Refusal(inventory_.sharing);
+    if (!inventory_.sharing.empty()) {
+      if (!options.share_gpu)
+        throw Refusal(inventory_.sharing + ", or add --share-gpu to check the logic only");
+      if (comms_.empty()) let_nccl_share(hosts_);
+    }
     check_cuda(cudaSetDevice(ordinal), "cudaSetDevice");
     comms_.push_back(connect(options));
-    options_ = options;
     if (!device_) {
       const cudaDeviceProp properties = properties_of(ordinal);
       poller_ = {options.timeout_seconds, pinning.placement().cores_shared, [this] {
@@ -59,20 +73,18 @@ class CudaGpus final : public Gpus {
                                {keys::nccl, library_versions().at("nccl")}});
     if (!world_.agree(lower(properties.name).find("simulated") == std::string::npos))
       record.environment[keys::simulated] = "1";
+    if (!inventory_.sharing.empty()) record.environment[keys::shared_gpu] = "1";
     if (!inventory_.host_gap.empty())
       record.environment[keys::gpu_finding] =
           "GPU traffic may take a slower route than NVLink: " + inventory_.host_gap;
 
-    // A direct route on one node starts no library that could tell of the links.
-    for (const Communicator& comm : comms_) {
-      options_.route = comm.info().between_nodes;
-      if (!options_.route.empty() && world_.agree(topology_.empty())) connect(options_);
-    }
     if (!topology_.empty()) record.attachments[keys::nccl_xml] = topology_;
     limits_ = {.memory_rate = memory_rate(pinning.gpu_ordinal()),
                .cache_bytes = static_cast<double>(properties.l2CacheSize),
-               .peer_access = inventory_.peer_access};
+               .peer_access = inventory_.peer_access,
+               .shared = !inventory_.sharing.empty()};
     read_links(hosts_, pinning, inventory_.gpus, record, limits_);
+    add_domains(world_, hosts_, inventory_.domain_of, limits_);
   }
 
   double free_bytes() const override {
@@ -80,7 +92,7 @@ class CudaGpus final : public Gpus {
     std::size_t free = 0;
     std::size_t total = 0;
     check_cuda(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
-    return static_cast<double>(free);
+    return static_cast<double>(free) / inventory_.users;
   }
 
  private:
@@ -96,7 +108,6 @@ class CudaGpus final : public Gpus {
   MpiRanks& hosts_;
   std::vector<VisibleGpu> visible_;
   GpuInventory inventory_;
-  CommOptions options_;
   std::vector<Communicator> comms_;
   std::string topology_;
   Poller poller_;
@@ -106,12 +117,13 @@ class CudaGpus final : public Gpus {
 
 }  // namespace
 
-std::unique_ptr<Gpus> find_gpus(MpiRanks& world, MpiRanks& hosts) {
+void set_gpu_variables(const Texts& variables) {
   // Streams beyond CUDA's usual 8 work queues would wait for each other.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-  // NCCL registers a graph's buffers by address and forgets them late, so it would take the next
-  // case's buffers for the freed ones.
-  setenv("NCCL_GRAPH_REGISTER", "0", 0);
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 0);
+}
+
+std::unique_ptr<Gpus> find_gpus(MpiRanks& world, MpiRanks& hosts) {
   GpuSearch search = search_gpus(world);
   // Going on without the GPUs would hide a node that needs mending. Its first rank ends the run.
   const std::vector<char> outdated = world.all_gather(static_cast<char>(!search.outdated.empty()));

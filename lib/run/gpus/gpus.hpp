@@ -20,9 +20,13 @@ class Gpus {
   virtual Backend make(const CommOptions& options, const Pinning& pinning) = 0;
   /// Once all are made, finds their limits and describes the GPU in `record`. Collective.
   virtual void describe(const Pinning& pinning, RankRecord& record) = 0;
-  /// Infinite if no back end was made.
+  /// This rank's share of its GPU's. Infinite if no back end was made.
   virtual double free_bytes() const = 0;
 };
+
+/// Sets the environment of CUDA and NCCL, with `variables`, but for what the user has set. Call it
+/// before MPI_Init, in which a CUDA-aware MPI may already make a context.
+void set_gpu_variables(const Texts& variables);
 
 /// Null in a build without CUDA, and where some rank has no GPU. The nodes of `hosts` are the real
 /// ones. Both outlive the result. Collective.

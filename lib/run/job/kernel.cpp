@@ -1,5 +1,6 @@
 #include <cstdio>
 
+#include "base/marks.hpp"
 #include "bench/kernels.hpp"
 #include "measure/device/host_device.hpp"
 #include "measure/sampler.hpp"
@@ -43,6 +44,7 @@ class CalledTrial final : public Trial {
  private:
   Turn renumbered(Turn turn) const {
     turn.variant = calls_;
+    turn.phases = false;
     return turn;
   }
 
@@ -128,7 +130,7 @@ ExitStatus serve(const Arguments& arguments, const Context& context, Heartbeat& 
   if (arguments.values("NAME").size() != 1)
     throw InputError("name one kernel: {}", join(kernel_names(), ", "));
   if (context.backends.present.size() != 1)
-    throw InputError("--backend: a kernel runs on one back end; name one");
+    throw InputError("--backend: a kernel runs on one back end, with one --blocks; name one");
   double warm_ms = 0;
   agree_on_input(context.world, [&] { warm_ms = warm_ms_from_environment(); });
   const std::string& name = arguments.text("NAME");
@@ -157,11 +159,11 @@ ExitStatus run(const std::vector<Option>& options, const Arguments& arguments) {
     return ExitStatus::success;
   }
   return run_parallel(
-      "kernel", options, arguments, false, {}, [&](const MpiSession& session, Watchdog& watchdog) {
+      "kernel", options, arguments, false, {}, {},
+      [&](const MpiSession& session, Watchdog& watchdog) {
         const JobSetup setup(arguments, session, Cache::fresh, watchdog.heartbeat());
-        if (setup.axes().contains(keys::simulated) && session.rank() == 0) {
-          fmt::print(stderr, "moebench: {}: the GPUs are simulated, so the time is not a speed\n",
-                     simulated_mark);
+        for (const Mark* mark : marks_in(setup.axes())) {
+          if (session.rank() == 0) fmt::print(stderr, "moebench: {}\n", mark->sentence());
         }
         const ExitStatus status = serve(arguments, setup.context(), watchdog.heartbeat());
         watchdog.heartbeat().begin(Phase::closing);

@@ -5,6 +5,7 @@
 
 #include "base/options.hpp"
 #include "cli/command.hpp"
+#include "record/case.hpp"
 #include "run/launch/mpi_session.hpp"
 #include "run/watchdog/watchdog.hpp"
 
@@ -22,7 +23,8 @@ ExitStatus refuse_usage(const Program& program, std::span<const std::string> wor
 /// InputError must be thrown on all ranks; any other failure ends the run through the watchdog,
 /// which calls `write_tables` for the run that `action` had it keep. Once in a process.
 ExitStatus run_parallel(const std::string& command, std::span<const Option> options,
-                        const Arguments& arguments, bool threads, Watchdog::Tables write_tables,
+                        const Arguments& arguments, bool threads, const Texts& gpu_variables,
+                        Watchdog::Tables write_tables,
                         const std::function<ExitStatus(const MpiSession&, Watchdog&)>& action);
 
 }  // namespace moebench

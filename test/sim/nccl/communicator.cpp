@@ -1,6 +1,8 @@
 #include "sim/nccl/communicator.hpp"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -19,6 +21,15 @@ struct Library {
 };
 
 Library& library() { return immortal<Library>(); }
+
+/// As in NCCL, NCCL_HOSTID stands for the host, and only its first reading counts.
+std::size_t nccl_host() {
+  static const std::optional<std::string> named = [] {
+    const char* name = std::getenv("NCCL_HOSTID");
+    return name != nullptr ? std::optional<std::string>(name) : std::nullopt;
+  }();
+  return named ? std::hash<std::string>()(*named) : host_id();
+}
 
 void finish_pending(NcclRank& self) {
   const NcclRank::Pending call = *std::exchange(self.pending, std::nullopt);
@@ -65,6 +76,7 @@ void forget(ncclComm_t comm) {
   const std::shared_ptr<NcclRank> self = Ranks::get(comm);
   self->last_work.wait();
   for (void* window : self->windows) --find_allocation(window, 0)->users();
+  for (const void* buffer : self->graph_buffers) --find_allocation(buffer, 0)->users();
   Ranks::remove(comm);
 }
 
@@ -179,7 +191,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
     Board::Seat& seat = reinterpret_cast<Board*>(pages->data())->seats[rank];
     require(!seat.taken.exchange(true), ncclInvalidUsage, "that rank has joined already");
     seat.ranks = ranks;
-    seat.host = host_id();
+    seat.host = nccl_host();
     seat.gpu = gpu_of(current_device());
 
     *comm = Ranks::add();
@@ -188,7 +200,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
     self.rank = rank;
     self.ranks = ranks;
     self.device = current_device();
-    self.blocking = chosen.blocking != 0;
+    const char* blocking = std::getenv("NCCL_COMM_BLOCKING");
+    self.blocking = blocking != nullptr ? *blocking != '0' : chosen.blocking != 0;
+    if (const char* debug = std::getenv("NCCL_DEBUG"); debug && std::strcmp(debug, "INFO") == 0)
+      std::fprintf(stderr, "NCCL INFO rank %d blocking %d\n", rank, self.blocking ? 1 : 0);
     return self.start({meet(self), [&self] { finish_joining(self); }});
   });
 }

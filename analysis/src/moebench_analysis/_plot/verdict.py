@@ -37,6 +37,10 @@ def _failures(shown: Shown, status: str, most: int) -> list[str]:
 def _caveats(shown: Shown) -> list[str]:
     run, cases = shown.run, shown.run.cases
     notes = [shown.setting("gpu_finding")]
+    for name in map(str, run.environment.columns):
+        route, _, path = name.removeprefix("choice.").partition(".fallback.")
+        if name.startswith("choice.") and path:
+            notes.append(f"{route} fell back from {path}: {run.environment[name].dropna().iloc[0]}")
     shared = "cores_shared" in run.environment and (run.environment["cores_shared"] == "1").any()
     if shared and not shown.setting("warning.cores"):
         notes.append("Ranks share cores, so times include waiting for one.")
@@ -95,7 +99,7 @@ def verdict_of(shown: Shown) -> Verdict:
         "Wrong data": _failures(shown, "wrong", 20),
         "Incomplete": _failures(shown, "incomplete", 5),
         "Warnings": [v for k, v in settings.items() if str(k).startswith("warning.") and v],
-        "Notes": [f"{style.SIMULATED}."] * run.simulated + _caveats(shown),
+        "Notes": [f"{mark}: {style.NO_SPEEDS}." for mark in style.marks(shown)] + _caveats(shown),
     }
     return Verdict(
         next(grade for grade, applies in grades.items() if applies),

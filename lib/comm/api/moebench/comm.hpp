@@ -65,7 +65,7 @@ struct CommOptions {
   std::string route = "shm";
   /// If positive, each host is cut into nodes of that many ranks, which share no memory.
   int ranks_per_node = 0;
-  /// How long to wait for a rank in shared or GPU memory. MPI's own calls wait for ever.
+  /// How long to wait for a rank in shared or GPU memory. MPI's and NCCL's calls wait for ever.
   double timeout_seconds = 120;
   /// Whether a waiting rank yields. By default it does if ranks outnumber their CPUs.
   std::optional<bool> cores_shared;
@@ -75,6 +75,9 @@ struct CommOptions {
   int blocks = 0;
   /// Whether allocate() gives NCCL's symmetric windows.
   bool register_buffers = false;
+  /// Whether ranks may use the same GPU, which checks logic and not speed. NCCL then needs a
+  /// different NCCL_HOSTID in each process's environment.
+  bool share_gpu = false;
 };
 
 /// One collective operation. A rank's input or output is `count` elements, or that many for each
@@ -118,6 +121,10 @@ class MOEBENCH_API Communicator {
   int size() const;
   /// The thread blocks or threads that may work on this rank.
   int workers() const;
+  /// What the route has so far chosen by measurement, alike on all ranks that took part. A key that
+  /// starts with "fallback." names a path that was given up, and its value is the reason. A
+  /// communicator and its subsets share these, and first uses add to them.
+  std::map<std::string, std::string> choices() const;
 
   /// Zeroed memory on which the route is fastest, of one size on all ranks. Other memory works too,
   /// and may cost a copy.
