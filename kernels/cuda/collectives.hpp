@@ -8,7 +8,7 @@
 
 namespace moebench::cuda {
 
-// A team's call begins and ends with a barrier. So it may touch any partner's operands, and when it
+// A team's call begins and ends with a barrier. So it may touch any member's operands, and when it
 // ends this rank's outputs are complete and its inputs are free.
 
 /// A few values that travel in a kernel's parameters.
@@ -55,15 +55,44 @@ enum class Shots {
   two,  ///< Each rank reduces its share and writes it to all.
 };
 
-/// One shot reads every byte once for each rank, and saves the wait for remote writes.
-/// The break-even size is an estimate, and has not been tuned on a GPU.
-inline Shots shots_for(std::size_t bytes, int ranks, bool in_place) {
-  return !in_place && bytes * ranks <= std::size_t{1} << 20U ? Shots::one : Shots::two;
-}
-
 /// `whole` has each member's input and output, by rank. All members get the same bits.
 cudaError_t all_reduce(cudaStream_t stream, const Team& team, const Reduction& whole, Shots shots,
                        int blocks);
+
+/// Where the members of a team leave their inputs for each other in flagged_all_reduce().
+struct Inboxes {
+  /// What one block reduces. Little, because a single SM sends slowly.
+  static constexpr std::size_t block_bytes = 2048;
+
+  /// The largest all-reduce for `ranks` that may use `blocks`. An inbox stays within 8 MiB.
+  static std::size_t capacity(int ranks, int blocks) {
+    return block_bytes * std::min({blocks, int{most_blocks}, 1024 / ranks});
+  }
+  /// Flags double every member's input, and successive calls use different halves.
+  static std::size_t bytes_each(int ranks, int blocks) {
+    return 4 * capacity(ranks, blocks) * ranks;
+  }
+
+  /// Each member's, aligned to 16 bytes and zeroed before the team's first call.
+  std::array<std::byte*, most_peers> of{};
+};
+
+/// An all-reduce with no barrier: each member sends its input to all, with a flag in every 8 bytes.
+/// So `own` has only this rank's input and output, which peers need not reach. It is at most the
+/// inboxes' capacity. All members get the same bits as from all_reduce().
+cudaError_t flagged_all_reduce(cudaStream_t stream, const Team& team, const Inboxes& inboxes,
+                               const Reduction& own);
+
+inline bool switch_can_reduce(std::size_t bytes, Dtype dtype, Redop op) {
+  return bytes % 16 == 0 && op == Redop::sum &&
+         (dtype == Dtype::fp32 || dtype == Dtype::bf16 || dtype == Dtype::fp16);
+}
+
+/// An all-reduce in the NVLink switches, in an order of their choosing, so that each link carries
+/// the data about once each way. The one source and the one destination are multicast addresses,
+/// aligned to 16 bytes. All members get the same bits. Code for a GPU before Hopper writes nothing.
+cudaError_t switch_all_reduce(cudaStream_t stream, const Team& team, const Reduction& multicast,
+                              int blocks);
 
 /// The blocks worth using where the busiest rank moves `bytes`.
 inline int blocks_for(std::size_t bytes, int blocks) {

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "base/minifloat.hpp"
+#include "moebench/types.hpp"
 
 // All that only nvcc can compile. The simulator has its own version of this one file, so keep
 // logic out of it.
@@ -37,6 +38,65 @@ __device__ __forceinline__ std::uint64_t load_acquire(const std::uint64_t* flag)
 
 __device__ __forceinline__ void store_release(std::uint64_t* flag, std::uint64_t value) {
   asm volatile("st.release.sys.u64 [%0], %1;" : : "l"(flag), "l"(value) : "memory");
+}
+
+// Each half of a pair is one access, and they are in no order.
+
+__device__ __forceinline__ ulonglong2 load_relaxed(const ulonglong2* at) {
+  ulonglong2 pair;
+  asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];"
+               : "=l"(pair.x), "=l"(pair.y)
+               : "l"(at)
+               : "memory");
+  return pair;
+}
+
+__device__ __forceinline__ void store_relaxed(ulonglong2* at, ulonglong2 pair) {
+  asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};"
+               :
+               : "l"(at), "l"(pair.x), "l"(pair.y)
+               : "memory");
+}
+
+// 16 bytes of every GPU behind a multicast address. These need Hopper and CUDA 12.2, and otherwise
+// do nothing: a trap would cost the context, which could then not fall back.
+#define MOEBENCH_MULTIMEM \
+  (__CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1202)
+
+template <Dtype Type>
+__device__ __forceinline__ uint4 multimem_sum([[maybe_unused]] const std::byte* at) {
+  uint4 sum{};
+#if MOEBENCH_MULTIMEM
+  if constexpr (Type == Dtype::bf16) {
+    asm volatile(
+        "multimem.ld_reduce.relaxed.sys.global.add.acc::f32.v4.bf16x2 {%0, %1, %2, %3}, [%4];"
+        : "=r"(sum.x), "=r"(sum.y), "=r"(sum.z), "=r"(sum.w)
+        : "l"(at)
+        : "memory");
+  } else if constexpr (Type == Dtype::fp16) {
+    asm volatile(
+        "multimem.ld_reduce.relaxed.sys.global.add.acc::f32.v4.f16x2 {%0, %1, %2, %3}, [%4];"
+        : "=r"(sum.x), "=r"(sum.y), "=r"(sum.z), "=r"(sum.w)
+        : "l"(at)
+        : "memory");
+  } else {
+    asm volatile("multimem.ld_reduce.relaxed.sys.global.add.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(sum.x), "=r"(sum.y), "=r"(sum.z), "=r"(sum.w)
+                 : "l"(at)
+                 : "memory");
+  }
+#endif
+  return sum;
+}
+
+__device__ __forceinline__ void multimem_store([[maybe_unused]] std::byte* at,
+                                               [[maybe_unused]] uint4 value) {
+#if MOEBENCH_MULTIMEM
+  asm volatile("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};"
+               :
+               : "l"(at), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
+               : "memory");
+#endif
 }
 
 __device__ __forceinline__ std::uint64_t now_nanoseconds() {

@@ -1,5 +1,5 @@
-#include "kernels/cuda/codecs.cuh"
 #include "kernels/cuda/collectives.hpp"
+#include "kernels/cuda/operators.cuh"
 #include "kernels/cuda/signals.cuh"
 
 namespace moebench::cuda {
@@ -11,38 +11,6 @@ struct ReduceJob {
   /// The leading bytes that every operand has as aligned, whole vectors.
   std::size_t whole_bytes;
 };
-
-template <Redop Op, class Wide>
-__device__ __forceinline__ Wide apply(Wide a, Wide b) {
-  if constexpr (Op == Redop::min) {
-    return b < a ? b : a;
-  } else if constexpr (Op == Redop::max) {
-    return a < b ? b : a;
-  } else if constexpr (std::is_integral_v<Wide>) {
-    // Signed overflow is undefined; unsigned wraps.
-    const auto x = static_cast<std::make_unsigned_t<Wide>>(a);
-    const auto y = static_cast<std::make_unsigned_t<Wide>>(b);
-    return static_cast<Wide>(Op == Redop::prod ? x * y : x + y);
-  } else {
-    return Op == Redop::prod ? a * b : a + b;
-  }
-}
-
-template <Redop Op, class Wide, std::size_t Count>
-__device__ __forceinline__ void fold_as(std::array<Wide, Count>& totals,
-                                        const std::array<Wide, Count>& values) {
-#pragma unroll
-  for (std::size_t i = 0; i < Count; ++i) totals[i] = apply<Op>(totals[i], values[i]);
-}
-
-/// One branch for a vector costs little, and saves a kernel for each operator.
-template <class Values>
-__device__ __forceinline__ void fold(Redop op, Values& totals, const Values& values) {
-  if (op == Redop::sum || op == Redop::avg) return fold_as<Redop::sum>(totals, values);
-  if (op == Redop::prod) return fold_as<Redop::prod>(totals, values);
-  if (op == Redop::min) return fold_as<Redop::min>(totals, values);
-  fold_as<Redop::max>(totals, values);
-}
 
 /// Reduces the bytes from `begin` to `end`.
 template <class Codec, bool Whole>
@@ -73,14 +41,7 @@ __device__ __forceinline__ void reduce_range(const ReduceJob& job, std::size_t b
         }
       }
     }
-    if constexpr (std::is_floating_point_v<typename Codec::Wide>) {
-      if (op == Redop::avg) {
-        const auto divisor = static_cast<typename Codec::Wide>(job.reduction.divisor);
-#pragma unroll
-        for (int i = 0; i < Codec::count; ++i) totals[i] /= divisor;
-      }
-    }
-    const Vector result = Codec::narrow(totals);
+    const Vector result = result_of<Codec>(op, totals, job.reduction.divisor);
     for (int i = 0; i < destinations.count; ++i) {
       store<Whole>(destinations.items[i] + at, valid, result);
     }
@@ -97,29 +58,6 @@ __global__ void __launch_bounds__(block_threads, 1)
   barrier.meet();  // their results have landed
 }
 
-auto kernel_for(Dtype dtype) -> void (*)(ReduceJob) {
-  switch (dtype) {
-    case Dtype::int8:
-      return reduce_kernel<PlainCodec<std::int8_t, std::int32_t>>;
-    case Dtype::uint8:
-      return reduce_kernel<PlainCodec<std::uint8_t, std::int32_t>>;
-    case Dtype::int32:
-      return reduce_kernel<PlainCodec<std::int32_t>>;
-    case Dtype::int64:
-      return reduce_kernel<PlainCodec<std::int64_t>>;
-    case Dtype::fp16:
-      return reduce_kernel<Fp16Codec>;
-    case Dtype::bf16:
-      return reduce_kernel<Bf16Codec>;
-    case Dtype::fp32:
-      return reduce_kernel<PlainCodec<float>>;
-    case Dtype::fp64:
-      return reduce_kernel<PlainCodec<double>>;
-    default:
-      return nullptr;
-  }
-}
-
 template <class Pointer>
 bool all_aligned(const PerPeer<Pointer>& pointers) {
   return std::all_of(pointers.items.begin(), pointers.items.begin() + pointers.count,
@@ -130,10 +68,6 @@ bool all_aligned(const PerPeer<Pointer>& pointers) {
 
 cudaError_t team_reduce(cudaStream_t stream, const Team& team, const Reduction& reduction,
                         int blocks) {
-  const auto kernel = kernel_for(reduction.dtype);
-  if (kernel == nullptr || (reduction.op == Redop::avg && is_integer(reduction.dtype))) {
-    return cudaErrorInvalidValue;
-  }
   ReduceJob job{team, reduction, 0};
   if (all_aligned(reduction.sources) && all_aligned(reduction.destinations)) {
     job.whole_bytes = reduction.bytes - reduction.bytes % vector_bytes;
@@ -144,7 +78,9 @@ cudaError_t team_reduce(cudaStream_t stream, const Team& team, const Reduction& 
     std::rotate(targets.begin(), targets.begin() + (team.rank + 1) % count,
                 targets.begin() + count);
   }
-  return launch(kernel, stream, team_grid(blocks), block_threads, job);
+  return with_codec_of(reduction, [&]<class Codec>(Codec) {
+    return launch(reduce_kernel<Codec>, stream, team_grid(blocks), block_threads, job);
+  });
 }
 
 cudaError_t reduce(cudaStream_t stream, const Reduction& reduction, int blocks) {

@@ -17,21 +17,33 @@ __device__ inline void report(const Timeout& timeout, Failure failure, int peer)
   failure_bits(timeout) = static_cast<std::uint32_t>(failure) | peer << 16U;
 }
 
+/// Bounds one wait of one thread.
+class Deadline {
+ public:
+  /// Call it after each poll that failed. Once it is true, the failure has been reported.
+  __device__ bool passed(const Timeout& timeout, Failure failure, int peer) {
+    // The failure word is across PCIe, so a short wait should never read it.
+    constexpr unsigned polls_per_look = 256;
+    relax();
+    if (++polls_ % polls_per_look != 0) return false;
+    const std::uint64_t now = now_nanoseconds();
+    if (start_ == 0 || now < start_) start_ = now;
+    if (now - start_ > timeout.nanoseconds) report(timeout, failure, peer);
+    return failure_bits(timeout) != 0;
+  }
+
+ private:
+  std::uint64_t start_ = 0;
+  unsigned polls_ = 0;
+};
+
 /// Returns the flag once it is at least `value`. If the wait fails, the largest value.
 __device__ inline std::uint64_t await_flag(const std::uint64_t* flag, std::uint64_t value,
                                            const Timeout& timeout, Failure failure, int peer) {
-  // The failure word is across PCIe, so a short wait should never read it.
-  constexpr unsigned polls_per_look = 256;
-  std::uint64_t start = 0;
-  for (unsigned polls = 1;; ++polls) {
+  for (Deadline deadline;;) {
     const std::uint64_t found = load_acquire(flag);
     if (found >= value) return found;
-    relax();
-    if (polls % polls_per_look != 0) continue;
-    const std::uint64_t now = now_nanoseconds();
-    if (start == 0 || now < start) start = now;
-    if (now - start > timeout.nanoseconds) report(timeout, failure, peer);
-    if (failure_bits(timeout) != 0) return ~std::uint64_t{0};
+    if (deadline.passed(timeout, failure, peer)) return ~std::uint64_t{0};
   }
 }
 
@@ -45,8 +57,8 @@ __device__ inline std::uint64_t next_epoch(const Team& team) {
   return epoch;
 }
 
-/// One warp's line to the same channel of the same block on every partner; a lane serves a
-/// partner. What the warp wrote before a signal is visible to the whole warp that awaits it.
+/// One warp's line to the same channel of the same block on every peer; a lane serves every
+/// 32nd member. What the warp wrote before a signal is visible to the whole warp that awaits it.
 class Channel {
  public:
   static constexpr std::uint32_t finished = ~0U;
@@ -56,32 +68,39 @@ class Channel {
 
   __device__ void signal(std::uint32_t progress) const {
     __syncwarp();
-    if (has_partner()) store_release(flag(lane(), team_.rank), base_ | progress);
+#pragma unroll 1
+    for (int peer = lane(); peer < team_.size; peer += warp_size) {
+      if (peer != team_.rank) store_release(flag(peer, team_.rank), base_ | progress);
+    }
   }
 
   __device__ void await(std::uint32_t progress) {
-    if (has_partner() && seen_ < (base_ | progress)) {
-      seen_ = await_flag(flag(team_.rank, lane()), base_ | progress, team_.timeout,
-                         Failure::peer_timeout, lane());
+    if (seen_ < (base_ | progress)) {
+      seen_ = ~std::uint64_t{0};
+#pragma unroll 1
+      for (int peer = lane(); peer < team_.size; peer += warp_size) {
+        if (peer == team_.rank) continue;
+        const std::uint64_t found = await_flag(flag(team_.rank, peer), base_ | progress,
+                                               team_.timeout, Failure::peer_timeout, peer);
+        if (found < seen_) seen_ = found;
+      }
     }
     __syncwarp();
   }
 
  private:
-  __device__ bool has_partner() const {
-    return lane() < team_.size && lane() != team_.rank && (team_.partners >> lane() & 1U) != 0;
-  }
   __device__ std::uint64_t* flag(int owner, int writer) const {
     return &team_.signals[owner]->flags[blockIdx.x][index_][writer];
   }
 
   const Team& team_;
   std::uint64_t base_;
+  /// The least that this lane's peers have signalled.
   std::uint64_t seen_ = 0;
   int index_;
 };
 
-/// Barriers between this block and the same block of every partner. All of its threads call these.
+/// Barriers between this block and the same block of every peer. All of its threads call these.
 class BlockBarrier {
  public:
   __device__ explicit BlockBarrier(const Team& team) : channel_(team, next_epoch(team), 0) {}

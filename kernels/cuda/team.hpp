@@ -15,7 +15,9 @@ namespace moebench::cuda {
 // `blocks` is the most thread blocks to use, from 1 to the device's number of SMs. One block of
 // any kernel fits an SM, so that the blocks which wait for each other are resident together.
 
-inline constexpr int most_peers = 16;
+/// The largest NVLink domain. Lists of that length must leave a kernel's parameters within 4 KiB,
+/// which is all that there is before CUDA 12.1.
+inline constexpr int most_peers = 72;
 /// Kernels that wait for peers use no more than this, whatever `blocks` allows.
 inline constexpr int most_blocks = 192;
 
@@ -61,11 +63,9 @@ struct Team {
   /// Each member's, zeroed before any member's first call.
   std::array<Signals*, most_peers> signals{};
   Timeout timeout;
-  /// A bit for each member that barriers include. If one has the other's bit, so has the other.
-  std::uint32_t partners = ~0U;
 };
 
-/// Ends once every partner's stream has reached its own barrier.
+/// Ends once every member's stream has reached its own barrier.
 cudaError_t barrier(cudaStream_t stream, const Team& team);
 
 }  // namespace moebench::cuda

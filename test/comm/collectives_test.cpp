@@ -82,6 +82,16 @@ TEST(Collectives, SumsOfRealValuesAreCloseToFp64) {
   });
 }
 
+// On real GPUs this shows that every all-reduce kernel which the hardware has passed its check.
+TEST(Collectives, NoAllReduceIsGivenUpAtStartUp) {
+  for_each_route([](Communicator& comm, int /*nodes*/) {
+    const Buffer data = comm.allocate(64);
+    comm.prepare({.count = 16}, data.get(), data.get());
+    EXPECT_THAT(comm.choices(),
+                testing::Not(testing::Contains(testing::Key(HasSubstr("fallback.allreduce")))));
+  });
+}
+
 TEST(Collectives, AnAlltoallvTakesAnyCounts) {
   for_each_route([](Communicator& comm, int /*nodes*/) {
     for (const std::size_t scale : {1, 700}) {

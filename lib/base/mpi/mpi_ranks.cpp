@@ -96,6 +96,10 @@ std::unique_ptr<MpiRanks> MpiRanks::subset(MPI_Comm part) const {
   return std::unique_ptr<MpiRanks>(new MpiRanks(copy_of(part), node()));
 }
 
+std::unique_ptr<MpiRanks> MpiRanks::regroup(int node_label) const {
+  return std::unique_ptr<MpiRanks>(new MpiRanks(copy_of(handle_), node_label));
+}
+
 std::string MpiRanks::first_text(const std::string& mine) const {
   const std::vector<char> has = all_gather(static_cast<char>(!mine.empty()));
   const auto first = std::find(has.begin(), has.end(), 1);

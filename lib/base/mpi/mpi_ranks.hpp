@@ -55,6 +55,8 @@ class MpiRanks final : public Ranks {
   std::unique_ptr<MpiRanks> split(int colour, int key = 0) const;
   /// A duplicate of `part`, whose ranks are some of these and keep their nodes.
   std::unique_ptr<MpiRanks> subset(MPI_Comm part) const;
+  /// A duplicate in which ranks with the same label are a node.
+  std::unique_ptr<MpiRanks> regroup(int node_label) const;
   std::string broadcast(std::string text, int root) const;
   /// The first rank's text that is not empty, if there is one.
   std::string first_text(const std::string& mine) const;

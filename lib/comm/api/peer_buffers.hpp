@@ -13,6 +13,8 @@ class PeerBuffers {
     std::vector<std::byte*> parts;
     std::shared_ptr<void> owner;
     std::size_t own_bytes = 0;
+    /// The address of all parts at once, if there is one.
+    std::byte* multicast = nullptr;
   };
   /// Collective. Sizes may differ between members.
   using Map = std::function<Mapping(std::size_t bytes)>;
@@ -42,6 +44,11 @@ class PeerBuffers {
     if (location == 0) return nullptr;
     return mappings_[(location >> offset_bits) - 1].parts[member] +
            location % (1ULL << offset_bits);
+  }
+  /// Of a location that all members gave; null if its memory has none.
+  std::byte* multicast_address(std::uint64_t location) const {
+    std::byte* first = location == 0 ? nullptr : mappings_[(location >> offset_bits) - 1].multicast;
+    return first == nullptr ? nullptr : first + location % (1ULL << offset_bits);
   }
 
  private:

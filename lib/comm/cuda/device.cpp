@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/cuda/inventory.hpp"
+#include "comm/cuda/virtual_memory.hpp"
 #include "kernels/cuda/collectives.hpp"
 #include "kernels/cuda/rows.hpp"
 
@@ -60,7 +61,11 @@ CudaDevice& CudaDevice::open(RouteSetup& setup) {
   const int asked = setup.options.blocks;
   setup.device =
       std::make_shared<CudaDevice>(setup.options, asked > 0 ? std::min(asked, sms) : sms);
-  return open(setup);
+  CudaDevice& device = open(setup);
+  // A GPU can join a multicast group only once.
+  device.nvlink = {.domain = inventory.domain_of[ranks.rank()],
+                   .multicast = setup.ranks->agree(inventory.sharing.empty() && has_multicast())};
+  return device;
 }
 
 CudaDevice::CudaDevice(const CommOptions& options, int blocks)

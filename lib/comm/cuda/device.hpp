@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 
 #include "base/cuda/poller.hpp"
 #include "comm/api/route.hpp"
+#include "comm/cuda/all_reduce_plan.hpp"
 #include "comm/cuda/moe_variants.hpp"
 #include "comm/cuda/nccl_comm.hpp"
 #include "kernels/cuda/team.hpp"
@@ -65,6 +68,16 @@ class CudaDevice final : public Device {
   void sum_rows(std::byte* sums, const std::byte* rows, const Places& places, const float* weights,
                 const MoeShape& shape, Stream stream) override;
 
+  struct NvLink {
+    /// As in GpuInventory.
+    int domain = 0;
+    /// Whether this rank's node spans hosts, so that peer memory needs fabric handles.
+    bool fabric = false;
+    /// Whether all ranks' GPUs can be behind a multicast address.
+    bool multicast = false;
+  } nvlink;
+  /// By the ranks' numbers in the whole run.
+  std::map<std::set<int>, AllReducePlan> all_reduce_plans;
   /// By type and the size of the node.
   std::map<std::pair<Dtype, int>, MoeCheck> moe_checks;
 

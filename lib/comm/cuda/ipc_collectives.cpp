@@ -1,34 +1,69 @@
 #include "comm/cuda/ipc_collectives.hpp"
 
+#include "comm/cuda/all_reduce_trial.hpp"
+
 namespace moebench {
 
+using comm::AllReduce;
+
 IpcCollectives::IpcCollectives(comm::CudaDevice& device, const MpiRanks& node, PeerBuffers& buffers)
-    : device_(device), node_(node), buffers_(buffers), signals_(device, node, 0) {}
+    : device_(device),
+      node_(node),
+      buffers_(buffers),
+      signals_(device, node, cuda::Inboxes::bytes_each(node.size(), device.workers())),
+      offsets_(node.size()) {
+  for (int member = 0; member < node.size(); ++member) inboxes_.of.at(member) = signals_.of(member);
+}
+
+MemoryNeed IpcCollectives::need(int ranks, int blocks) {
+  return PeerMemory::need(cuda::Inboxes::bytes_each(ranks, blocks));
+}
+
+void IpcCollectives::prepare(const Call& call) {
+  if (call.op != CollOp::allreduce) return meet(call);
+  if (plan_ == nullptr) plan_ = &comm::plan_all_reduce(device_, node_);
+  kernel_ = plan_->choose(call.size, call.in_place,
+                          cuda::switch_can_reduce(call.size, call.dtype, call.redop));
+  if (kernel_ == AllReduce::flagged) return;
+  meet(call);
+  const auto usable = [](const std::byte* address) {
+    return address != nullptr && reinterpret_cast<std::uintptr_t>(address) % 16 == 0;
+  };
+  if (kernel_ == AllReduce::in_switch && !(usable(multicast_input_) && usable(multicast_output_)))
+    kernel_ = plan_->choose(call.size, call.in_place, false);
+}
 
 void IpcCollectives::meet(const Call& call) {
-  struct Offer {
-    PeerBuffers::Notice notice;
-    std::array<std::size_t, cuda::most_peers> offsets;
-  };
   // An all-to-all in place swaps its blocks, which a ring cannot do.
-  Offer own{buffers_.give_notice(call, call.in_place && call.op == CollOp::sendrecv, true)};
-  for (int peer = 0; peer < call.ranks; ++peer) own.offsets.at(peer) = call.received(peer).offset;
+  const PeerBuffers::Notice own =
+      buffers_.give_notice(call, call.in_place && call.op == CollOp::sendrecv, true);
   bool cramped = false;
-  for (int member = 0; const Offer& offer : node_.all_gather(own)) {
-    inputs_.at(member) = buffers_.address(member, offer.notice.input);
-    outputs_.at(member) = buffers_.address(member, offer.notice.output);
-    offsets_.at(member++) = offer.offsets.at(call.rank);
-    cramped = cramped || offer.notice.cramped;
+  bool alike = true;
+  for (int member = 0; const PeerBuffers::Notice& notice : node_.all_gather(own)) {
+    inputs_.at(member) = buffers_.address(member, notice.input);
+    outputs_.at(member) = buffers_.address(member, notice.output);
+    ++member;
+    cramped = cramped || notice.cramped;
+    alike = alike && notice.input == own.input && notice.output == own.output;
   }
-  if (!cramped) return;
-  buffers_.grow();
-  meet(call);
+  if (cramped) {
+    buffers_.grow();
+    return meet(call);
+  }
+  multicast_input_ = alike ? buffers_.multicast_address(own.input) : nullptr;
+  multicast_output_ = alike ? buffers_.multicast_address(own.output) : nullptr;
+  const bool uneven = call.op == CollOp::alltoallv;
+  for (int peer = 0; peer < call.ranks; ++peer)
+    offsets_[peer] = call.received(uneven ? peer : call.rank).offset;
+  if (uneven) offsets_ = node_.all_to_all(offsets_);
 }
 
 void IpcCollectives::run(const Call& call, Stream stream) {
   if (call.op == CollOp::barrier)
     return check_cuda(cuda::barrier(stream, signals_.team()), "the barrier kernel");
-  meet(call);
+  prepare(call);
+  if (call.op == CollOp::allreduce && kernel_ == AllReduce::flagged)
+    return check_cuda(all_reduce(call, stream), "the flagged all-reduce kernel");
   if (std::byte* staged = buffers_.staged_input())
     device_.copy(staged, call.in.data(), call.in.size(), stream);
   check_cuda(launch(call, stream), "a collective kernel of ipc");
@@ -41,8 +76,7 @@ cudaError_t IpcCollectives::launch(const Call& call, Stream stream) const {
   const int grid = cuda::blocks_for(call.size, device_.workers());
   switch (call.op) {
     case CollOp::allreduce:
-      return cuda::all_reduce(stream, team, reduction(call),
-                              cuda::shots_for(call.size, call.ranks, call.in_place), grid);
+      return all_reduce(call, stream);
     case CollOp::reduce:
       return cuda::team_reduce(stream, team, reduction(call).share(call.rank, call.ranks), grid);
     case CollOp::reduce_scatter:
@@ -57,6 +91,27 @@ cudaError_t IpcCollectives::launch(const Call& call, Stream stream) const {
       return cuda::team_copy(stream, team, transposes(call.op) ? transpose(call) : blocks(call),
                              grid);
   }
+}
+
+cudaError_t IpcCollectives::all_reduce(const Call& call, Stream stream) const {
+  const cuda::Team& team = signals_.team();
+  const auto between = [&](const std::byte* input, std::byte* output) {
+    cuda::Reduction one{
+        .bytes = call.size, .dtype = call.dtype, .op = call.redop, .divisor = call.ranks};
+    one.sources.push_back(input);
+    one.destinations.push_back(output);
+    return one;
+  };
+  if (kernel_ == AllReduce::flagged)
+    return cuda::flagged_all_reduce(stream, team, inboxes_,
+                                    between(call.in.data(), call.out.data()));
+  if (kernel_ == AllReduce::in_switch) {
+    return cuda::switch_all_reduce(stream, team, between(multicast_input_, multicast_output_),
+                                   device_.workers());
+  }
+  return cuda::all_reduce(stream, team, reduction(call),
+                          kernel_ == AllReduce::one_shot ? cuda::Shots::one : cuda::Shots::two,
+                          device_.workers());
 }
 
 cuda::Reduction IpcCollectives::reduction(const Call& call) const {

@@ -7,17 +7,24 @@
 namespace moebench {
 
 /// Collectives by loads and stores in peer memory, for the ranks of one node. The hosts tell each
-/// other where the operands lie, and then each queues one kernel.
+/// other where the operands lie, and then each queues one kernel. A flagged all-reduce needs no
+/// telling.
 class IpcCollectives {
  public:
   /// Collective.
   IpcCollectives(comm::CudaDevice& device, const MpiRanks& node, PeerBuffers& buffers);
 
-  /// Finds every member's operands, growing the staging area if need be. Collective.
-  void meet(const Call& call);
+  /// Of the inboxes.
+  static MemoryNeed need(int ranks, int blocks);
+
+  /// Chooses a kernel and finds what it works on. Collective.
+  void prepare(const Call& call);
   void run(const Call& call, Stream stream);
 
  private:
+  /// Finds every member's operands, growing the staging area if need be.
+  void meet(const Call& call);
+  cudaError_t all_reduce(const Call& call, Stream stream) const;
   cudaError_t launch(const Call& call, Stream stream) const;
   cuda::Reduction reduction(const Call& call) const;
   /// The input of `source` goes to `offset` in every output.
@@ -28,11 +35,19 @@ class IpcCollectives {
   comm::CudaDevice& device_;
   const MpiRanks& node_;
   PeerBuffers& buffers_;
+  /// The signals, and the inboxes.
   PeerMemory signals_;
+  cuda::Inboxes inboxes_;
+  /// Null until the first all-reduce.
+  const comm::AllReducePlan* plan_ = nullptr;
+  comm::AllReduce kernel_ = comm::AllReduce::two_shot;
+  /// Null unless all members' operands lie alike in memory that has such an address.
+  std::byte* multicast_input_ = nullptr;
+  std::byte* multicast_output_ = nullptr;
   std::array<std::byte*, cuda::most_peers> inputs_{};
   std::array<std::byte*, cuda::most_peers> outputs_{};
-  /// In an alltoallv, where each member wants the block from this rank.
-  std::array<std::size_t, cuda::most_peers> offsets_{};
+  /// In an all-to-all, where each member wants the block from this rank.
+  std::vector<std::size_t> offsets_;
 };
 
 }  // namespace moebench

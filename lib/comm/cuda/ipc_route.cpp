@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "comm/cuda/all_reduce_trial.hpp"
 #include "comm/cuda/ipc_collectives.hpp"
 #include "comm/cuda/nccl_route.hpp"
 
@@ -14,12 +17,17 @@ class IpcRoute final : public NcclRoute {
   }
   MemoryNeed need(std::size_t bytes) const override { return PeerMemory::need(bytes); }
 
-  void prepare() override { one_node() ? inside().meet(call) : NcclRoute::prepare(); }
+  void prepare() override { one_node() ? inside().prepare(call) : NcclRoute::prepare(); }
   void start(Stream stream, bool split) override {
     one_node() ? inside().run(call, stream) : NcclRoute::start(stream, split);
   }
   Forecast forecast(const Collective& collective, int size, bool in_place) const override {
-    return {NcclRoute::forecast(collective, size, in_place).scratch + need(0)};
+    const int members = std::clamp(size, 1, cuda::most_peers);
+    const MemoryNeed trial = collective.op == CollOp::allreduce
+                                 ? comm::all_reduce_trial_need(members, device().workers())
+                                 : MemoryNeed();
+    return {NcclRoute::forecast(collective, size, in_place).scratch + trial +
+            IpcCollectives::need(members, device().workers())};
   }
 
   std::unique_ptr<MoeSlot> make_moe(const MoeRoom& room) override {
@@ -39,8 +47,13 @@ class IpcRoute final : public NcclRoute {
   bool one_node() const { return ranks().nodes() == 1; }
 
   PeerBuffers::Mapping map(std::size_t bytes) {
-    const auto memory = std::make_shared<PeerMemory>(comm::CudaDevice::of(*this), *node_, bytes);
-    PeerBuffers::Mapping mapping{{}, memory, bytes};
+    comm::CudaDevice& gpu = comm::CudaDevice::of(*this);
+    // The switches have few multicast groups, so only memory that would gain takes one.
+    const bool multicast =
+        gpu.nvlink.multicast &&
+        comm::plan_all_reduce(gpu, *node_).uses_switch(std::ranges::min(node_->all_gather(bytes)));
+    const auto memory = std::make_shared<PeerMemory>(gpu, *node_, bytes, multicast);
+    PeerBuffers::Mapping mapping{{}, memory, bytes, memory->multicast()};
     for (int member = 0; member < node_->size(); ++member)
       mapping.parts.push_back(memory->of(member));
     return mapping;
@@ -55,6 +68,28 @@ class IpcRoute final : public NcclRoute {
   std::optional<IpcCollectives> inside_;
 };
 
+/// Makes each NVLink domain that spans hosts one node, if fabric handles work in all of them.
+void join_hosts(comm::CudaDevice& device, std::unique_ptr<MpiRanks>& ranks) {
+  std::unique_ptr<MpiRanks> domains = ranks->regroup(device.nvlink.domain);
+  const bool whole_hosts =
+      ranks->agree(std::ranges::includes(domains->neighbours(), ranks->neighbours()));
+  if (!whole_hosts || domains->nodes() == ranks->nodes()) return;
+  const std::unique_ptr<MpiRanks> domain = domains->split(domains->node());
+  const int largest = std::ranges::max(ranks->all_gather(domain->size()));
+  device.nvlink.fabric = domains->neighbours().size() > ranks->neighbours().size();
+  const std::string failure =
+      largest > cuda::most_peers
+          ? fmt::format("a domain has {} ranks, and ipc takes {}", largest, cuda::most_peers)
+          : ranks->first_text(device.nvlink.fabric ? comm::try_peer_memory(device, *domain) : "");
+  if (failure.empty()) {
+    device.record_choice("node", fmt::format("an NVLink domain of up to {} ranks", largest));
+    ranks = std::move(domains);
+  } else {
+    device.record_fallback("nvlink_domain", "NCCL is used between hosts, since " + failure);
+    device.nvlink.fabric = false;
+  }
+}
+
 }  // namespace
 
 RouteType ipc_route() {
@@ -68,7 +103,9 @@ RouteType ipc_route() {
                             CopyMethod::device_to_host},
            .between_nodes = "nccl"},
           [](RouteSetup setup) {
-            comm::CudaDevice::open(setup);
+            const bool is_subset = setup.device != nullptr;
+            comm::CudaDevice& device = comm::CudaDevice::open(setup);
+            if (!is_subset && setup.options.ranks_per_node <= 0) join_hosts(device, setup.ranks);
             if (setup.ranks->nodes() > 1) NcclRoute::open(setup);
             return std::shared_ptr<Route>(std::make_shared<IpcRoute>(std::move(setup)));
           }};

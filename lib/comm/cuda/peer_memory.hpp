@@ -5,6 +5,7 @@
 
 #include "base/mpi/mpi_ranks.hpp"
 #include "comm/cuda/device.hpp"
+#include "comm/cuda/virtual_memory.hpp"
 
 namespace moebench {
 
@@ -12,8 +13,10 @@ namespace moebench {
 /// with which their kernels take turns. Making and destroying it is collective.
 class PeerMemory {
  public:
-  /// `node` outlives it. Sizes may differ between ranks.
-  PeerMemory(comm::CudaDevice& device, const MpiRanks& node, std::size_t bytes);
+  /// `node` outlives it. Sizes may differ between ranks. If `multicast` cannot be had, the device
+  /// records why. Throws Refusal on all the node's ranks if its fabric handles fail.
+  PeerMemory(comm::CudaDevice& device, const MpiRanks& node, std::size_t bytes,
+             bool multicast = false);
   ~PeerMemory();
   PeerMemory(const PeerMemory&) = delete;
   PeerMemory& operator=(const PeerMemory&) = delete;
@@ -24,9 +27,16 @@ class PeerMemory {
   /// By local rank, and aligned to 512 bytes.
   std::byte* of(int member) const;
   std::byte* mine() const { return of(team_.rank); }
+  /// The address of all members' bytes at once, or null.
+  std::byte* multicast() const;
 
  private:
+  void share_virtually(comm::CudaDevice& device, std::size_t bytes, bool multicast);
+  void open_ipc_handles();
+
   const MpiRanks& node_;
+  /// Either this, or the next two.
+  std::unique_ptr<comm::VirtualMemory> virtual_;
   Buffer own_;
   std::vector<Buffer> mapped_;
   cuda::Team team_;

@@ -172,7 +172,7 @@ TEST(SimulatedFailure, AnAsynchronousNcclError) {
 }
 
 TEST(SimulatedFailure, AKernelFault) {
-  expect_failure("coll --op allreduce --sizes 64K:4M --backend ipc",
+  expect_failure("coll --op allgather --sizes 64K:4M --backend ipc",
                  "MOEBENCH_SIM_FAIL=cudaEventElapsedTime MOEBENCH_SIM_FAIL_FROM=10",
                  "cudaEventElapsedTime.*a kernel failed");
 }

@@ -1,4 +1,8 @@
-kernel_program(kernels_cuda_sim_test kernels_cuda_cases moebench_kernels_cuda_sim moebench_sim_cuda)
+add_library(kernels_cuda_sim_cases OBJECT many_gpus_test.cpp)
+target_link_libraries(kernels_cuda_sim_cases PUBLIC kernels_cuda_support moebench_sim_cuda)
+target_compile_options(kernels_cuda_sim_cases PRIVATE -O0)
+kernel_program(kernels_cuda_sim_test kernels_cuda_cases kernels_cuda_sim_cases
+               moebench_kernels_cuda_sim moebench_sim_cuda)
 foreach(order forward reverse shuffled)
   add_test(NAME kernels_cuda.${order} COMMAND kernels_cuda_sim_test)
   set_tests_properties(kernels_cuda.${order} PROPERTIES
@@ -37,8 +41,8 @@ function(kernel_mutant name source text replacement case fault)
   target_include_directories(mutant_${name} BEFORE PRIVATE "${folder}")
   target_link_libraries(mutant_${name} PRIVATE moebench_cuda_dialect)
   set_target_properties(mutant_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  kernel_program(mutant_${name}_test kernels_cuda_cases mutant_${name} moebench_kernels_cuda_sim
-                 moebench_sim_cuda)
+  kernel_program(mutant_${name}_test kernels_cuda_cases kernels_cuda_sim_cases mutant_${name}
+                 moebench_kernels_cuda_sim moebench_sim_cuda)
   add_test(NAME kernels_cuda.mutant.${name} COMMAND mutant_${name}_test ${case})
   set_tests_properties(kernels_cuda.mutant.${name} PROPERTIES
                        PASS_REGULAR_EXPRESSION "WRONG ${case}: ${fault}" TIMEOUT 600)
@@ -46,6 +50,13 @@ endfunction()
 
 kernel_mutant(no_block_barrier counting_sort.cuh:moe_layout.cu
               "__syncthreads();  // every warp has counted" "" moe_of_odd_shapes ".")
+kernel_mutant(stale_flags flagged_reduce.cu "Slot(job, half, rank, first + i).write({}, 0);" ""
+              reduce_with_flags_back_to_back_from_a_graph "the sums")
+kernel_mutant(early_switch switch_reduce.cu "barrier.meet();  // every input is ready" ""
+              reduce_in_the_switch "the sums")
+kernel_mutant(one_warp_of_peers signals.cuh:control.cu "if (peer == team_.rank) continue;"
+              "if (peer == team_.rank || peer >= warp_size) continue;"
+              reduce_in_a_whole_domain "between barriers")
 kernel_mutant(no_peer_barrier copies.cu "barrier.meet();  // the partners' operands are ready" ""
               copies_transpose_by_pushing_and_by_swapping "blocks of")
 kernel_mutant(no_wait_for_pieces moe_dispatch.cu

@@ -11,6 +11,7 @@
 #include "kernels/cuda/patterns.hpp"
 #include "kernels/cuda/rows.hpp"
 #include "moe_node.hpp"
+#include "operands.hpp"
 
 namespace moebench::testing {
 namespace {
@@ -121,6 +122,17 @@ void time_all_reduce(VirtualRanks& ranks, std::size_t bytes, cuda::Shots shots) 
          });
 }
 
+void time_flagged_all_reduce(VirtualRanks& ranks, std::size_t bytes) {
+  const FlaggedRanks flagged(ranks.size(), blocks_each(ranks.size()));
+  const Memory inputs(ranks.size() * bytes), outputs(inputs.size());
+  report("flagged all-reduce", 2 * inputs.size(), ranks,
+         [&](cudaStream_t stream, const Team& team) {
+           ok(flagged.all_reduce(stream, team, {.bytes = bytes, .dtype = Dtype::bf16},
+                                 inputs.data() + team.rank * bytes,
+                                 outputs.data() + team.rank * bytes));
+         });
+}
+
 void time_moe(VirtualRanks& ranks, const MoeShape& shape, std::size_t tokens,
               const cuda::MoeVariant& variant, int blocks) {
   const int size = ranks.size();
@@ -168,6 +180,8 @@ int run() {
   time_rows(shape, many);
   time_rows(uneven, many);
   VirtualRanks ranks(4);
+  time_flagged_all_reduce(
+      ranks, std::min(few * 128, cuda::Inboxes::capacity(ranks.size(), blocks_each(ranks.size()))));
   time_all_reduce(ranks, few * 128, cuda::Shots::one);
   time_all_reduce(ranks, many * 16384, cuda::Shots::two);
   const int blocks = blocks_each(ranks.size());

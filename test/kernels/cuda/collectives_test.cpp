@@ -1,6 +1,7 @@
 #include "kernels/cuda/collectives.hpp"
 
 #include "cases.hpp"
+#include "operands.hpp"
 #include "reference.hpp"
 
 namespace moebench::testing {
@@ -8,48 +9,6 @@ namespace {
 
 using cuda::Shots;
 using cuda::Team;
-
-/// Each rank's operands. Its input is written just before the call and its output is read just
-/// after, on its own stream, so a call that starts or ends too early is seen.
-class Operands {
- public:
-  Operands(const std::vector<Bytes>& values, bool in_place, std::size_t skew = 0)
-      : in_place_(in_place) {
-    for (const Bytes& mine : values) {
-      const std::size_t bytes = mine.size();
-      ranks_.push_back({Memory(mine), Memory(bytes, skew), Memory(bytes, skew), Memory(bytes)});
-    }
-  }
-
-  const Memory& input(int rank) const { return ranks_[rank].input; }
-  const Memory& output(int rank) const { return in_place_ ? input(rank) : ranks_[rank].output; }
-  Bytes result(int rank) const { return ranks_[rank].result.get(); }
-
-  void run(VirtualRanks& ranks, int late, const VirtualRanks::Work& call) const {
-    ranks.run([&](cudaStream_t stream, const Team& team) {
-      if (team.rank == late) fall_behind(stream);
-      copy_in_turn(stream, input(team.rank), ranks_[team.rank].fresh);
-      call(stream, team);
-      copy_in_turn(stream, ranks_[team.rank].result, output(team.rank));
-    });
-  }
-
- private:
-  struct Buffers {
-    Memory fresh, input, output, result;
-  };
-  bool in_place_;
-  std::vector<Buffers> ranks_;
-};
-
-std::vector<Bytes> random_inputs(Random& random, int ranks, Dtype dtype, std::size_t count) {
-  std::vector<Bytes> inputs(ranks);
-  for (Bytes& input : inputs) {
-    input = is_integer(dtype) ? random_bytes(random, count * size_of(dtype))
-                              : random_values(random, dtype, count);
-  }
-  return inputs;
-}
 
 KERNEL_CASE(reduce_every_type_and_operator_in_order) {
   Random random(1);
@@ -108,6 +67,75 @@ KERNEL_CASE(reduce_to_all_in_one_shot_and_in_two) {
       }
     }
   }
+}
+
+KERNEL_CASE(reduce_with_flags_every_type_at_any_alignment) {
+  Random random(6);
+  int turn = 0;
+  for (const int size : {1, 3, 9}) {
+    VirtualRanks ranks(size);
+    const FlaggedRanks flagged(size, 2);
+    for (const Dtype dtype : {Dtype::int8, Dtype::uint8, Dtype::int32, Dtype::int64, Dtype::fp16,
+                              Dtype::bf16, Dtype::fp32, Dtype::fp64}) {
+      const auto op = static_cast<Redop>(++turn % (is_integer(dtype) ? 4 : 5));
+      if (op == Redop::prod && size > 3) continue;
+      const auto inputs =
+          random_inputs(random, size, dtype, 1 + random.below(4096 / size_of(dtype)));
+      const Operands operands(inputs, turn % 2 == 0, turn % 3 * size_of(dtype));
+      operands.run(ranks, turn % size, [&](cudaStream_t stream, const Team& team) {
+        ok(flagged.all_reduce(
+            stream, team, {.bytes = inputs[0].size(), .dtype = dtype, .op = op, .divisor = size},
+            operands.input(team.rank).data(), operands.output(team.rank).data()));
+      });
+      for (int rank = 0; rank < size; ++rank)
+        require_equal(operands.result(rank), reduced(inputs, dtype, op),
+                      "call " + std::to_string(turn));
+    }
+  }
+}
+
+KERNEL_CASE(reduce_with_flags_back_to_back_from_a_graph) {
+  constexpr int size = 3;
+  // The sizes differ in their blocks, so that the blocks' epochs drift apart.
+  const std::vector<std::size_t> counts{1024, 3, 600, 1024, 512};
+  Random random(7);
+  VirtualRanks ranks(size, 5);
+  const FlaggedRanks flagged(size, 2);
+  std::vector<Memory> values;
+  values.reserve(size);
+  for (int rank = 0; rank < size; ++rank) values.emplace_back(4096);
+  const auto replay = ranks.capture([&](cudaStream_t stream, const Team& team) {
+    std::byte* own = values[team.rank].data();
+    for (const std::size_t count : counts) {
+      if (team.rank == static_cast<int>(count % size)) fall_behind(stream);
+      ok(flagged.all_reduce(stream, team, {.bytes = 4 * count}, own, own));
+      if (count == 600) ok(cuda::barrier(stream, team));
+    }
+  });
+  for (int turn = 0; turn < 3; ++turn) {
+    const auto inputs = random_inputs(random, size, Dtype::fp32, 1024);
+    for (int rank = 0; rank < size; ++rank) values[rank].put(inputs[rank]);
+    ranks.run(replay);
+    std::vector<Bytes> expected = inputs;
+    for (const std::size_t count : counts) {
+      const Bytes sums = reduced(expected, Dtype::fp32, Redop::sum);
+      for (Bytes& own : expected) std::copy_n(sums.begin(), 4 * count, own.begin());
+    }
+    for (int rank = 0; rank < size; ++rank)
+      require_equal(values[rank].get(), expected[rank], "the sums");
+  }
+}
+
+KERNEL_CASE(reduce_with_flags_names_the_absent_rank) {
+  VirtualRanks ranks(2, 0.02);
+  const FlaggedRanks flagged(2, 1);
+  const Memory values(4);
+  ranks.try_run([&](cudaStream_t stream, const Team& team) {
+    if (team.rank == 0)
+      ok(flagged.all_reduce(stream, team, {.bytes = 4}, values.data(), values.data()));
+  });
+  require(ranks.failure().failure == cuda::Failure::peer_timeout && ranks.failure().peer == 1,
+          "the timeout was not reported");
 }
 
 KERNEL_CASE(copies_transpose_by_pushing_and_by_swapping) {

@@ -30,17 +30,12 @@ KERNEL_CASE(control_a_barrier_waits_for_a_late_rank_when_replayed) {
   }
 }
 
-KERNEL_CASE(control_a_wait_names_the_absent_rank_unless_it_is_no_partner) {
-  VirtualRanks ranks(3, 0.02);
-  ranks.run([](cudaStream_t stream, Team team) {
-    team.partners = 0;
+KERNEL_CASE(control_a_wait_names_the_absent_rank) {
+  VirtualRanks ranks(2, 0.02);
+  ranks.try_run([](cudaStream_t stream, const Team& team) {
     if (team.rank == 0) ok(cuda::barrier(stream, team));
   });
-  ranks.try_run([](cudaStream_t stream, Team team) {
-    team.partners = 0b100;
-    if (team.rank == 0) ok(cuda::barrier(stream, team));
-  });
-  require(ranks.failure().failure == Failure::peer_timeout && ranks.failure().peer == 2,
+  require(ranks.failure().failure == Failure::peer_timeout && ranks.failure().peer == 1,
           "the timeout was not reported");
 }
 

@@ -83,6 +83,8 @@ bool Driver::injects_failure(const char* call) {
 
 Driver& driver() { return immortal<Driver>(); }
 
+bool drops(const char* instruction) { return driver().machine.dropped_call == instruction; }
+
 int& current_device() {
   thread_local int device = 0;
   return device;

@@ -76,6 +76,7 @@ Machine Machine::from_environment() {
   machine.fail_from = number("MOEBENCH_SIM_FAIL_FROM", machine.fail_from, plenty);
   machine.dropped_call = word("MOEBENCH_SIM_DROP");
   machine.domain = static_cast<int>(number("MOEBENCH_SIM_DOMAIN", 0, plenty));
+  machine.multicast = number("MOEBENCH_SIM_MULTICAST", 0, 1) != 0;
   return machine;
 }
 

@@ -13,8 +13,8 @@ namespace moebench::sim {
 /// The simulated host and its GPUs. A process takes the fields, in their order, from the variables
 /// MOEBENCH_SIM_GPUS, CUDA_VISIBLE_DEVICES, MOEBENCH_SIM_SMS, MOEBENCH_SIM_MEMORY_MIB,
 /// MOEBENCH_SIM_PEER_ACCESS, MOEBENCH_SIM_DRIVER, MOEBENCH_SIM_CUDA_AWARE, its host name,
-/// MOEBENCH_SIM_LAZY_MS, MOEBENCH_SIM_FAIL, MOEBENCH_SIM_FAIL_FROM, MOEBENCH_SIM_DROP and
-/// MOEBENCH_SIM_DOMAIN.
+/// MOEBENCH_SIM_LAZY_MS, MOEBENCH_SIM_FAIL, MOEBENCH_SIM_FAIL_FROM, MOEBENCH_SIM_DROP,
+/// MOEBENCH_SIM_DOMAIN and MOEBENCH_SIM_MULTICAST.
 /// `mpirun -np 1 A : -np 1 env NAME=VALUE A` changes one rank.
 ///
 /// Ranks share memory through /proc, so all of them, at most 16, run on one Linux kernel. For
@@ -36,17 +36,21 @@ struct Machine {
   /// This CUDA or NCCL function fails from its call number `fail_from` on, counted from 1.
   std::string failing_call;
   long fail_from = 1;
-  /// This CUDA function succeeds without doing anything.
+  /// This CUDA function succeeds without doing anything. So can "st.relaxed" and "multimem.st".
   std::string dropped_call;
   /// GPUs with the same number are one NVLink domain, whatever their hosts or nodes. 0 is no
   /// fabric.
   int domain = 0;
+  bool multicast = false;
 
   static Machine from_environment();
 };
 
 /// Finishes all work, forgets errors and counted calls, and goes on as `machine`.
 void become(const Machine& machine);
+
+/// Whether kernels leave that instruction out.
+bool drops(const char* instruction);
 
 /// Queues a kernel, as cudaLaunchKernel does. Every stream has a thread, so
 /// grids of different streams run at once, and a graph runs `run_grid` many times. If it throws a

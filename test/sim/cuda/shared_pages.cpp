@@ -16,14 +16,14 @@ std::unique_ptr<SharedPages> SharedPages::make(std::size_t bytes) {
   return pages;
 }
 
-std::unique_ptr<SharedPages> SharedPages::open(const Address& address) {
+std::unique_ptr<SharedPages> SharedPages::open(const Address& address, void* place) {
   const std::string path =
       "/proc/" + std::to_string(address.process) + "/fd/" + std::to_string(address.descriptor);
   // The descriptor's number may have gone to another file since.
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || status.st_ino != address.inode) return nullptr;
   auto pages = std::make_unique<SharedPages>(::open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!pages->map(address.bytes)) return nullptr;
+  if (!pages->map(address.bytes, place)) return nullptr;
   return pages;
 }
 
@@ -44,9 +44,10 @@ SharedPages::Address SharedPages::address() const {
   return {getpid(), descriptor_, status.st_ino, bytes_};
 }
 
-bool SharedPages::map(std::size_t bytes) {
-  void* fence =
-      mmap(nullptr, bytes + 2 * page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+bool SharedPages::map(std::size_t bytes, void* place) {
+  void* fence = place != nullptr ? place
+                                 : mmap(nullptr, bytes + 2 * page_bytes(), PROT_NONE,
+                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (fence == MAP_FAILED) return false;
   data_ = static_cast<std::byte*>(fence) + page_bytes();
   bytes_ = bytes;

@@ -21,8 +21,8 @@ class SharedPages {
 
   /// Null if the host has no room. `bytes` is a whole number of pages.
   static std::unique_ptr<SharedPages> make(std::size_t bytes);
-  /// Null if the pages are gone.
-  static std::unique_ptr<SharedPages> open(const Address& address);
+  /// Null if the pages are gone. They and their fences take over the range at `place`, if given.
+  static std::unique_ptr<SharedPages> open(const Address& address, void* place = nullptr);
   static std::size_t page_bytes();
   static std::size_t whole_pages(std::size_t bytes);
 
@@ -35,7 +35,7 @@ class SharedPages {
   Address address() const;
 
  private:
-  bool map(std::size_t bytes);
+  bool map(std::size_t bytes, void* place = nullptr);
 
   int descriptor_;
   std::byte* data_ = nullptr;

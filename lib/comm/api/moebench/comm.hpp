@@ -63,7 +63,8 @@ MOEBENCH_API std::map<std::string, std::string> library_versions();
 
 struct CommOptions {
   std::string route = "shm";
-  /// If positive, each host is cut into nodes of that many ranks, which share no memory.
+  /// If positive, each host is cut into nodes of that many ranks, which share no memory. Otherwise
+  /// a node is a host, or for `ipc` all hosts of an NVLink domain.
   int ranks_per_node = 0;
   /// How long to wait for a rank in shared or GPU memory. MPI's and NCCL's calls wait for ever.
   double timeout_seconds = 120;

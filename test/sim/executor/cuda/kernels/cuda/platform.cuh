@@ -2,12 +2,15 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstring>
 
 #include "base/minifloat.hpp"
+#include "moebench/types.hpp"
+#include "sim/cuda/multicast.hpp"
 #include "sim/cuda/runtime.hpp"
 #include "sim/executor/executor.hpp"
 
@@ -53,6 +56,45 @@ inline std::uint64_t load_acquire(const std::uint64_t* flag) {
 inline void store_release(std::uint64_t* flag, std::uint64_t value) {
   __atomic_store_n(flag, value, __ATOMIC_RELEASE);
 }
+inline ulonglong2 load_relaxed(const ulonglong2* at) {
+  return {__atomic_load_n(&at->x, __ATOMIC_ACQUIRE), __atomic_load_n(&at->y, __ATOMIC_ACQUIRE)};
+}
+inline void store_relaxed(ulonglong2* at, ulonglong2 pair) {
+  if (sim::drops("st.relaxed")) return;
+  __atomic_store_n(&at->x, pair.x, __ATOMIC_RELEASE);
+  __atomic_store_n(&at->y, pair.y, __ATOMIC_RELEASE);
+}
+
+template <Dtype Type>
+uint4 multimem_sum(const std::byte* at) {
+  using Element = std::conditional_t<Type == Dtype::fp32, float, std::uint16_t>;
+  using Elements = std::array<Element, sizeof(uint4) / sizeof(Element)>;
+  Elements elements{};
+  std::array<float, elements.size()> sums{};
+  for (const std::byte* part : sim::multicast_targets(at)) {
+    elements = std::bit_cast<Elements>(*reinterpret_cast<const uint4*>(part));
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      if constexpr (Type == Dtype::fp32) {
+        sums[i] += elements[i];
+      } else {
+        sums[i] += Type == Dtype::bf16 ? from_bf16(elements[i]) : from_fp16(elements[i]);
+      }
+    }
+  }
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    if constexpr (Type == Dtype::fp32) {
+      elements[i] = sums[i];
+    } else {
+      elements[i] = Type == Dtype::bf16 ? to_bf16(sums[i]) : to_fp16(sums[i]);
+    }
+  }
+  return std::bit_cast<uint4>(elements);
+}
+inline void multimem_store(std::byte* at, uint4 value) {
+  if (sim::drops("multimem.st")) return;
+  for (std::byte* part : sim::multicast_targets(at)) *reinterpret_cast<uint4*>(part) = value;
+}
+
 inline std::uint64_t now_nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
