@@ -90,6 +90,21 @@ TEST(GpuFigures, BlocksAreSweptUpToTheGpusSms) {
   }
 }
 
+TEST(GpuFigures, HostsOfOneNvlinkDomainAreOneNodeToIpc) {
+  const GpuRun run(
+      {2, "moe --hidden 64 --experts 4 --topk 2 --tokens 600 --backend ipc --inter-node 1MB/s",
+       watching + " MOEBENCH_SIM_DOMAIN=1 CUDA_VISIBLE_DEVICES=0",
+       "PRETENDED_HOST=b CUDA_VISIBLE_DEVICES=1"});
+  ASSERT_NO_FATAL_FAILURE(run.expect_passed("ipc", "dispatch"));
+  const moebench::Run stored = load_run(run.path());
+  EXPECT_THAT(stored.setting("choice.ipc.node"), HasSubstr("NVLink domain"));
+  const Case& dispatch = stored.cases.at(0);
+  EXPECT_EQ(dispatch.key.nodes, 2);
+  EXPECT_EQ(dispatch.values(keys::launch_us).size(), 2);
+  // About 64 kB leave each rank, over four links of 25 GB/s.
+  EXPECT_NEAR(dispatch.fact(keys::floor_us), 0.64, 0.1);
+}
+
 TEST(GpuFigures, HealthUsesEachRanksOwnNicOrSaysThatItDidNot) {
   const std::string health = "health --sizes 256K --backend nccl --ranks-per-node 1";
   const GpuRun by_nics({2, health, "MOEBENCH_SIM_DOMAIN=1"});

@@ -3,7 +3,13 @@
 #include <cstdio>
 #include <cstdlib>
 
-// Prints what a CUDA-aware MPI would act on.
+// Prints what a CUDA-aware MPI would act on. Ranks that differ in PRETENDED_HOST share no host.
+
+int MPI_Comm_split_type(MPI_Comm comm, int /*split_type*/, int key, MPI_Info /*info*/,
+                        MPI_Comm* newcomm) {
+  const char* host = std::getenv("PRETENDED_HOST");
+  return PMPI_Comm_split(comm, host != nullptr ? *host : 0, key, newcomm);
+}
 
 int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   const char* connections = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
