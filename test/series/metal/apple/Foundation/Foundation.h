@@ -1,5 +1,5 @@
-// What lib/series/metal/apple_device.mm uses of Foundation, Core Foundation and libdispatch, for a syntax
-// check where there is no SDK.
+// What lib/series/metal/apple_device.mm uses of Foundation, Core Foundation and libdispatch, for a
+// syntax check where there is no SDK.
 #pragma once
 
 #include <stddef.h>
