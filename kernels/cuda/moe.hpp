@@ -74,7 +74,6 @@ struct RelayedMessage {
 struct Moe {
   MoeSizes sizes;
   MoeVariant variant;
-  /// Every member is a partner.
   Team team;
   std::array<Holder, most_peers> holders{};
   std::int32_t* expert_counts = nullptr;

@@ -69,17 +69,8 @@ class Slots {
 
   /// Once for each load.
   __device__ void await(int slot) {
-    // The failure word is across PCIe, so a short wait should never read it.
-    constexpr std::uint64_t short_nanoseconds = 1'000'000;
-    for (std::uint64_t start = 0; !phase_has_ended(&barriers_[slot], parities_ >> slot & 1U);) {
-      relax();
-      const std::uint64_t now = now_nanoseconds();
-      if (start == 0 || now < start) start = now;
-      if (now - start < short_nanoseconds) continue;
-      if (now - start > team_.timeout.nanoseconds) {
-        report(team_.timeout, Failure::peer_timeout, team_.rank);
-      }
-      if (failure_bits(team_.timeout) != 0) break;
+    for (Deadline deadline; !phase_has_ended(&barriers_[slot], parities_ >> slot & 1U);) {
+      if (deadline.passed(team_.timeout, Failure::peer_timeout, team_.rank)) break;
     }
     parities_ ^= 1U << slot;
   }
