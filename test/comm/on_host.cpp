@@ -9,7 +9,8 @@ bool is_tested(const RouteInfo& route) { return !route.on_gpu; }
 Buffer own_memory(std::size_t bytes) {
   // Aligned for its elements, and no better.
   constexpr std::size_t shift = 8;
-  return {new std::byte[bytes + shift]() + shift, [](std::byte* data) { delete[] (data - shift); }};
+  auto* const block = new std::byte[bytes + shift]();
+  return {block + shift, [](std::byte* data) { delete[] (data - shift); }};
 }
 
 Stream own_stream() { return nullptr; }

@@ -59,7 +59,8 @@ class FleetFile {
     if (bad_lines_ > 0)
       imported_.warn("{} ({} left out in all)", first_problem_, counted(bad_lines_, "line"));
     for (const auto& [field, value] : fields_) {
-      if (!value.empty()) imported_.environment[keys::fleet + field + "." + node] = {value};
+      if (!value.empty())
+        imported_.environment[fmt::format("{}{}.{}", keys::fleet, field, node)] = {value};
     }
     for (CaseRecord& record : cases_)
       imported_.cases.emplace_back(std::move(record)).key.axes[keys::node] = node;
