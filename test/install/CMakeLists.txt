@@ -31,3 +31,9 @@ add_test(NAME spack_recipe
          COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/recipe_test.py" ${found})
 set_tests_properties(spack_recipe PROPERTIES TIMEOUT 600 ENVIRONMENT
   "${moebench_mpi_environment};CMAKE_PREFIX_PATH=${prefixes};CXX=${CMAKE_CXX_COMPILER}")
+
+# The example is a project of its own. This gives it a command line here, for clang-tidy.
+if(MOEBENCH_MPI)
+  add_library(example_for_lint OBJECT EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/apps/examples/moe_layer.cpp")
+  target_link_libraries(example_for_lint PRIVATE moebench_comm)
+endif()
