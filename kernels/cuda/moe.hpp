@@ -30,6 +30,8 @@ struct MoeVariant {
   /// Rows of whole vectors move by bulk copies, which needs moe_has_bulk_copies().
   bool bulk_dispatch = false;
   bool bulk_combine = false;
+  /// Rows that are aligned to only 4 bytes, as most FP8 rows are, are still written in vectors.
+  bool realigned = false;
 };
 
 /// Whether the current GPU has bulk asynchronous copies, and the shared memory that they need.

@@ -97,6 +97,7 @@ struct MoeJob : Moe {
         least_experts(static_cast<std::uint32_t>(sizes.shape.experts / sizes.ranks)),
         larger_ranks(static_cast<std::uint32_t>(sizes.shape.experts % sizes.ranks)) {
     variant.merged = variant.merged && sizes.may_merge;
+    format.realigned = variant.realigned;
   }
 
   /// Whether the workspace holds the tokens, and their pieces can be counted in 31 bits.

@@ -16,6 +16,7 @@ struct RowFormat {
   /// As dispatched. It is `data_bytes`, followed by any scales.
   std::size_t row_bytes;
   std::size_t data_bytes;
+  bool realigned = true;
 
   __host__ __device__ std::size_t pieces() const { return ceil_div(value_bytes, piece_bytes); }
   bool whole() const { return whole_vectors(value_bytes, row_bytes, data_bytes); }
@@ -58,7 +59,7 @@ class Piece {
   }
 
   __device__ __forceinline__ void write(std::byte* row) const {
-    if (!Whole && (Fp8 || multiples_of(4, row, bytes_))) {
+    if (!Whole && format_.realigned && (Fp8 || multiples_of(4, row, bytes_))) {
       store_realigned(row + at_, bytes_, vectors_);
     } else {
 #pragma unroll

@@ -108,6 +108,11 @@ __device__ __forceinline__ std::uint64_t now_nanoseconds() {
 /// Called in every turn of a wait. Sleeping would add to each latency, so a GPU does nothing.
 __device__ __forceinline__ void relax() {}
 
+/// Every lane of the warp gets the word of the lane below it, and the first that of the last.
+__device__ __forceinline__ std::uint32_t rotate_lanes(std::uint32_t word) {
+  return __shfl_sync(~0U, word, static_cast<int>((threadIdx.x + 31) % 32));
+}
+
 /// Into the L2 cache.
 __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.L2 [%0];" : : "l"(address));

@@ -141,8 +141,7 @@ __device__ __forceinline__ void store_realigned(std::byte* start, int bytes,
     std::uint32_t from_line_before = 0;
 #pragma unroll
     for (Vector& vector : moved) {
-      const std::uint32_t last =
-          __shfl_sync(all_lanes, vector.words[3], (lane() + warp_size - 1) % warp_size);
+      const std::uint32_t last = rotate_lanes(vector.words[3]);
       vector = {{lane() == 0 ? from_line_before : last, vector.words[0], vector.words[1],
                  vector.words[2]}};
       from_line_before = last;

@@ -16,7 +16,7 @@ if(MOEBENCH_HAVE_CUDA)
                 LIBRARIES comm_cases moebench_comm ${gpu_libraries})
   set_property(TEST comm_sim.np3 APPEND PROPERTY ENVIRONMENT EVERY_ROUTE=1
                OMPI_MCA_mpi_yield_when_idle=1)
-  moebench_test(comm_domain SOURCES domain_test.cpp on_gpu.cpp RANKS 3
+  moebench_test(comm_domain SOURCES domain_test.cpp layer.cpp on_gpu.cpp RANKS 3
                 LIBRARIES comm_reference moebench_comm ${gpu_libraries})
   set_property(TEST comm_domain.np3 APPEND PROPERTY ENVIRONMENT OMPI_MCA_mpi_yield_when_idle=1)
   moebench_test(comm_gpu SOURCES on_gpu.cpp RANKS 1 2

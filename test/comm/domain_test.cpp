@@ -2,7 +2,7 @@
 
 #include "base/cuda/inventory.hpp"
 #include "comm/cuda/device.hpp"
-#include "routes.hpp"
+#include "layer.hpp"
 #include "sim/cuda/runtime.hpp"
 
 // NVLink domains, multicast, and the choice among all-reduces, on three simulated GPUs.
@@ -91,6 +91,18 @@ TEST(Domains, HostsOfOneAreANodeAndNeedNoNccl) {
   Communicator comm(MPI_COMM_WORLD, ipc);
   expect_right_sums(comm);
   EXPECT_THAT(comm.choices(), Contains(Pair("node", HasSubstr("3 ranks"))));
+  EXPECT_THAT(fallbacks_of(comm), ElementsAre());
+}
+
+TEST(Domains, TokensCrossHostsInFabricMemory) {
+  pretend({.failing_call = "ncclSend", .domain = 1}, {0, 1, 0});
+  Communicator comm(MPI_COMM_WORLD, ipc);
+  constexpr MoeShape shape{164, 14, 3, Dtype::fp8};
+  Moe moe(comm, shape, {.tokens = 5});
+  Batch batch(comm, shape, {5, 2, 4}, 1);
+  const Dispatched got = moe.dispatch(batch.tokens(), own_stream());
+  moe.combine(got, batch.run_experts(got), batch.sums(), own_stream());
+  batch.expect_sums(comm.size());
   EXPECT_THAT(fallbacks_of(comm), ElementsAre());
 }
 

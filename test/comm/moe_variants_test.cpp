@@ -29,8 +29,9 @@ struct Dropping {
 };
 
 /// The choices of a new communicator, after a right round trip on each of two handles.
-std::map<std::string, std::string> choices_after_use(int ranks_per_node = 0) {
-  constexpr MoeShape shape{40, 14, 3, Dtype::bf16};
+std::map<std::string, std::string> choices_after_use(int ranks_per_node = 0,
+                                                     const MoeShape& shape = {40, 14, 3,
+                                                                              Dtype::bf16}) {
   Communicator comm(MPI_COMM_WORLD,
                     {.route = "ipc", .ranks_per_node = ranks_per_node, .cores_shared = true});
   Moe moe(comm, shape, {.tokens = 4, .handles = 2});
@@ -60,6 +61,14 @@ TEST(MoeVariants, AFaultOnOneRankMakesAllFallBackAndSaySo) {
   EXPECT_THAT(choices, Contains(Pair("fallback.moe.bulk_dispatch", HasSubstr("wrong results"))));
   EXPECT_THAT(choices, Not(Contains(Key("fallback.moe.bulk_combine"))));
   EXPECT_THAT(choices, Contains(Pair(layer_key, Not(HasSubstr("bulk_dispatch")))));
+}
+
+TEST(MoeVariants, UnalignedRowsFallBackToStoresOfWords) {
+  constexpr MoeShape shape{164, 14, 3, Dtype::fp8};
+  const Dropping fault(world_rank() == 0 ? "rotate_lanes" : "");
+  const auto choices = choices_after_use(0, shape);
+  EXPECT_THAT(choices, Contains(Pair("fallback.moe.realigned", HasSubstr("wrong results"))));
+  EXPECT_THAT(choices, Not(Contains(Key("fallback.moe.fused"))));
 }
 
 TEST(MoeVariants, TimingThemLeavesTheMemoryUsable) {

@@ -22,10 +22,11 @@ struct MoeFeature {
 };
 
 /// Bulk copies come first, since they change what merging costs.
-constexpr std::array<MoeFeature, 4> moe_features{{{"bulk_dispatch", &MoeVariant::bulk_dispatch},
+constexpr std::array<MoeFeature, 5> moe_features{{{"bulk_dispatch", &MoeVariant::bulk_dispatch},
                                                   {"bulk_combine", &MoeVariant::bulk_combine},
                                                   {"merged", &MoeVariant::merged},
-                                                  {"fused", &MoeVariant::fused}}};
+                                                  {"fused", &MoeVariant::fused},
+                                                  {"realigned", &MoeVariant::realigned}}};
 
 /// A larger batch only keeps the links busy for longer, and so would give the same choice.
 std::size_t most_timed_tokens(const MoeShape& shape) {
@@ -174,47 +175,77 @@ class TrialBatch {
   Buffer rows_;
 };
 
-MoeCheck run_moe_check(const Route& route, const MpiRanks& node, Dtype dtype) {
-  comm::CudaDevice& device = comm::CudaDevice::of(route);
-  MpiRanks& all = route.ranks();
-  // A row is a piece and a half, and on two blocks every warp uses a slot for the second time.
-  constexpr std::size_t tokens = 40;
-  constexpr std::size_t row_bytes = 3072;
-  MoeShape shape{.experts = 3 * static_cast<std::size_t>(node.size()), .topk = 3, .dtype = dtype};
-  shape.hidden = row_bytes / size_of(shape.value_dtype());
-  std::vector<int> members(node.size());
-  std::iota(members.begin(), members.end(), 0);
-  const MoeMemory memory(device, node, {shape, node.size(), tokens, true}, members,
-                         std::vector(members.size(), tokens * (shape.topk + 1)));
-  TrialBatch batch(route, memory.call(), tokens, std::min(device.workers(), 2));
+/// A few tokens on memory of their own, and what the plain kernels make of them.
+class SmallCase {
+ public:
+  SmallCase(const Route& route, const MpiRanks& node, Dtype dtype, std::size_t row_bytes,
+            std::size_t tokens)
+      : route_(route),
+        dtype_(dtype),
+        memory_(memory_for(route, node, dtype, row_bytes, tokens)),
+        batch_(route, memory_.call(), tokens, std::min(route.device().workers(), 2)),
+        expected_(batch_.results({}, memory_)) {}
 
-  const bool bulk = all.agree(cuda::moe_has_bulk_copies());
-  const auto expected = batch.results({}, memory);
-  const auto fault_of = [&](const MoeVariant& variant) -> const char* {
-    const auto found = batch.results(variant, memory);
-    if (!all.agree(found && expected)) return "a kernel did not finish";
-    return all.agree(found == expected) ? nullptr : "wrong results";
-  };
-  MoeCheck check;
-  // Two features are tried at once, on top of those before them, and singly only if that fails.
-  for (const auto pair : {std::span(moe_features).last<2>(), std::span(moe_features).first<2>()}) {
-    if (!bulk && pair[0].flag == &MoeVariant::bulk_dispatch) break;
-    MoeVariant both = check.sound;
-    both.*pair[0].flag = both.*pair[1].flag = true;
-    const bool passed = fault_of(both) == nullptr;
-    for (const auto& [name, flag] : pair) {
-      check.sound.*flag = true;
-      const char* fault = passed ? nullptr : fault_of(check.sound);
+  /// Adds to `sound` those of `features` that give the same. They are tried all at once, and singly
+  /// only if that fails.
+  void add_sound(std::span<const MoeFeature> features, MoeVariant& sound) {
+    MoeVariant all = sound;
+    for (const MoeFeature& feature : features) all.*feature.flag = true;
+    const bool passed = fault_of(all) == nullptr;
+    for (const auto& [name, flag] : features) {
+      sound.*flag = true;
+      const char* fault = passed ? nullptr : fault_of(sound);
       if (fault == nullptr) continue;
-      check.sound.*flag = false;
-      device.record_fallback(
+      sound.*flag = false;
+      route_.device().record_fallback(
           fmt::format("moe.{}", name),
-          fmt::format("{} in its start-up check of {} rows", fault, name_of(dtype)));
+          fmt::format("{} in its start-up check of {} rows", fault, name_of(dtype_)));
     }
   }
+
+  double plain_seconds() { return batch_.seconds({}, 1); }
+
+ private:
+  static MoeMemory memory_for(const Route& route, const MpiRanks& node, Dtype dtype,
+                              std::size_t row_bytes, std::size_t tokens) {
+    MoeShape shape{.experts = 3 * static_cast<std::size_t>(node.size()), .topk = 3, .dtype = dtype};
+    shape.hidden = row_bytes / size_of(shape.value_dtype());
+    std::vector<int> members(node.size());
+    std::iota(members.begin(), members.end(), 0);
+    return {comm::CudaDevice::of(route),
+            node,
+            {shape, node.size(), tokens, true},
+            members,
+            std::vector(members.size(), tokens * (shape.topk + 1))};
+  }
+
+  const char* fault_of(const MoeVariant& variant) {
+    const auto found = batch_.results(variant, memory_);
+    if (!route_.ranks().agree(found && expected_)) return "a kernel did not finish";
+    return route_.ranks().agree(found == expected_) ? nullptr : "wrong results";
+  }
+
+  const Route& route_;
+  Dtype dtype_;
+  MoeMemory memory_;
+  TrialBatch batch_;
+  std::optional<std::vector<std::byte>> expected_;
+};
+
+MoeCheck run_moe_check(const Route& route, const MpiRanks& node, Dtype dtype) {
+  const std::span features(moe_features);
+  MoeCheck check;
+  // A row is a piece and a half, and on two blocks every warp uses a slot for the second time.
+  SmallCase aligned(route, node, dtype, 3072, 40);
+  aligned.add_sound(features.subspan<2, 2>(), check.sound);
+  if (route.ranks().agree(cuda::moe_has_bulk_copies()))
+    aligned.add_sound(features.first<2>(), check.sound);
   // A GPU of one's own needs about a twentieth of this.
   constexpr double slow_seconds = 2e-3;
-  check.can_time = batch.seconds({}, 1) < slow_seconds;
+  check.can_time = aligned.plain_seconds() < slow_seconds;
+  // In every type these rows are an odd number of words, and so start at every offset in a vector.
+  SmallCase(route, node, dtype, dtype == Dtype::fp8 ? 3088 : 3076, 4)
+      .add_sound(features.last<1>(), check.sound);
   return check;
 }
 
@@ -260,6 +291,8 @@ MoeVariant choose_moe_variant(const Route& route, const MoeCheck& check, const c
   variant.merged = !all.agree(!call.sizes.may_merge) && variant.merged;
   variant.bulk_dispatch = variant.bulk_dispatch && shape.dispatch_row_bytes() % 16 == 0;
   variant.bulk_combine = variant.bulk_combine && shape.value_row_bytes() % 16 == 0;
+  variant.realigned =
+      variant.realigned && (shape.dispatch_row_bytes() | shape.value_row_bytes()) % 16 != 0;
   // Fusing saves a launch but slows the layout, which a part of the batch would understate.
   variant.fused = variant.fused && most <= most_timed_tokens(shape);
   if (check.can_time) {

@@ -197,7 +197,7 @@ int run() {
     }
     time_moe(alone, shape, many, {false, false, bulk, bulk}, blocks_each(1));
   }
-  time_moe(ranks, uneven, many, {}, blocks);
+  time_moe(ranks, uneven, many, {.realigned = true}, blocks);
   return 0;
 }
 

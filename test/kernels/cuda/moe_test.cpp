@@ -226,7 +226,7 @@ class Node {
 /// Plain, and with all that the GPU has. Each merged and not.
 std::vector<cuda::MoeVariant> variants() {
   const bool bulk = cuda::moe_has_bulk_copies();
-  return {{true}, {false}, {true, true, bulk, bulk}, {false, true, bulk, bulk}};
+  return {{true}, {false}, {true, true, bulk, bulk, true}, {false, true, bulk, bulk, true}};
 }
 
 /// In each variant, and twice over the same memory.

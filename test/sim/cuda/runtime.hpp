@@ -36,7 +36,8 @@ struct Machine {
   /// This CUDA or NCCL function fails from its call number `fail_from` on, counted from 1.
   std::string failing_call;
   long fail_from = 1;
-  /// This CUDA function succeeds without doing anything. So can "st.relaxed" and "multimem.st".
+  /// This CUDA function succeeds without doing anything. So can what the kernels' stand-ins ask
+  /// drops() about.
   std::string dropped_call;
   /// GPUs with the same number are one NVLink domain, whatever their hosts or nodes. 0 is no
   /// fabric.

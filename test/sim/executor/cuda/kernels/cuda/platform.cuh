@@ -132,6 +132,11 @@ T __shfl_xor_sync(unsigned mask, T value, int distance) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % sim::warp_width) ^ distance);
 }
 
+inline std::uint32_t rotate_lanes(std::uint32_t word) {
+  if (sim::drops("rotate_lanes")) return word;
+  return __shfl_sync(~0U, word, static_cast<int>(threadIdx.x + sim::warp_width - 1));
+}
+
 inline unsigned lanes_with(std::span<const std::uint64_t> values, std::uint64_t wanted) {
   unsigned lanes = 0;
   unsigned lane = 0;
