@@ -57,7 +57,10 @@ int MPI_Alltoallv(const void* sendbuf, const int sendcounts[], const int sdispls
                   MPI_Datatype recvtype, MPI_Comm comm) {
   const int code = PMPI_Alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts,
                                   rdispls, recvtype, comm);
-  if (recvtype != MPI_INT32_T) choose("Alltoallv", recvbuf).flip();
+  // The lists of selections go as words, and the data as whole rows.
+  int bytes = 0;
+  PMPI_Type_size(recvtype, &bytes);
+  if (bytes > 4) choose("Alltoallv", recvbuf).flip();
   return code;
 }
 
