@@ -14,14 +14,15 @@ int gathers_seen = 0;
 
 }  // namespace
 
-int MPI_Comm_split_type(MPI_Comm comm, int /*type*/, int key, MPI_Info /*info*/, MPI_Comm* part) {
-  return PMPI_Comm_split(comm, pretended_host, key, part);
+int MPI_Comm_split_type(MPI_Comm comm, int /*split_type*/, int key, MPI_Info /*info*/,
+                        MPI_Comm* newcomm) {
+  return PMPI_Comm_split(comm, pretended_host, key, newcomm);
 }
 
-int MPI_Allgather(const void* mine, int count, MPI_Datatype type, void* all, int each,
-                  MPI_Datatype all_type, MPI_Comm comm) {
+int MPI_Allgather(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                  int recvcount, MPI_Datatype recvtype, MPI_Comm comm) {
   ++gathers_seen;
-  return PMPI_Allgather(mine, count, type, all, each, all_type, comm);
+  return PMPI_Allgather(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm);
 }
 
 namespace moebench::test {
@@ -49,7 +50,7 @@ std::string on_one_rank(const char* call) { return world_rank() == 1 ? call : ""
 std::vector<std::string> fallbacks_of(const Communicator& comm) {
   std::vector<std::string> fallbacks;
   for (const auto& [key, reason] : comm.choices()) {
-    if (key.starts_with("fallback.")) fallbacks.push_back(key + ": " + reason);
+    if (key.starts_with("fallback.")) fallbacks.push_back(fmt::format("{}: {}", key, reason));
   }
   return fallbacks;
 }

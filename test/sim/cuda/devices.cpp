@@ -118,6 +118,7 @@ extern "C" int MPIX_Query_cuda_support() { return driver().machine.cuda_aware_mp
 // NVML, which the product looks up by name. All GPUs of a host give the same answer.
 #pragma GCC visibility push(default)
 extern "C" {
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 
 int nvmlInit_v2() { return 0; }
 
@@ -134,5 +135,7 @@ int nvmlDeviceGetGpuFabricInfoV(void* gpu, std::uint32_t* info) {
   std::memcpy(info + 1, answer.data(), sizeof answer);
   return 0;
 }
+
+// NOLINTEND(readability-identifier-naming)
 }
 #pragma GCC visibility pop
