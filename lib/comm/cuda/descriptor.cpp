@@ -40,7 +40,7 @@ void broadcast_descriptor(const MpiRanks& host, Descriptor& descriptor, int root
   SocketName name;
   // Without a path, Linux picks an unused name that is not in the file system.
   auto* address = reinterpret_cast<sockaddr*>(&name.address);
-  if (bind(own.number, address, sizeof(sa_family_t)) != 0 ||
+  if (own.number < 0 || bind(own.number, address, sizeof(sa_family_t)) != 0 ||
       getsockname(own.number, address, &name.length) != 0) {
     name.length = 0;
   }

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -79,6 +80,12 @@ struct CommOptions {
   /// Whether ranks may use the same GPU, which checks logic and not speed. NCCL then needs a
   /// different NCCL_HOSTID in each process's environment.
   bool share_gpu = false;
+  /// How many threads of a route on the host work for this rank, counting the caller's.
+  int threads = 1;
+  /// If set, each of the other threads calls it first with its number, from 1, so as to be pinned.
+  std::function<void(int)> on_thread_start;
+  /// What a route on the host takes in place of measuring, as Communicator::choices() gave it.
+  std::map<std::string, std::string> choices;
 };
 
 /// One collective operation. A rank's input or output is `count` elements, or that many for each
