@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/cast.hpp"
+#include "base/mpi/hosts.hpp"
 
 namespace moebench {
 namespace {
@@ -29,16 +30,29 @@ MPI_Comm copy_of(MPI_Comm comm) {
   return copy;
 }
 
+/// The ranks with the same `identity` as this one, ascending.
+std::vector<int> ranks_alike(const std::string& identity, MPI_Comm comm) {
+  int size = 0;
+  MPI_Comm_size(comm, &size);
+  const std::uint64_t mine = std::hash<std::string>()(identity);
+  std::vector<std::uint64_t> all(size);
+  check_mpi(MPI_Allgather(&mine, 1, MPI_UINT64_T, all.data(), 1, MPI_UINT64_T, comm),
+            "MPI_Allgather");
+  std::vector<int> alike;
+  for (int rank = 0; rank < size; ++rank) {
+    if (all[rank] == mine) alike.push_back(rank);
+  }
+  return alike;
+}
+
 }  // namespace
 
 std::unique_ptr<MpiRanks> MpiRanks::duplicate(MPI_Comm comm, int ranks_per_node) {
   MPI_Comm copy = copy_of(comm);
-  MPI_Comm shared = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_split_type(copy, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &shared),
-            "MPI_Comm_split_type");
-  const MpiRanks host(shared, 0);
-  const int first = ranks_per_node > 0 ? host.rank() - host.rank() % ranks_per_node : 0;
-  return std::unique_ptr<MpiRanks>(new MpiRanks(copy, host.world_ranks()[first]));
+  const std::vector<int> host = ranks_alike(host_identity(), copy);
+  const auto position = std::ranges::find(host, rank_in(copy)) - host.begin();
+  const auto first = ranks_per_node > 0 ? position - position % ranks_per_node : 0;
+  return std::unique_ptr<MpiRanks>(new MpiRanks(copy, host[first]));
 }
 
 MpiRanks::MpiRanks(MPI_Comm handle, int node_label) : handle_(handle), rank_(rank_in(handle)) {
@@ -90,6 +104,10 @@ std::unique_ptr<MpiRanks> MpiRanks::split(int colour, int key) const {
             "MPI_Comm_split");
   if (colour < 0) return nullptr;
   return std::unique_ptr<MpiRanks>(new MpiRanks(part, node()));
+}
+
+std::unique_ptr<MpiRanks> MpiRanks::on_this_machine() const {
+  return split(ranks_alike(machine_identity(), handle_).front());
 }
 
 std::unique_ptr<MpiRanks> MpiRanks::subset(MPI_Comm part) const {

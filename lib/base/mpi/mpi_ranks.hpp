@@ -10,8 +10,8 @@
 
 namespace moebench {
 
-/// An MPI communicator that knows its ranks' nodes. A node is a set of ranks that can reach each
-/// other's memory. Calls that exchange data or make a communicator are collective.
+/// An MPI communicator that knows its ranks' nodes. A node is a host, unless the ranks were cut or
+/// regrouped. Calls that exchange data or make a communicator are collective.
 class MpiRanks final : public Ranks {
  public:
   /// A duplicate of `comm`. Where `ranks_per_node` is positive, each host is cut into nodes of that
@@ -52,6 +52,8 @@ class MpiRanks final : public Ranks {
   std::unique_ptr<Ranks> team(int colour) override { return split(colour); }
   /// As team(), with the ranks ordered by `key` first.
   std::unique_ptr<MpiRanks> split(int colour, int key = 0) const;
+  /// The ranks that draw on the same cores as this one: its host's, and those of other containers.
+  std::unique_ptr<MpiRanks> on_this_machine() const;
   /// A duplicate of `part`, whose ranks are some of these and keep their nodes.
   std::unique_ptr<MpiRanks> subset(MPI_Comm part) const;
   /// A duplicate in which ranks with the same label are a node.

@@ -1,20 +1,38 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/units.hpp"
 #include "comm/api/route.hpp"
+#include "comm/shm/shared_window.hpp"
 
 namespace moebench {
 namespace {
 
-/// Fills in the options that depend on who shares this rank's host. Collective.
-void ask_system(MPI_Comm comm, CommOptions& options) {
-  const auto hosts = MpiRanks::duplicate(comm);
+/// Whether some of the ranks' CPU sets, or all together, hold more threads than they have CPUs.
+bool outnumber_cpus(std::vector<cpu_set_t> sets, std::size_t threads) {
+  const std::size_t ranks = sets.size();
+  cpu_set_t all{};
+  for (const cpu_set_t& set : sets) CPU_OR(&all, &all, &set);
+  sets.push_back(all);
+  return std::ranges::any_of(sets, [&](const cpu_set_t& outer) {
+    const std::size_t inside = std::ranges::count_if(std::span(sets).first(ranks), [&](auto both) {
+      CPU_OR(&both, &both, &outer);
+      return CPU_EQUAL(&both, &outer);
+    });
+    return std::cmp_less(CPU_COUNT(&outer), inside * threads);
+  });
+}
+
+/// Fills in the options that depend on who shares this rank's machine. Collective.
+void ask_system(const MpiRanks& ranks, CommOptions& options) {
   cpu_set_t cpus{};
   sched_getaffinity(0, sizeof cpus, &cpus);
-  const std::vector<cpu_set_t> all = hosts->split(hosts->node())->all_gather(cpus);
-  for (const cpu_set_t& theirs : all) CPU_OR(&cpus, &cpus, &theirs);
-  if (!options.cores_shared) options.cores_shared = std::cmp_less(CPU_COUNT(&cpus), all.size());
+  const std::vector<cpu_set_t> all = ranks.on_this_machine()->all_gather(cpus);
+  // Threads that the caller pins do not run on the CPUs seen here.
+  const int threads = options.on_thread_start ? 1 : std::max(options.threads, 1);
+  if (!options.cores_shared) options.cores_shared = outnumber_cpus(all, threads);
   const long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
   if (options.cache_bytes == 0) options.cache_bytes = (cache > 0 ? cache : 32 * mib) / all.size();
 }
@@ -26,7 +44,8 @@ std::shared_ptr<Route> make_route(MPI_Comm comm, CommOptions options) {
   auto ranks = MpiRanks::duplicate(comm, options.ranks_per_node);
   if (!ranks->agree(ranks->broadcast(options.route, 0) == options.route))
     throw Refusal("the ranks chose different routes; give all the same");
-  if (!ranks->agree(options.cores_shared && options.cache_bytes > 0)) ask_system(comm, options);
+  if (!ranks->agree(options.cores_shared && options.cache_bytes > 0)) ask_system(*ranks, options);
+  if (type.info.peer_memory && !type.info.on_gpu) require_shared_memory(*ranks);
   return type.make({type, std::move(options), std::move(ranks)});
 }
 

@@ -1,18 +1,20 @@
 #include "comm/shm/shared_window.hpp"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdint>
 #include <cstring>
-#include <fstream>
-#include <optional>
-#include <sstream>
+#include <numeric>
 #include <string>
 #include <utility>
 
 #include "base/cast.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/mpi/descriptor.hpp"
+#include "base/units.hpp"
+#include "moebench/comm.hpp"
 
 namespace moebench {
 namespace {
@@ -20,103 +22,99 @@ namespace {
 /// MADV_COLLAPSE, which C libraries before 2023 do not name.
 constexpr int collapse_advice = 25;
 
-std::uintptr_t address_of(const std::byte* data) { return reinterpret_cast<std::uintptr_t>(data); }
-
-/// Where `memory` starts in its file, if it lies within one shared mapping.
-std::optional<std::uintptr_t> file_offset(std::span<const std::byte> memory) {
-  const std::uintptr_t address = address_of(memory.data());
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    std::uintptr_t start = 0, end = 0, offset = 0;
-    char dash = 0;
-    std::string access;
-    std::istringstream(line) >> std::hex >> start >> dash >> end >> access >> offset;
-    if (access == "rw-s" && start <= address && address + memory.size() <= end) {
-      return offset + (address - start);
-    }
-  }
-  return std::nullopt;
-}
-
-constexpr std::size_t page_bytes = 4096;
+std::size_t page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 
 std::size_t mailbox_bytes(std::size_t payload_capacity) {
-  return round_up(Mailboxes::bytes_for(payload_capacity), page_bytes);
+  return round_up(Mailboxes::bytes_for(payload_capacity), page_bytes());
 }
 
-/// The spare page allows aligning, which MPI does not promise.
+/// Whole pages, so that each segment lies on its owner's NUMA node.
 std::size_t window_bytes(std::size_t bytes, std::size_t payload_capacity) {
-  return page_bytes + mailbox_bytes(payload_capacity) + round_up(bytes, page_bytes);
+  return mailbox_bytes(payload_capacity) + round_up(bytes, page_bytes());
+}
+
+/// Huge pages are given only where the address and the file offset agree modulo their size.
+Buffer map_aligned(const Descriptor& file, std::size_t bytes) {
+  const std::size_t room = bytes + huge_page_bytes;
+  void* reserved = mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (reserved != MAP_FAILED) {
+    const auto address = reinterpret_cast<std::uintptr_t>(reserved);
+    Buffer memory(
+        static_cast<std::byte*>(reserved) + (round_up(address, huge_page_bytes) - address),
+        [=](std::byte* /*data*/) { munmap(reserved, room); });
+    if (mmap(memory.get(), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.number, 0) !=
+        MAP_FAILED) {
+      return memory;
+    }
+  }
+  throw RunError("cannot map {} of shared memory: {}; check ulimit -v, or use a smaller size",
+                 format_bytes(bytes), system_reason());
+}
+
+/// The same untouched pages on every rank of `node`. A rank throws only after the collective part.
+Buffer map_together(const MpiRanks& node, std::size_t bytes) {
+  Descriptor file(node.rank() == 0 ? memfd_create("moebench", MFD_CLOEXEC) : -1);
+  const bool failed =
+      node.rank() == 0 && (file.number < 0 || ftruncate(file.number, narrow<off_t>(bytes)) != 0);
+  const std::string reason = node.broadcast(failed ? system_reason() : "", 0);
+  if (!reason.empty()) {
+    throw RunError("cannot make {} of shared memory: {}; check ulimit -f and -n",
+                   format_bytes(bytes), reason);
+  }
+  broadcast_descriptor(node, file, 0);
+  if (file.number < 0) {
+    throw RunError(
+        "rank {} cannot share memory with rank {} on the same host; start their containers in one "
+        "network namespace",
+        node.world_ranks()[node.rank()], node.world_ranks()[0]);
+  }
+  return map_aligned(file, bytes);
 }
 
 }  // namespace
 
-HugeView::HugeView(std::span<std::byte> memory) : data_(memory.data()), bytes_(memory.size()) {
-  const auto offset = bytes_ >= huge_page_bytes ? file_offset(memory) : std::nullopt;
-  if (!offset) return;
-  const std::size_t room = bytes_ + huge_page_bytes;
-  void* reserved = mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (reserved == MAP_FAILED) return;
-  reserved_ = {static_cast<std::byte*>(reserved), room};
-  std::byte* start = reserved_.data() + (*offset - address_of(reserved_.data())) % huge_page_bytes;
-  // An old size of 0 maps the same pages again, and leaves MPI's own mapping as it is.
-  // The system call is made directly, since UCX up to 1.14 hooks mremap and drops the address.
-  const long mapped = syscall(SYS_mremap, data_, 0, bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, start);
-  if (std::cmp_equal(mapped, address_of(start))) data_ = start;
-}
-
-HugeView::~HugeView() {
-  if (!reserved_.empty()) munmap(reserved_.data(), reserved_.size());
-}
-
-void HugeView::collapse() const {
-  if (!reserved_.empty()) madvise(data_, bytes_, collapse_advice);
+void require_shared_memory(const MpiRanks& ranks) {
+  const auto node = ranks.split(ranks.node());
+  std::string obstacle;
+  try {
+    map_together(*node, page_bytes());
+  } catch (const RunError& error) {
+    obstacle = error.what();
+  }
+  obstacle = ranks.first_text(obstacle);
+  if (!obstacle.empty()) throw Refusal(obstacle);
 }
 
 MemoryNeed SharedWindow::need(std::size_t bytes, std::size_t payload_capacity,
                               std::size_t node_ranks) {
   const auto shared = static_cast<double>(window_bytes(bytes, payload_capacity));
   // Every rank maps every segment, at 8 bytes of page table a page.
-  return {shared * static_cast<double>(node_ranks) * 8 / page_bytes, shared};
+  return {shared * static_cast<double>(node_ranks) * 8 / static_cast<double>(page_bytes()), shared};
 }
 
 SharedWindow::SharedWindow(MpiRanks& node, std::size_t bytes, std::size_t payload_capacity,
                            WaitPolicy wait)
     : rank_(node.rank()) {
-  MPI_Info info = MPI_INFO_NULL;
-  MPI_Info_create(&info);
-  // Lets each segment start on a page of its own, and so lie on its owner's NUMA node.
-  MPI_Info_set(info, "alloc_shared_noncontig", "true");
-  void* base = nullptr;
-  const std::size_t my_bytes = window_bytes(bytes, payload_capacity);
-  const int code =
-      MPI_Win_allocate_shared(narrow<MPI_Aint>(my_bytes), 1, info, node.handle(), &base, &window_);
-  MPI_Info_free(&info);
-  check_mpi(code, "MPI_Win_allocate_shared");
-  const auto sizes = node.all_gather(my_bytes - page_bytes);
-
+  const auto sizes = node.all_gather(window_bytes(bytes, payload_capacity));
+  const std::size_t total = std::reduce(sizes.begin(), sizes.end());
+  memory_ = map_together(node, total);
   std::vector<std::byte*> boxes;
-  for (int peer = 0; peer < node.size(); ++peer) {
-    MPI_Aint size = 0;
-    int unit = 0;
-    check_mpi(MPI_Win_shared_query(window_, peer, &size, &unit, &base), "MPI_Win_shared_query");
-    const auto address = reinterpret_cast<std::uintptr_t>(base);
-    std::byte* start = static_cast<std::byte*>(base) + (round_up(address, page_bytes) - address);
-    boxes.push_back(views_.emplace_back(std::span(start, sizes[peer])).data());
+  for (std::byte* next = memory_.get(); const std::size_t size : sizes) {
+    boxes.push_back(std::exchange(next, next + size));
     segments_.push_back(boxes.back() + mailbox_bytes(payload_capacity));
   }
-  const int me = node.rank();
-  // One page of each is enough to collapse it, and much cheaper than faulting all in first.
-  for (std::size_t at = 0; at < sizes[me]; at += huge_page_bytes) boxes[me][at] = {};
-  views_[me].collapse();
-  std::memset(boxes[me], 0, sizes[me]);
+
+  // Rows scattered over small pages miss the TLB, and shared memory gets huge ones only on request,
+  // from Linux 6.1. One page of each is enough to collapse it, and cheaper than faulting all in.
+  std::byte* own = boxes[rank_];
+  for (std::size_t at = 0; at < sizes[rank_]; at += huge_page_bytes) own[at] = {};
+  madvise(own, sizes[rank_], collapse_advice);
+  std::memset(own, 0, sizes[rank_]);
   node.barrier();
-  for (int peer = 0; peer < node.size(); ++peer) {
-    // Otherwise the page faults of a peer's segment would land in timed samples.
-    for (std::size_t at = 0; at < sizes[peer]; at += page_bytes) {
-      [[maybe_unused]] const std::byte touched =
-          *static_cast<volatile std::byte*>(boxes[peer] + at);
-    }
+  // Otherwise the page faults of a peer's segment would land in timed samples.
+  for (std::size_t at = 0, step = page_bytes(); at < total; at += step) {
+    [[maybe_unused]] const std::byte touched =
+        *static_cast<volatile std::byte*>(memory_.get() + at);
   }
   node.barrier();
 
@@ -124,10 +122,6 @@ SharedWindow::SharedWindow(MpiRanks& node, std::size_t bytes, std::size_t payloa
   mailboxes_ =
       std::make_unique<Mailboxes>(std::move(boxes), node.rank(), payload_capacity, std::move(wait),
                                   std::vector(names.begin(), names.end()));
-}
-
-SharedWindow::~SharedWindow() {
-  if (may_free_collectively()) MPI_Win_free(&window_);
 }
 
 }  // namespace moebench

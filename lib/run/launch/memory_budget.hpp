@@ -20,7 +20,7 @@ class MemoryBudget {
   MemoryBudget(MpiRanks& world, MpiRanks& host, double gpu_bytes = INFINITY);
 
   /// Sets aside what every rank of the host will hold throughout the run.
-  void reserve(double bytes) { free_.total = std::max(free_.total - bytes * host_.size(), 0.0); }
+  void reserve(double bytes) { free_ = std::max(free_ - bytes * host_.size(), 0.0); }
 
   /// For each of this rank's needs, why some host cannot meet it, or "" if all can. Collective.
   std::vector<std::string> shortages(std::span<const MemoryNeed> needs) const;
@@ -28,7 +28,7 @@ class MemoryBudget {
  private:
   MpiRanks& world_;
   MpiRanks& host_;
-  FreeMemory free_;
+  double free_;
   double gpu_bytes_;
 };
 
