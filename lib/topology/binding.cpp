@@ -1,14 +1,20 @@
 #include "topology/binding.hpp"
 
 #include <hwloc.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
 #include <new>
 
-#include "base/cast.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/strings.hpp"
+#include "base/system_files.hpp"
+#include "base/units.hpp"
 
 namespace moebench {
 namespace {
@@ -18,6 +24,31 @@ auto empty_set() {
                                                                 hwloc_bitmap_free);
   if (!set) throw std::bad_alloc();
   return set;
+}
+
+// The kernel is asked directly, since hwloc only pretends to once HWLOC_XMLFILE is set.
+
+/// Room for the 8,192 CPUs that Linux can have.
+using KernelSet = std::array<cpu_set_t, 8>;
+
+auto cpus_of(pid_t task) {
+  KernelSet mask{};
+  sched_getaffinity(task, sizeof mask, mask.data());
+  auto set = empty_set();
+  for (unsigned cpu = 0; cpu < CHAR_BIT * sizeof mask; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) hwloc_bitmap_set(set.get(), cpu);
+  }
+  return set;
+}
+
+void bind_task(pid_t task, std::span<const int> cpus) {
+  KernelSet mask{};
+  for (const int cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
+  // A thread may have ended since it was listed.
+  if (sched_setaffinity(task, sizeof mask, mask.data()) == 0 || errno == ESRCH) return;
+  const std::string reason = system_reason();
+  throw RunError("cannot bind to CPUs [{}]: {}; give the job those CPUs, or use --bind none",
+                 format_ranges(cpus), reason);
 }
 
 }  // namespace
@@ -59,11 +90,12 @@ Binder::Binder() {
   session_.load_live();
 }
 
-std::vector<int> Binder::current_cpus() const {
-  const auto set = empty_set();
-  // A system that cannot tell, such as macOS, cannot bind either.
-  const bool known = hwloc_get_cpubind(session_.get(), set.get(), HWLOC_CPUBIND_PROCESS) == 0;
-  return session_.cpus_in(known ? set.get() : hwloc_topology_get_allowed_cpuset(session_.get()));
+std::vector<int> Binder::current_cpus() const { return session_.cpus_in(cpus_of(getpid()).get()); }
+
+std::vector<int> Binder::parent_cpus() const {
+  const auto set = cpus_of(getppid());
+  hwloc_bitmap_and(set.get(), set.get(), hwloc_topology_get_allowed_cpuset(session_.get()));
+  return session_.cpus_in(set.get());
 }
 
 std::vector<int> Binder::memory_nodes() const {
@@ -80,14 +112,21 @@ std::vector<int> Binder::memory_nodes() const {
   return nodes;
 }
 
-void Binder::bind(std::span<const int> cpus) const {
-  const auto set = empty_set();
-  for (const int cpu : cpus) hwloc_bitmap_set(set.get(), narrow<unsigned>(cpu));
-  if (hwloc_set_cpubind(session_.get(), set.get(), HWLOC_CPUBIND_PROCESS) != 0) {
-    const std::string reason = system_reason();
-    throw RunError("cannot bind to CPUs [{}]: {}; give the job those CPUs, or use --bind none",
-                   format_ranges(cpus), reason);
-  }
+std::string Binder::hwloc_xml() const {
+  char* buffer = nullptr;
+  int length = 0;
+  if (hwloc_topology_export_xmlbuffer(session_.get(), &buffer, &length, 0) != 0)
+    throw RunError("hwloc cannot describe this node: {}; check lstopo", system_reason());
+  std::string xml(buffer);
+  hwloc_free_xmlbuffer(session_.get(), buffer);
+  return xml;
 }
+
+void Binder::bind(std::span<const int> cpus) const {
+  for (const std::filesystem::path& task : entries_of("/proc/self/task"))
+    bind_task(static_cast<pid_t>(to_integer(task.filename().string()).value_or(0)), cpus);
+}
+
+void Binder::bind_thread(std::span<const int> cpus) const { bind_task(0, cpus); }
 
 }  // namespace moebench

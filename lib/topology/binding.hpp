@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 struct hwloc_topology;
@@ -32,10 +33,16 @@ class Binder {
   Binder();
 
   std::vector<int> current_cpus() const;
+  /// Those of the parent process that this one's cgroup allows; none if they cannot be read.
+  std::vector<int> parent_cpus() const;
   /// The NUMA nodes that its memory policy and its cgroup let new pages come from.
   std::vector<int> memory_nodes() const;
   /// Throws RunError if the system refuses.
   void bind(std::span<const int> cpus) const;
+  /// The same for the calling thread alone.
+  void bind_thread(std::span<const int> cpus) const;
+  /// This node in hwloc's XML, without the I/O devices that are slow to find.
+  std::string hwloc_xml() const;
 
  private:
   HwlocSession session_;

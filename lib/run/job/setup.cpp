@@ -19,7 +19,7 @@ namespace {
 std::size_t cache_share(const Pinning& pinning) {
   const std::size_t all =
       pinning.machine().cache_bytes > 0 ? pinning.machine().cache_bytes : 32 * mib;
-  return all / pinning.host().size();
+  return all / pinning.placement().bindings.size();
 }
 
 NetworkRate choose_network(const Arguments& arguments, const Pinning& pinning) {
@@ -42,6 +42,7 @@ std::vector<Option> context_options() {
       {"--seed", "N", "Seeds the data and the routing", "1"},
       {"--timeout", "SECONDS", "End the run when no rank has made progress for this long", "120"},
       {"--bind", "MODE", "Pin ranks: auto, core, numa or none", "auto"},
+      {"--threads", "N", "Threads of each rank on the host, each pinned to a core of its own", "1"},
       {"--ranks-per-node", "N", "Cut each host into virtual nodes of N ranks"},
       {"--inter-node", "RATE",
        "The network's rate for each rank, as 400Gb/s, for limit_percent [from the NICs]"}};
@@ -49,11 +50,17 @@ std::vector<Option> context_options() {
   return options;
 }
 
+PinOptions read_pin_options(const Arguments& arguments) {
+  constexpr std::uint64_t most_threads = 1024;
+  return {parse_name(bind_names, arguments.text("--bind"), "--bind"),
+          arguments.count("--threads", 1, most_threads)};
+}
+
 JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache cache,
                    Heartbeat& heartbeat) {
   const std::uint64_t seed = arguments.count("--seed", 0, UINT64_MAX);
   const double timeout = parse_seconds(arguments.text("--timeout"), "--timeout");
-  const Bind bind = parse_name(bind_names, arguments.text("--bind"), "--bind");
+  const PinOptions pin = read_pin_options(arguments);
   const auto ranks_per_node = static_cast<int>(
       arguments.given("--ranks-per-node") ? arguments.count("--ranks-per-node", 1, INT_MAX) : 0);
   CommOptions options{.ranks_per_node = ranks_per_node,
@@ -67,9 +74,11 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   heartbeat.enter(Phase::starting);
   if (std::ranges::any_of(wanted_routes(arguments), &RouteInfo::on_gpu))
     gpus_ = find_gpus(*world_, *hosts_);
+  if (gpus_ && pin.threads > 1)
+    throw InputError("--threads is for the back ends on the host; add --backend mpi,shm");
   heartbeat.enter(Phase::starting);
-  const Pinning& pinning =
-      pinning_.emplace(*hosts_, bind, gpus_ ? gpus_->visible() : std::vector<VisibleGpu>());
+  const Pinning& pinning = pinning_.emplace(
+      *hosts_, pin, gpus_ ? gpus_->visible() : std::vector<VisibleGpu>(), session.early_pinning());
   heartbeat.enter(Phase::starting);
   record_ = describe_rank(*world_, pinning);
   heartbeat.enter(Phase::starting);
@@ -79,6 +88,8 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   host_ = make_host_device({eviction_bytes, pinning.has_spare_core()});
   options.cores_shared = pinning.placement().cores_shared;
   options.cache_bytes = cache_share(pinning);
+  options.threads = static_cast<int>(pin.threads);
+  options.on_thread_start = pinning.thread_pinner();
   backends_ = make_backends(arguments, options, *world_, pinning, *host_, gpus_.get());
   heartbeat.enter(Phase::starting);
   if (gpus_) gpus_->describe(pinning, record_);
@@ -95,7 +106,7 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   if (ranks_per_node > 0) axes_[keys::ranks_per_node] = std::to_string(ranks_per_node);
   for (const Mark* mark : marks_in(record_.environment)) axes_[mark->key] = "1";
   record_.environment.insert({{keys::seed, std::to_string(seed)},
-                              {keys::bind, name_in(bind_names, bind)},
+                              {keys::bind, name_in(bind_names, pin.bind)},
                               {keys::thread_level, session.thread_level()}});
 }
 

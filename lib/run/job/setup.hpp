@@ -13,6 +13,7 @@ namespace moebench {
 
 /// The options that a JobSetup reads.
 std::vector<Option> context_options();
+PinOptions read_pin_options(const Arguments& arguments);
 
 /// Owns what a Context refers to: communicators, pinning, devices and back ends. Making and
 /// destroying it is collective.

@@ -7,6 +7,7 @@
 
 #include "base/units.hpp"
 #include "run/job/backends.hpp"
+#include "run/job/setup.hpp"
 #include "run/launch/launcher.hpp"
 #include "run/launch/preflight.hpp"
 
@@ -28,7 +29,7 @@ ExitStatus run_serial(const Request& request, const std::string& command_line) {
   const Launcher& launcher = current_launcher();
   if (!launcher.direct || launcher.tasks == 1) return serve();
   if (!can_meet_others(launcher)) return launcher.task == 0 ? serve() : ExitStatus::success;
-  const MpiSession session(false);
+  const MpiSession session;
   return session.run([&] {
     const Command command = request.command != nullptr ? *request.command : Command{"--help"};
     require_one_job(command.name, command.options, request.arguments);
@@ -42,6 +43,14 @@ double timeout_of(const Arguments& arguments) {
   } catch (const InputError&) {
     // It is refused once MPI runs, so that only one rank says so.
     return 120;
+  }
+}
+
+PinOptions pin_options_of(const Arguments& arguments) {
+  try {
+    return read_pin_options(arguments);
+  } catch (const InputError&) {
+    return {Bind::none};
   }
 }
 
@@ -83,7 +92,7 @@ ExitStatus refuse_usage(const Program& program, std::span<const std::string> wor
     return print_failure(error);
   if (!can_meet_others(launcher)) refuse_alone(error.what());
   // The other ranks may have a good command line, and would wait in MPI_Init for this one.
-  const MpiSession session(false);
+  const MpiSession session;
   return session.run([&]() -> ExitStatus { refuse_job(error.what()); });
 }
 
@@ -95,7 +104,11 @@ ExitStatus run_parallel(const std::string& command, std::span<const Option> opti
   // Static, so that it still watches while the libraries that start after it shut down at exit.
   static Watchdog watchdog(timeout_of(arguments), std::move(write_tables));
   Heartbeat& heartbeat = watchdog.heartbeat();
-  const MpiSession session(threads);
+  const PinOptions pin = pin_options_of(arguments);
+  const int level = threads           ? MPI_THREAD_SERIALIZED
+                    : pin.threads > 1 ? MPI_THREAD_FUNNELED
+                                      : MPI_THREAD_SINGLE;
+  const MpiSession session(level, pin_early(current_launcher(), pin));
   const ExitStatus status = session.run([&] {
     heartbeat.begin(Phase::starting);
     try {

@@ -19,7 +19,7 @@ ExitStatus run_request(const Request& request, const std::string& command_line);
 ExitStatus refuse_usage(const Program& program, std::span<const std::string> words,
                         const InputError& error);
 
-/// Starts the watchdog and then MPI, runs `action`, and gives all ranks rank 0's status. An
+/// Starts the watchdog, pins, starts MPI, runs `action`, and gives all ranks rank 0's status. An
 /// InputError must be thrown on all ranks; any other failure ends the run through the watchdog,
 /// which calls `write_tables` for the run that `action` had it keep. Once in a process.
 ExitStatus run_parallel(const std::string& command, std::span<const Option> options,

@@ -116,7 +116,7 @@ RankRecord describe_rank(const MpiRanks& world, const Pinning& pinning) {
       {keys::gpu, binding.gpu < 0 ? "" : std::to_string(binding.gpu)},
       {keys::cores_shared, pinning.placement().cores_shared ? "1" : "0"},
       {keys::launcher_binding_kept, pinning.placement().kept_launcher_binding ? "1" : "0"},
-      {keys::threads, "1"},
+      {keys::threads, std::to_string(pinning.threads())},
       {keys::machine, describe_machine(pinning.machine())},
   };
   const Texts versions = library_versions();

@@ -20,6 +20,9 @@ struct Launcher {
   int task = 0;
   /// 0 if it does not say.
   int tasks = 0;
+  /// The task's position among those of its host, and their number; 0 if it does not say both.
+  int local_task = 0;
+  int local_tasks = 0;
   Bootstrap bootstrap = Bootstrap::none;
   /// Whether the process is the task, and not a child of a script or shell that is.
   bool direct = false;

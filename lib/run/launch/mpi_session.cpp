@@ -4,10 +4,8 @@
 
 namespace moebench {
 
-MpiSession::MpiSession(bool threads) {
-  check_mpi(MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_SERIALIZED : MPI_THREAD_SINGLE,
-                            &level_),
-            "MPI_Init_thread");
+MpiSession::MpiSession(int level, EarlyPinning pinned) : pinned_(std::move(pinned)) {
+  check_mpi(MPI_Init_thread(nullptr, nullptr, level, &level_), "MPI_Init_thread");
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
 }
 

@@ -5,19 +5,21 @@
 
 #include "base/error.hpp"
 #include "base/mpi/mpi_ranks.hpp"
+#include "run/launch/early_pinning.hpp"
 
 namespace moebench {
 
 /// MPI's lifetime. Make at most one in a process.
 class MpiSession {
  public:
-  /// `threads` asks for MPI_THREAD_SERIALIZED, which slows small messages, instead of SINGLE.
-  explicit MpiSession(bool threads);
+  /// A thread level above the default can slow small messages.
+  explicit MpiSession(int level = MPI_THREAD_SINGLE, EarlyPinning pinned = {});
   ~MpiSession();
   MpiSession(const MpiSession&) = delete;
   MpiSession& operator=(const MpiSession&) = delete;
 
   int rank() const { return rank_; }
+  const EarlyPinning& early_pinning() const { return pinned_; }
   /// The level that MPI gave: "single", "funneled", "serialized" or "multiple".
   std::string thread_level() const;
   bool allows_threads() const { return level_ >= MPI_THREAD_SERIALIZED; }
@@ -28,6 +30,7 @@ class MpiSession {
   ExitStatus run(const std::function<ExitStatus()>& job) const;
 
  private:
+  EarlyPinning pinned_;
   int rank_ = 0;
   int level_ = MPI_THREAD_SINGLE;
 };

@@ -63,6 +63,10 @@ std::pair<const char*, const char*> advice_on(const std::string& topic) {
     return {"Ranks are far from their memory",
             "Drop numactl --membind or srun --mem-bind, or give the job CPUs beside its memory"};
   }
+  if (topic == "moved") {
+    return {"Ranks changed NUMA node after MPI had placed its buffers and chosen its NIC",
+            "Have the launcher bind them where they belong, and use --bind auto"};
+  }
   if (topic == "drift")
     return {"Ranks can move far from their memory", "Use --bind numa or --bind core"};
   return {"Ranks are far from their GPUs", "Give the job whole nodes, and use --bind numa"};
@@ -79,7 +83,8 @@ std::vector<std::string> host_names(const MpiRanks& world, const std::string& mi
 }  // namespace
 
 Texts binding_flaws(const Machine& machine, const Placement& placement, std::size_t local_rank,
-                    std::span<const int> memory, const std::string& gpu_bus_id) {
+                    std::span<const int> memory, const std::string& gpu_bus_id,
+                    std::size_t threads) {
   const std::vector<int>& cpus = placement.bindings[local_rank].cpus;
   const std::string binding = "runs on CPUs " + format_ranges(cpus);
   Texts flaws;
@@ -88,7 +93,8 @@ Texts binding_flaws(const Machine& machine, const Placement& placement, std::siz
   for (const CpuBinding& one : placement.bindings) all.insert(one.cpus.begin(), one.cpus.end());
   const std::size_t cores = cores_in(machine, std::vector(all.begin(), all.end()));
   const std::string crowd = fmt::format(
-      "is one of {} on {}", counted(placement.bindings.size(), "rank"), counted(cores, "core"));
+      "is one of {}{} on {}", counted(placement.bindings.size(), "rank"),
+      threads > 1 ? fmt::format(" with {} threads", threads) : "", counted(cores, "core"));
   if (placement.cores_shared) {
     flaws["cores"] = crowd;
   } else if (!gpu_bus_id.empty() && cores_in(machine, cpus) == 1) {
@@ -118,6 +124,14 @@ Texts binding_flaws(const Machine& machine, const Placement& placement, std::siz
                                format_ranges(gpu.cpus));
   }
   return flaws;
+}
+
+Texts late_move_flaws(const Machine& machine, std::span<const int> at_init,
+                      std::span<const int> now) {
+  const int before = sole_numa_node(machine, at_init);
+  const std::vector<int> after = numa_nodes_of(machine, now);
+  if (before < 0 || after.empty() || overlap({&before, 1}, after)) return {};
+  return {{"moved", fmt::format("went from NUMA node {} to {}", before, format_ranges(after))}};
 }
 
 Texts comparable_settings(const Texts& environment) {
@@ -163,9 +177,10 @@ void warn_about_launch(const MpiRanks& world, const Pinning& pinning, RankRecord
   Texts& environment = record.environment;
   const std::string gpu =
       environment.contains(keys::gpu_bus_id) ? environment[keys::gpu_bus_id] : "";
-  const auto flaws = gather_variants(
-      world.handle(), binding_flaws(pinning.machine(), pinning.placement(), pinning.host().rank(),
-                                    pinning.memory_nodes(), gpu));
+  Texts own = binding_flaws(pinning.machine(), pinning.placement(), pinning.position(),
+                            pinning.memory_nodes(), gpu, pinning.threads());
+  own.merge(late_move_flaws(pinning.machine(), pinning.cpus_at_init(), pinning.binding().cpus));
+  const auto flaws = gather_variants(world.handle(), own);
   const auto settings = gather_variants(world.handle(), comparable_settings(environment));
   const std::vector<std::string> hosts = host_names(world, environment[keys::host]);
   std::vector<int> local_ranks(hosts.size());

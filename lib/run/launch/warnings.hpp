@@ -11,7 +11,12 @@ namespace moebench {
 /// What is wrong with one rank's binding, as the topics "cores", "gpu_cores", "memory", "drift" and
 /// "gpu". Its pages may come from the NUMA nodes `memory`, and its GPU is at `gpu_bus_id`, if any.
 Texts binding_flaws(const Machine& machine, const Placement& placement, std::size_t local_rank,
-                    std::span<const int> memory, const std::string& gpu_bus_id);
+                    std::span<const int> memory, const std::string& gpu_bus_id,
+                    std::size_t threads = 1);
+
+/// The topic "moved" if a rank now runs in another NUMA node than the one that it had in MPI_Init.
+Texts late_move_flaws(const Machine& machine, std::span<const int> at_init,
+                      std::span<const int> now);
 
 /// Those of a rank's recorded settings that should be the same on every node.
 Texts comparable_settings(const Texts& environment);

@@ -61,6 +61,50 @@ TEST(Launcher, OneInsideAStepWinsOverTheStep) {
               FieldsAre("mpiexec", 9, 0, Bootstrap::pmix, true));
 }
 
+TEST(Launcher, HydraWinsOverThePmixOfTheStepThatHoldsItsProxies) {
+  const Texts proxy = with({{"PMIX_RANK", "3"}, {"PMIX_NAMESPACE", "slurm.pmix.7.0"}}, step());
+  const Texts rank = with({{"PMI_RANK", "9"}, {"PMI_SIZE", "16"}, {"MPI_LOCALRANKID", "1"}}, proxy);
+  EXPECT_THAT(identify(rank), FieldsAre("mpiexec", 9, 16, Bootstrap::pmi, true));
+  EXPECT_EQ(launcher_with(rank).slurm_step, "");
+  EXPECT_NE(launcher_with(rank).launch_id, launcher_with(proxy).launch_id);
+}
+
+auto place(const Texts& variables) {
+  const Launcher one = launcher_with(variables);
+  return std::pair(one.local_task, one.local_tasks);
+}
+
+TEST(Launcher, EachTellsATasksPlaceOnItsHost) {
+  const Texts daemons =
+      with({{"SLURM_LOCALID", "0"}, {"SLURM_NODEID", "0"}, {"SLURM_STEP_TASKS_PER_NODE", "1(x4)"}},
+           step());
+  for (const Texts& own : {
+           Texts{{"OMPI_COMM_WORLD_RANK", "9"},
+                 {"OMPI_COMM_WORLD_LOCAL_RANK", "1"},
+                 {"OMPI_COMM_WORLD_LOCAL_SIZE", "8"}},
+           Texts{{"PMI_RANK", "9"}, {"MPI_LOCALRANKID", "1"}, {"MPI_LOCALNRANKS", "8"}},
+           Texts{{"PMI_RANK", "9"}, {"PMI_LOCAL_RANK", "1"}, {"PMI_LOCAL_SIZE", "8"}},
+           Texts{{"PMIX_RANK", "9"}, {"PALS_LOCAL_RANKID", "1"}, {"PALS_LOCAL_SIZE", "8"}},
+       }) {
+    EXPECT_EQ(place(own), std::pair(1, 8));
+    EXPECT_EQ(place(with(own, daemons)), std::pair(1, 8));
+  }
+  EXPECT_EQ(place({{"PMI_RANK", "9"}, {"PALS_LOCAL_RANKID", "1"}}), std::pair(0, 0));
+}
+
+TEST(Launcher, SlurmsListOfTasksIsReadForThisNode) {
+  const auto on = [](const char* node, const char* list) {
+    return place(
+        with({{"SLURM_LOCALID", "1"}, {"SLURM_NODEID", node}, {"SLURM_STEP_TASKS_PER_NODE", list}},
+             step()));
+  };
+  EXPECT_EQ(on("11", "4(x12),3,2(x2)"), std::pair(1, 4));
+  EXPECT_EQ(on("12", "4(x12),3,2(x2)"), std::pair(1, 3));
+  EXPECT_EQ(on("14", "4(x12),3,2(x2)"), std::pair(1, 2));
+  for (const char* unusable : {"4,4", "", "1(x3)", "4(x", "x,4,4", "4(x-1),4"})
+    EXPECT_EQ(on("2", unusable), std::pair(0, 0)) << unusable;
+}
+
 TEST(Launcher, TellsLaunchesApartAndNamesOnlySrunsOwnStep) {
   const Texts task = with({{"PMIX_RANK", "3"}, {"PMIX_NAMESPACE", "slurm.pmix.7.0"}}, step());
   const std::string id = launcher_with(task).launch_id;

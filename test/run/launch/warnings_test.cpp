@@ -42,6 +42,16 @@ TEST(CpuBinding, AGpuRankNeedsASecondCore) {
               ElementsAre(Pair("gpu_cores", "is one of 2 ranks on 2 cores")));
 }
 
+TEST(CpuBinding, AMoveAfterMpiHasStartedIsAFlawOnlyIfItLeavesTheNumaNode) {
+  const Machine machine =
+      parse_machine(read_text(source_path("test/topology/data/node.hwloc.xml"), mib), "node");
+  using Cpus = std::vector<int>;
+  EXPECT_THAT(late_move_flaws(machine, Cpus{0, 1}, Cpus{2}),
+              ElementsAre(Pair("moved", "went from NUMA node 0 to 1")));
+  EXPECT_THAT(late_move_flaws(machine, Cpus{0}, Cpus{1}), IsEmpty());
+  EXPECT_THAT(late_move_flaws(machine, Cpus{0, 1, 2, 3}, Cpus{2}), IsEmpty());
+}
+
 /// The warnings for nodes of 8 ranks, each rank with the recorded variables that `of` gives it.
 Texts warnings(int ranks, const std::function<Texts(int rank)>& of) {
   std::map<Texts, std::vector<int>> holders;
