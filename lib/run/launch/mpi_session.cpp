@@ -1,10 +1,28 @@
 #include "run/launch/mpi_session.hpp"
 
 #include <cstdio>
+#include <cstdlib>
 
 namespace moebench {
+namespace {
+
+/// Hydra starts its proxies with srun, and its ranks inherit that step's PMIx. MPICH 5 aborts when
+/// it is offered both.
+void drop_inherited_pmix() {
+  const char* owner = std::getenv("PMIX_NAMESPACE");
+  if (current_launcher().bootstrap != Bootstrap::pmi || owner == nullptr ||
+      !std::string_view(owner).starts_with("slurm.")) {
+    return;
+  }
+  for (const auto& [name, value] : process_variables()) {
+    if (name.starts_with("PMIX_")) unsetenv(name.c_str());
+  }
+}
+
+}  // namespace
 
 MpiSession::MpiSession(int level, EarlyPinning pinned) : pinned_(std::move(pinned)) {
+  drop_inherited_pmix();
   check_mpi(MPI_Init_thread(nullptr, nullptr, level, &level_), "MPI_Init_thread");
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
 }
