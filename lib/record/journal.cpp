@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -138,9 +139,10 @@ Journal::Journal(std::filesystem::path path, RankRecord planned, Existing existi
     throw InputError("cannot create {}: {}; choose another --out", path_.string(), system_reason());
   }
   flock(descriptor_, LOCK_EX | LOCK_NB);
+  id_ = journal_id(first_name);
   try {
     append(Writer()(magic, format_version, record_).bytes());
-    if (replace && rename(first_name.c_str(), path_.c_str()) != 0)
+    if (replace && (!sync_to_disk(descriptor_) || rename(first_name.c_str(), path_.c_str()) != 0))
       throw RunError("cannot replace {}: {}; check the folder", path_.string(), system_reason());
   } catch (const Error& error) {
     close(descriptor_);
@@ -226,12 +228,14 @@ bool journal_lacks_plan(const std::filesystem::path& path) {
   return !file.whole() && magic.starts_with(mark);
 }
 
-bool journal_in_use(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return false;
-  const bool held = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  close(descriptor);
-  return held;
+std::uint64_t journal_id(const std::filesystem::path& path) {
+  struct stat file{};
+  return stat(path.c_str(), &file) == 0 ? file.st_ino : 0;
+}
+
+bool journal_replaced(const std::filesystem::path& path, std::uint64_t id) {
+  const std::uint64_t now = journal_id(path);
+  return now != 0 && now != id;
 }
 
 }  // namespace moebench

@@ -33,6 +33,7 @@ class Journal {
   std::size_t index_of(std::int64_t order) const { return indices_.at(order); }
   const RankRecord& record() const { return record_; }
   const std::filesystem::path& path() const { return path_; }
+  std::uint64_t id() const { return id_; }
 
  private:
   void append(const std::string& payload);
@@ -41,6 +42,7 @@ class Journal {
   RankRecord record_;
   std::map<std::int64_t, std::size_t> indices_;
   int descriptor_ = -1;
+  std::uint64_t id_ = 0;
 };
 
 /// The record as of the last whole entry. Throws InputError if not even the plan is whole.
@@ -53,7 +55,10 @@ RankRecord unpack_record(std::string_view bytes);
 /// Whether the file ends within its plan, as after a kill at its start. It then holds no result.
 bool journal_lacks_plan(const std::filesystem::path& path);
 
-/// Whether a running rank still holds the journal. False where the file system has no locks.
-bool journal_in_use(const std::filesystem::path& path);
+/// What tells a journal from one that later takes its name. 0 if there is none.
+std::uint64_t journal_id(const std::filesystem::path& path);
+
+/// Whether another journal has taken the name of the one with that id.
+bool journal_replaced(const std::filesystem::path& path, std::uint64_t id);
 
 }  // namespace moebench

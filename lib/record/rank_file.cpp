@@ -108,7 +108,7 @@ RankRecord read_record(const Hdf5Tables& file) {
 
 }  // namespace
 
-void write_rank_file(const std::filesystem::path& path, const RankRecord& record) {
+std::string rank_file_bytes(const RankRecord& record) {
   RankTables tables;
   for (const auto& [name, value] : record.environment) tables.environment.add(name, value);
   for (const auto& [name, value] : record.attachments) tables.attachments.add(name, value);
@@ -136,7 +136,11 @@ void write_rank_file(const std::filesystem::path& path, const RankRecord& record
   tables.facts.write(file);
   tables.series.write(file);
   file.write("samples", {{"value", std::move(samples)}});
-  replace_file(path, file.image());
+  return file.image();
+}
+
+void write_rank_file(const std::filesystem::path& path, const RankRecord& record) {
+  replace_file(path, rank_file_bytes(record));
 }
 
 RankRecord read_rank_file(const std::filesystem::path& path) {

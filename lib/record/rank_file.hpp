@@ -6,6 +6,8 @@
 
 namespace moebench {
 
+std::string rank_file_bytes(const RankRecord& record);
+
 /// Writes the tables of docs/format.md under a temporary name, then renames the file.
 void write_rank_file(const std::filesystem::path& path, const RankRecord& record);
 

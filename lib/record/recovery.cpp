@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "base/files.hpp"
 #include "base/units.hpp"
-#include "record/rank_file.hpp"
 #include "record/run_directory.hpp"
 
 namespace moebench {
@@ -24,6 +24,27 @@ fs::path file_of(const fs::path& run, int rank, bool journal) {
   return rank_path(run, rank, journal ? ".journal" : ".h5");
 }
 
+/// Asks for a lock of that kind, and gives it back at once.
+Lock try_lock(const fs::path& path, int kind) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return Lock::unknown;
+  const Lock found = flock(descriptor, kind | LOCK_NB) == 0 ? Lock::free
+                     : errno == EWOULDBLOCK                 ? Lock::held
+                                                            : Lock::unknown;
+  close(descriptor);
+  return found;
+}
+
+/// Only opening a file makes NFS ask its server, in place of its cache.
+std::int64_t changed_at(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return 0;
+  struct stat file{};
+  fstat(descriptor, &file);
+  close(descriptor);
+  return file.st_mtime;
+}
+
 }  // namespace
 
 std::optional<RankImage> load_image(const fs::path& run, int rank) {
@@ -35,26 +56,20 @@ std::optional<RankImage> load_image(const fs::path& run, int rank) {
 }
 
 void store_image(const fs::path& run, int rank, const RankImage& image) {
-  replace_file(file_of(run, rank, image.journal), image.bytes);
-  unlink(file_of(run, rank, !image.journal).c_str());
+  replace_file(file_of(run, rank, image.journal), image.bytes, Sync::yes);
+  remove_superseded(file_of(run, rank, !image.journal));
 }
 
-void settle_rank(const fs::path& run, int rank, int process, const Texts& notes) {
+void settle_rank(const fs::path& run, int rank, std::uint64_t id, const Texts& notes) try {
   const fs::path journal = file_of(run, rank, true);
-  const fs::path file = file_of(run, rank, false);
-  unlink(partial_path(file, process).c_str());
-  if (rank == 0) remove_partial_files(run, partial_path("", process));
-  try {
-    if (!present(file)) {
-      RankRecord record = read_journal(journal);
-      record.environment.insert(notes.begin(), notes.end());
-      write_rank_file(file, record);
-    }
-  } catch (const Error&) {
-    // The report reads the journal instead, or names it.
-    return;
-  }
-  unlink(journal.c_str());
+  if (journal_replaced(journal, id)) return;
+  if (present(file_of(run, rank, false))) return remove_superseded(journal);
+  RankRecord record = read_journal(journal);
+  record.environment.insert(notes.begin(), notes.end());
+  convert_journal(journal, record);
+} catch (const Error&) {
+  // The report reads the journal instead, or names it.
+  return;
 }
 
 std::optional<RankRecord> find_rank(const fs::path& run, int rank) {
@@ -69,19 +84,24 @@ std::unique_ptr<Journal> restart_rank(const fs::path& run, RankRecord planned) {
   auto journal = std::make_unique<Journal>(file_of(run, rank, true), std::move(planned),
                                            Journal::Existing::replace);
   // Readers prefer it to the journal, so nothing may be measured while it is there.
-  const fs::path old = file_of(run, rank, false);
-  if (unlink(old.c_str()) != 0 && errno != ENOENT)
-    throw InputError("cannot replace {}: {}; check the folder", old.string(), system_reason());
+  remove_superseded(file_of(run, rank, false));
   return journal;
 }
 
-bool rank_is_live(const fs::path& run, int rank) {
-  if (journal_in_use(file_of(run, rank, true))) return true;
-  const int folder = rank == 0 ? open((run / "raw").c_str(), O_RDONLY | O_CLOEXEC) : -1;
-  if (folder < 0) return false;
-  const bool held = flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  close(folder);
-  return held;
+Lock lock_of_rank(const fs::path& run, int rank) {
+  if (rank == 0 && try_lock(run / "raw", LOCK_EX) == Lock::held) return Lock::held;
+  return try_lock(file_of(run, rank, true), LOCK_SH);
+}
+
+void show_life(const fs::path& run) { utimensat(AT_FDCWD, (run / "raw").c_str(), nullptr, 0); }
+
+SignsOfLife signs_of_life(const fs::path& run, int rank) {
+  return {changed_at(run / "raw"), changed_at(file_of(run, rank, true))};
+}
+
+void remove_partial_files_of(const fs::path& run, int rank, int process) {
+  unlink(partial_path(file_of(run, rank, false), process).c_str());
+  if (rank == 0) remove_partial_files(run, partial_path("", process));
 }
 
 void remove_partial_files(const fs::path& run, const std::string& suffix) {

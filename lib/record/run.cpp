@@ -262,7 +262,7 @@ void store_reduced(Run run) try {
   }
   write_rank_file(run.path / "summary.h5", reduced);
 } catch (const Error&) {
-  // A rank is still running, or the disk is full. Readers then reduce the rank files themselves.
+  // A rank has only a journal, or the disk is full. Readers then reduce the rank files themselves.
   return;
 }
 

@@ -1,21 +1,20 @@
 #include "record/run_directory.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <array>
+#include <cerrno>
 #include <ctime>
 #include <random>
 
+#include "base/files.hpp"
 #include "base/units.hpp"
 #include "record/rank_file.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;
 namespace {
-
-void convert(const fs::path& journal, const RankRecord& record) {
-  write_rank_file(fs::path(journal).replace_extension(".h5"), record);
-  std::error_code ignored;
-  fs::remove(journal, ignored);
-}
 
 /// Each rank's file. Where both exist the HDF5 file is whole, since it got its name last.
 std::map<std::int64_t, fs::path> rank_files(const fs::path& run) {
@@ -32,25 +31,16 @@ std::map<std::int64_t, fs::path> rank_files(const fs::path& run) {
   return files;
 }
 
-/// Reads a rank's file, and converts a journal that its rank has left behind.
-RankRecord read_and_convert(const fs::path& path, std::int64_t rank) {
-  if (path.extension() == ".h5") return read_rank(path, rank);
-  const bool running = journal_in_use(path);
-  RankRecord record;
+/// A journal's rank may have converted it since the folder was listed.
+RankRecord read_listed(const fs::path& path, std::int64_t rank) {
   try {
-    record = read_rank(path, rank);
-    if (!running) convert(path, record);
+    return read_rank(path, rank);
   } catch (const InputError&) {
-    // Its rank, or another report, may have converted it since the folder was listed.
     const fs::path converted = fs::path(path).replace_extension(".h5");
     std::error_code unknown;
-    if (!fs::exists(converted, unknown)) throw;
+    if (converted == path || !fs::exists(converted, unknown)) throw;
     return read_rank(converted, rank);
-  } catch (const RunError&) {
-    // A read-only run keeps its journal and is still reported.
-    return record;
   }
-  return record;
 }
 
 std::string time_now(const char* format, std::tm* (*calendar)(const std::time_t*, std::tm*)) {
@@ -122,7 +112,27 @@ std::unique_ptr<Journal> start_rank(const fs::path& run, RankRecord planned) {
   return std::make_unique<Journal>(path, std::move(planned));
 }
 
-void finish_rank(const Journal& journal) { convert(journal.path(), journal.record()); }
+void remove_superseded(const fs::path& path) {
+  const int folder = open(path.parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  const bool removed =
+      folder >= 0 && sync_to_disk(folder) && (unlink(path.c_str()) == 0 || errno == ENOENT);
+  const std::string reason = system_reason();
+  if (folder >= 0) close(folder);
+  if (!removed) throw RunError("cannot replace {}: {}; check the folder", path.string(), reason);
+}
+
+void convert_journal(const fs::path& journal, const RankRecord& record) {
+  replace_file(fs::path(journal).replace_extension(".h5"), rank_file_bytes(record), Sync::yes);
+  remove_superseded(journal);
+}
+
+void finish_rank(const Journal& journal) {
+  if (journal_replaced(journal.path(), journal.id())) {
+    throw RunError("another job has resumed this run and now writes {}; let that job finish it",
+                   journal.path().string());
+  }
+  convert_journal(journal.path(), journal.record());
+}
 
 RankRecord read_rank(const fs::path& path, std::int64_t rank) {
   RankRecord record = path.extension() == ".h5" ? read_rank_file(path) : read_journal(path);
@@ -141,7 +151,7 @@ std::vector<std::string> for_each_rank(const fs::path& run,
   std::vector<std::string> problems;
   for (const auto& [rank, path] : files) {
     try {
-      visit(read_and_convert(path, rank));
+      visit(read_listed(path, rank));
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
     }

@@ -39,15 +39,22 @@ void make_run_folder(const std::filesystem::path& run);
 /// Makes the folders and the journal of `planned.rank`. Throws InputError where it cannot.
 std::unique_ptr<Journal> start_rank(const std::filesystem::path& run, RankRecord planned);
 
-/// Writes the rank's HDF5 file and removes its journal.
+/// Removes a rank's file once the name of its successor, a file beside it, is on the disk.
+void remove_superseded(const std::filesystem::path& path);
+
+/// Puts an HDF5 file in the place of a journal that nothing will write again.
+void convert_journal(const std::filesystem::path& journal, const RankRecord& record);
+
+/// Converts the rank's own journal. Throws RunError if another job's has taken its place.
 void finish_rank(const Journal& journal);
 
 /// Reads a journal or an HDF5 file. Throws InputError unless it is whole and holds `rank`.
 RankRecord read_rank(const std::filesystem::path& path, std::int64_t rank);
 
 /// Passes on each readable rank, in order and one at a time, so that memory does not grow with
-/// their number. Journals left by dead ranks become HDF5 files on the way. Returns a message for
-/// each file that could not be read. Throws InputError if `run` is no run.
+/// their number. It changes no file, since nothing proves to a reader that a journal's rank is
+/// dead. Returns a message for each file that could not be read. Throws InputError if `run` is no
+/// run.
 std::vector<std::string> for_each_rank(const std::filesystem::path& run,
                                        const std::function<void(RankRecord&&)>& visit);
 

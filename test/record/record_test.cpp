@@ -1,5 +1,6 @@
 #include "record/hdf5_tables.hpp"
 #include "record/rank_file.hpp"
+#include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "support/fixtures.hpp"
 
@@ -93,18 +94,34 @@ TEST(Journal, ACutOrDamagedOneKeepsEveryEntryBeforeTheFault) {
   }
 }
 
-TEST(RunDirectory, AJournalBecomesAnHdf5FileOnceItsRankIsGone) {
+TEST(RunDirectory, AReaderLeavesEvenAnUnlockedJournal) {
   const Scratch scratch;
   auto journal = start_rank(scratch.path("run"), make_rank(Status::incomplete));
   journal->finish_case(0, make_case(0, Status::ok));
   const RankRecord expected = journal->record();
+  EXPECT_EQ(lock_of_rank(scratch.path("run"), 1), Lock::held);
   EXPECT_TRUE(read_run(scratch.path("run")).at(0) == expected);
-  EXPECT_TRUE(fs::exists(scratch.path("run/raw/rank00001.journal")))
-      << "its rank is still writing it";
+  // So a live rank looks from another host, where locks are local.
   journal.reset();
+  EXPECT_EQ(lock_of_rank(scratch.path("run"), 1), Lock::free);
   EXPECT_TRUE(read_run(scratch.path("run")).at(0) == expected);
-  EXPECT_FALSE(fs::exists(scratch.path("run/raw/rank00001.journal")));
-  EXPECT_TRUE(read_rank_file(scratch.path("run/raw/rank00001.h5")) == expected);
+  EXPECT_TRUE(fs::exists(scratch.path("run/raw/rank00001.journal")));
+  EXPECT_FALSE(fs::exists(scratch.path("run/raw/rank00001.h5")));
+}
+
+TEST(RunDirectory, AJobThatWasTakenForDeadLeavesItsSuccessorsJournal) {
+  const Scratch scratch;
+  const auto first = start_rank(scratch.path(), make_rank(Status::incomplete));
+  const auto second = restart_rank(scratch.path(), make_rank(Status::ok));
+  EXPECT_THAT([&] { finish_rank(*first); },
+              testing::ThrowsMessage<RunError>(HasSubstr("another job has resumed")));
+  settle_rank(scratch.path(), 1, first->id(), {});
+  EXPECT_TRUE(read_journal(second->path()) == second->record());
+  EXPECT_FALSE(fs::exists(scratch.path("raw/rank00001.h5")));
+
+  settle_rank(scratch.path(), 1, second->id(), {});
+  EXPECT_FALSE(fs::exists(second->path()));
+  EXPECT_TRUE(read_rank_file(scratch.path("raw/rank00001.h5")) == second->record());
 }
 
 TEST(RunDirectory, ABadFileIsNamedAndTheRestIsRead) {

@@ -10,6 +10,7 @@
 #include "base/units.hpp"
 #include "measure/experiment.hpp"
 #include "record/recovery.hpp"
+#include "record/run_directory.hpp"
 #include "run/launch/mpi_session.hpp"
 
 namespace moebench {
@@ -44,15 +45,28 @@ std::pair<std::int64_t, std::ptrdiff_t> age(const RankRecord& record) {
           std::ranges::count_if(record.cases, measured)};
 }
 
-void require_ended(const std::filesystem::path& run, int rank, Heartbeat& heartbeat) {
+[[noreturn]] void refuse_live(const std::string& run) {
+  throw InputError("{} is still running; wait for that job or end it before --resume", run);
+}
+
+Lock require_unlocked(const std::string& run, int rank, Heartbeat& heartbeat) {
   // The launcher of a killed run can return a moment before its last process has gone.
-  for (int look = 0; rank_is_live(run, rank); ++look) {
-    if (look == 30) {
-      throw InputError("{} is still running; wait for that job or end it before --resume",
-                       run.string());
-    }
+  for (int look = 0; look <= 30; ++look) {
+    if (const Lock lock = lock_of_rank(run, rank); lock != Lock::held) return lock;
     heartbeat.beat();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  refuse_live(run);
+}
+
+/// Watches the run for long enough that a busy file system would not hide a live job.
+void require_still(const std::string& run, const SignsOfLife& before, MpiRanks& world,
+                   Heartbeat& heartbeat) {
+  constexpr int looks_per_interval = 4;
+  for (int look = 0; look < 8 * looks_per_interval; ++look) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(life_interval) / looks_per_interval);
+    heartbeat.beat();
+    if (!world.agree(signs_of_life(run, world.rank()) == before)) refuse_live(run);
   }
 }
 
@@ -147,7 +161,10 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRec
                                Heartbeat& heartbeat)
     : world_(world) {
   const std::string run = folder.path();
-  agree_on_input(world, [&] { require_ended(run, world.rank(), heartbeat); });
+  Lock lock = Lock::unknown;
+  agree_on_input(world, [&] { lock = require_unlocked(run, world.rank(), heartbeat); });
+  const SignsOfLife signs = signs_of_life(run, world.rank());
+  const std::uint64_t journal = journal_id(rank_path(run, world.rank(), ".journal"));
   std::optional<RankRecord> own, copy;
   try {
     agree_on_input(world, [&] { own = find_rank(run, world.rank()); });
@@ -155,6 +172,10 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRec
   } catch (const InputError& error) {
     throw InputError("{}, or remove it to measure its cases again", error.what());
   }
+  const bool writer_gone =
+      journal == 0 ||
+      (lock == Lock::free && own && own->setting(keys::host) == planned.setting(keys::host));
+  if (!world.agree(writer_gone)) require_still(run, signs, world, heartbeat);
   ahead_ = own && (!copy || age(*own) > age(*copy));
   record_ = std::move(ahead_ ? own : copy).value_or(RankRecord());
 
@@ -179,6 +200,9 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRec
     require_same_command(record_, planned, run);
     require_same_cases(record_, planned, last, run);
   });
+  // A run that was killed after its last case is not restarted, which would replace its journals.
+  if (finished() && !world.agree(journal == 0))
+    agree_on_input(world, [&] { settle_rank(run, world.rank(), journal, {}); });
 }
 
 bool EarlierAttempt::finished() const {

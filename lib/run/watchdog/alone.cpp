@@ -99,15 +99,20 @@ void defer(RankMonitor& monitor, double seconds, bool until_signal) {
 
 }  // namespace
 
+void judge_alone(RankMonitor& monitor, bool leader_silent) {
+  if (monitor.done()) _exit(0);
+  if (const auto& cause = monitor.cause()) end_alone(monitor, *cause, leader_silent);
+  if (monitor.idle_seconds() < monitor.timeout_seconds()) return;
+  const std::array seen{monitor.rank_state(), RankState{}};
+  if (leader_silent || seconds_left(seen, monitor.timeout_seconds()) <= 0)
+    end_alone(monitor, {Reason::hang, monitor.rank()}, leader_silent);
+}
+
 Message watch_alone(RankMonitor& monitor, bool leader_silent) {
   for (;; monitor.wait()) {
     if (monitor.done()) _exit(0);
     if (auto role = monitor.take_role()) return *std::move(role);
-    if (const auto& cause = monitor.cause()) end_alone(monitor, *cause, leader_silent);
-    if (monitor.idle_seconds() < monitor.timeout_seconds()) continue;
-    const std::array seen{monitor.rank_state(), RankState{}};
-    if (leader_silent || seconds_left(seen, monitor.timeout_seconds()) <= 0)
-      end_alone(monitor, {Reason::hang, monitor.rank()}, leader_silent);
+    judge_alone(monitor, leader_silent);
   }
 }
 

@@ -1,3 +1,6 @@
+#include <future>
+#include <thread>
+
 #include "base/clock.hpp"
 #include "run/watchdog/rendezvous.hpp"
 #include "run/watchdog/roles.hpp"
@@ -28,10 +31,27 @@ void send_state(const RankMonitor& monitor, Channel& leader) {
   monitor.end_rank();
 }
 
+/// The leader may be swamped, or a route not yet up. Attempts can take long behind a firewall, so
+/// the rank is watched during all but the first.
+Channel join_leader(RankMonitor& monitor, const std::string& contact) {
+  const double end = now_seconds() + joining_seconds;
+  Channel leader = connect_to_leader(contact, monitor.rank());
+  while (!leader.open() && now_seconds() < end) {
+    std::future<Channel> attempt = std::async(std::launch::async, [&, rank = monitor.rank()] {
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+      return connect_to_leader(contact, rank);
+    });
+    for (; attempt.wait_for(std::chrono::seconds(0)) != std::future_status::ready; monitor.wait())
+      judge_alone(monitor);
+    leader = attempt.get();
+  }
+  return leader;
+}
+
 }  // namespace
 
 bool follow(RankMonitor& monitor, const std::string& contact) {
-  Channel leader = connect_to_leader(contact, monitor.rank());
+  Channel leader = join_leader(monitor, contact);
   if (leader.open()) send_state(monitor, leader);
   double heard = now_seconds();
   // When a message went out that the leader must answer; 0 if none is open.

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <map>
 #include <set>
+#include <thread>
 
 #include "base/clock.hpp"
 #include "base/strings.hpp"
@@ -22,7 +23,7 @@ class Leader {
  public:
   Leader(RankMonitor& monitor, int ranks, bool other_hosts)
       : monitor_(monitor),
-        listener_(other_hosts),
+        listener_(ranks, other_hosts),
         states_(unknown_ranks(ranks)),
         saver_(monitor, [this] { keep_alive(); }) {
     // Each follower takes a descriptor.
@@ -40,8 +41,7 @@ class Leader {
       serve();
       if (monitor_.done()) _exit(0);
       if (!cause_) cause_ = monitor_.cause();
-      if (listener_.descriptor() >= 0 && now_seconds() > started_ + joining_seconds)
-        stop_listening();
+      if (listener_.open() && now_seconds() > started_ + joining_seconds) stop_listening();
       if (cause_ || monitor_.idle_seconds() < monitor_.timeout_seconds() ||
           now_seconds() < next_round)
         continue;
@@ -54,14 +54,6 @@ class Leader {
   }
 
  private:
-  struct Follower {
-    Channel channel;
-    /// 0 until it has shown the secret.
-    int rank = 0;
-  };
-  /// The port closes when all have joined, or else after this time.
-  static constexpr double joining_seconds = 60;
-
   void listen_to(int descriptor) {
     epoll_event event{EPOLLIN, {.fd = descriptor}};
     epoll_ctl(events_.get(), EPOLL_CTL_ADD, descriptor, &event);
@@ -69,7 +61,6 @@ class Leader {
 
   void stop_listening() {
     listener_.close();
-    std::erase_if(followers_, [](const auto& entry) { return entry.second.rank == 0; });
     std::vector<int> absent;
     for (const RankState& one : states_) {
       if (one.rank > 0 && !joined_.contains(one.rank)) absent.push_back(one.rank);
@@ -81,13 +72,20 @@ class Leader {
                  format_ranges(absent).c_str());
   }
 
+  /// Tells --resume that the run is live: by a lock and, where that does not reach, by a pulse.
+  void claim_run() {
+    run_lock_ = Descriptor(open((monitor_.run() / "raw").c_str(), O_RDONLY | O_CLOEXEC));
+    flock(run_lock_.get(), LOCK_SH | LOCK_NB);
+    // In a thread of its own, since the file system may hang.
+    std::thread([run = monitor_.run()] {
+      for (;; std::this_thread::sleep_for(life_interval)) show_life(run);
+    }).detach();
+  }
+
   /// Waits a little, and deals with whatever came.
   void serve() {
     monitor_.wait(events_.get());
-    if (!run_lock_ && !monitor_.run().empty()) {
-      run_lock_ = Descriptor(open((monitor_.run() / "raw").c_str(), O_RDONLY | O_CLOEXEC));
-      flock(run_lock_.get(), LOCK_SH | LOCK_NB);
-    }
+    if (!monitor_.run().empty() && !std::exchange(claimed_, true)) claim_run();
     std::array<epoll_event, 256> ready{};
     const int count = epoll_wait(events_.get(), ready.data(), ready.size(), 0);
     for (int i = 0; i < count; ++i) {
@@ -95,41 +93,30 @@ class Leader {
       const auto entry = followers_.find(ready[i].data.fd);
       if (entry == followers_.end()) continue;
       Follower& follower = entry->second;
-      while (auto message = follower.channel.receive(follower.rank > 0 ? SIZE_MAX : 64))
-        follower.rank > 0 ? handle(follower, *message) : authenticate(follower, *message);
-      if (follower.rank > 0) heard_ = now_seconds();
+      while (auto message = follower.channel.receive()) handle(follower, *message);
+      heard_ = now_seconds();
       if (follower.channel.open()) continue;
       // Without its watchdog a rank goes on, unseen.
       RankState& seen = states_[follower.rank];
-      if (follower.rank > 0 && !halting_ && seen.condition != Condition::done)
+      if (!halting_ && seen.condition != Condition::done)
         seen = {.rank = seen.rank, .host = seen.host};
       awaited_.erase(follower.rank);
       followers_.erase(entry);
     }
-    if (listener_.descriptor() >= 0 && joined_.size() + 1 == states_.size()) stop_listening();
   }
 
   void admit() {
-    for (Channel caller; (caller = listener_.accept()).open();) {
-      const int descriptor = caller.descriptor();
+    for (Follower& follower : listener_.admit()) {
+      if (!joined_.insert(follower.rank).second) continue;
+      if (halting_) follower.channel.send(Kind::halt);
+      // Its state is on its way.
+      awaited_.insert(follower.rank);
+      heard_ = now_seconds();
+      const int descriptor = follower.channel.descriptor();
       listen_to(descriptor);
-      followers_[descriptor] = {std::move(caller)};
+      followers_[descriptor] = std::move(follower);
     }
-    // Out of descriptors, the listener would stay ready for ever.
-    if (!Descriptor(dup(events_.get()))) stop_listening();
-  }
-
-  void authenticate(Follower& follower, const Message& hello) {
-    const int rank = hello.number;
-    if (!listener_.admits(hello) || rank < 1 || std::cmp_greater_equal(rank, states_.size()) ||
-        !joined_.insert(rank).second) {
-      return follower.channel.close();
-    }
-    follower.rank = rank;
-    follower.channel.send(Kind::ping);
-    if (!halting_) return;
-    follower.channel.send(Kind::halt);
-    awaited_.insert(rank);
+    if (!listener_.open() || joined_.size() + 1 == states_.size()) stop_listening();
   }
 
   void handle(Follower& follower, Message& message) {
@@ -151,9 +138,7 @@ class Leader {
   }
 
   void tell_all(Kind kind) {
-    for (auto& [descriptor, follower] : followers_) {
-      if (follower.rank > 0) follower.channel.send(kind);
-    }
+    for (auto& [descriptor, follower] : followers_) follower.channel.send(kind);
   }
 
   /// Keeps followers from giving up on a leader that is busy.
@@ -170,15 +155,13 @@ class Leader {
     awaited_.clear();
     for (const auto& [descriptor, follower] : followers_) {
       // One that was silent a moment ago is not waited for twice.
-      if (follower.rank > 0 && !(halting_ && unanswered_.contains(follower.rank)))
-        awaited_.insert(follower.rank);
+      if (!(halting_ && unanswered_.contains(follower.rank))) awaited_.insert(follower.rank);
     }
     unanswered_.insert(awaited_.begin(), awaited_.end());
     tell_all(question);
     if (halting_) monitor_.suspend();
     for (heard_ = now_seconds(); now_seconds() < heard_ + monitor_.reply_seconds(); serve()) {
-      const bool joining =
-          listener_.descriptor() >= 0 && now_seconds() < started_ + monitor_.reply_seconds();
+      const bool joining = listener_.open() && now_seconds() < started_ + monitor_.reply_seconds();
       if (awaited_.empty() && !joining) break;
       if (halting_) keep_alive();
     }
@@ -204,8 +187,8 @@ class Leader {
   RankMonitor& monitor_;
   Listener listener_;
   Descriptor events_{epoll_create1(EPOLL_CLOEXEC)};
-  /// Tells --resume that this run is still being ended.
   Descriptor run_lock_;
+  bool claimed_ = false;
   /// By descriptor.
   std::map<int, Follower> followers_;
   std::vector<RankState> states_;

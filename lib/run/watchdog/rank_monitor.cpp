@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/units.hpp"
+#include "record/run_directory.hpp"
 
 namespace moebench::watch {
 namespace {
@@ -67,6 +68,7 @@ void RankMonitor::read_messages() {
       segments_.learn(process());
     } else if (message->kind == Kind::keep) {
       run_ = message->text;
+      if (!run_.empty()) journal_ = journal_id(rank_path(run_, rank_, ".journal"));
       shares_run_ = message->number != 0;
     } else if (message->kind == Kind::done) {
       // Started without a launcher, Open MPI 5 leaves its segment even after MPI_Finalize.

@@ -58,6 +58,8 @@ class RankMonitor {
   double reply_seconds() const;
   /// Empty unless the run has results without tables.
   const std::filesystem::path& run() const { return run_; }
+  /// The id of the journal that the rank started there.
+  std::uint64_t journal() const { return journal_; }
   bool shares_run() const { return shares_run_; }
   void write_tables() const { handle_.write_tables(run_); }
   pid_t process() const { return handle_.process; }
@@ -81,6 +83,7 @@ class RankMonitor {
   std::optional<Message> role_;
   std::optional<Cause> cause_;
   std::filesystem::path run_;
+  std::uint64_t journal_ = 0;
   bool shares_run_ = true;
   bool done_ = false;
   bool host_reported_ = false;

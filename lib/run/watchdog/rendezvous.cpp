@@ -7,10 +7,12 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <memory>
 #include <random>
 #include <vector>
@@ -82,24 +84,82 @@ std::ptrdiff_t likeness(const std::string& address, const std::vector<std::strin
   return best;
 }
 
+void announce(const Descriptor& events, int descriptor, std::uint64_t number) {
+  epoll_event event{EPOLLIN, {.u64 = number}};
+  epoll_ctl(events.get(), EPOLL_CTL_ADD, descriptor, &event);
+}
+
 }  // namespace
 
-Listener::Listener(bool other_hosts) {
+Listener::Listener(int ranks, bool other_hosts)
+    : ranks_(ranks), events_(epoll_create1(EPOLL_CLOEXEC)) {
   if (other_hosts) socket_ = open_socket("::", "0", true);
   if (!socket_) socket_ = open_socket(other_hosts ? "0.0.0.0" : loopback, "0", true);
   if (!socket_) return;
+  announce(events_, socket_.get(), 0);
   std::random_device random;
   for (int i = 0; i < 4; ++i) secret_ += fmt::format("{:08x}", random());
   contact_ = fmt::format("{} {} {}", secret_, port_of(socket_),
                          other_hosts ? join(own_addresses(), " ") : loopback);
 }
 
-Channel Listener::accept() const {
-  return Channel(Descriptor(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+std::vector<Follower> Listener::admit() {
+  std::vector<Follower> joined;
+  std::array<epoll_event, 256> ready{};
+  const int count = epoll_wait(events_.get(), ready.data(), ready.size(), 0);
+  for (int i = 0; i < count; ++i) {
+    const std::uint64_t number = ready[i].data.u64;
+    if (number == 0) accept_one();
+    const auto entry = callers_.find(number);
+    if (entry == callers_.end()) continue;
+    Follower& caller = entry->second;
+    if (greet(caller)) {
+      epoll_ctl(events_.get(), EPOLL_CTL_DEL, caller.channel.descriptor(), nullptr);
+      joined.push_back(std::exchange(caller, {}));
+    }
+    if (!caller.channel.open()) callers_.erase(entry);
+  }
+  return joined;
 }
 
-bool Listener::admits(const Message& hello) const {
-  return hello.kind == Kind::hello && hello.text == secret_;
+void Listener::close() {
+  socket_ = Descriptor();
+  callers_.clear();
+}
+
+void Listener::accept_one() {
+  Channel caller(Descriptor(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+  if (!caller.open()) {
+    // Out of descriptors, the socket would stay ready for ever.
+    if ((errno == EMFILE || errno == ENFILE) && !drop_stranger()) close();
+    return;
+  }
+  if (callers_.size() >= spare_places + static_cast<std::size_t>(ranks_)) drop_stranger();
+  announce(events_, caller.descriptor(), ++calls_);
+  callers_[calls_] = {std::move(caller)};
+}
+
+bool Listener::drop_stranger() {
+  const auto oldest =
+      std::ranges::find(callers_, 0, [](const auto& entry) { return entry.second.rank; });
+  if (oldest == callers_.end()) return false;
+  callers_.erase(oldest);
+  return true;
+}
+
+// A caller that gave up before the answer will call again, so it has joined only once it replies.
+bool Listener::greet(Follower& caller) const {
+  const auto message = caller.channel.receive(secret_.size());
+  if (!message) return false;
+  if (caller.rank > 0) return true;
+  if (message->kind == Kind::hello && message->text == secret_ && message->number > 0 &&
+      message->number < ranks_) {
+    caller.rank = message->number;
+    caller.channel.send(Kind::ping);
+  } else {
+    caller.channel.close();
+  }
+  return false;
 }
 
 std::string through_loopback(const std::string& contact) {
@@ -119,7 +179,9 @@ Channel connect_to_leader(const std::string& contact, int rank) {
   for (const std::string& address : addresses) {
     Channel channel(open_socket(address, words[1], false));
     channel.send(Kind::hello, rank, words[0]);
-    if (channel.await(10, 0)) return channel;
+    if (!channel.await(10, 0)) continue;
+    channel.send(Kind::ping);
+    return channel;
   }
   return {};
 }

@@ -12,6 +12,9 @@ namespace moebench::watch {
 /// has stopped answering.
 Message watch_alone(RankMonitor& monitor, bool leader_silent = false);
 
+/// One look of watch_alone(), which returns only if all is well.
+void judge_alone(RankMonitor& monitor, bool leader_silent = false);
+
 /// Judges the whole run, and ends it if need be.
 [[noreturn]] void lead(RankMonitor& monitor, int ranks, bool other_hosts);
 

@@ -61,7 +61,8 @@ bool RunSaver::attempt(std::function<void()> step) {
 
 void RunSaver::write_rank_file(const Texts& notes) {
   attempt([&monitor = monitor_, notes] {
-    settle_rank(monitor.run(), monitor.rank(), monitor.process(), notes);
+    remove_partial_files_of(monitor.run(), monitor.rank(), monitor.process());
+    settle_rank(monitor.run(), monitor.rank(), monitor.journal(), notes);
   });
 }
 

@@ -1,4 +1,5 @@
 moebench_test(verdict SOURCES verdict_test.cpp LIBRARIES moebench_run_watchdog)
+moebench_test(rendezvous SOURCES rendezvous_test.cpp LIBRARIES moebench_run_watchdog)
 
 moebench_preload(mishap mishap.cpp)
 add_library(troubled_run STATIC troubled_run.cpp)

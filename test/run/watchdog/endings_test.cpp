@@ -111,6 +111,15 @@ TEST(Watchdog, ARunGoesOnWithoutIt) {
   EXPECT_EQ(run.cases("ok").size(), 8U);
 }
 
+TEST(Watchdog, JoinsAfterAFailedAttempt) {
+  // Only over the connection does rank 0 learn of another rank's signal.
+  const TroubledRun run;
+  expect_ending(run.launch("1 load 0 unplug;1 allreduce 2 wait;1 allreduce 2 nap 1500;"
+                           "1 allreduce 4 term"),
+                {"SIGTERM reached rank 1"});
+  expect_half_done(run);
+}
+
 TEST(Signals, ToAnyOneRankEndTheRunWithTables) {
   for (const auto& [mishap, phrase] : {std::pair{"0 allreduce 4 int", "SIGINT reached rank 0"},
                                        {"2 allreduce 4 term", "SIGTERM reached rank 2"}}) {

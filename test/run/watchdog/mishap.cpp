@@ -7,12 +7,18 @@
 //            exit
 //   actions  stop kill term int: that signal, MS later; nap or burn: sleep or compute for MS;
 //            orphan or freeze: kill or stop the rank's watchdog; launcher: send signal MS to the
-//            parent; fill: write up to 8 MiB to run/filler beside the log
+//            parent; fill: write up to 8 MiB to run/filler beside the log; wait: make the file
+//            `waiting` there, and sleep until there is one named `go`; nolocks or locallocks: from
+//            now on flock fails, or always succeeds; unplug: the watchdog's first connection
+//            fails, and its next makes `go`
 // MISHAP_LOG=PREFIX adds a byte to the file PREFIX<rank> after each journal entry.
 #include <dlfcn.h>
 #include <mpi.h>
+#include <sys/file.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -31,6 +37,14 @@ std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
+
+std::filesystem::path beside_log(const char* name) {
+  return std::filesystem::path(variable("MISHAP_LOG")).parent_path() / name;
+}
+
+enum class Locks { working, absent, local };
+Locks locks = Locks::working;
+bool unplugged = false;
 
 int own_rank() {
   return std::stoi("0" + variable(variable("PMIX_RANK").empty() ? "PMI_RANK" : "PMIX_RANK"));
@@ -66,10 +80,17 @@ void act(const std::string& action, double ms) {
   while (action == "burn" && std::chrono::steady_clock::now() < end) {
   }
   if (action == "fill") {
-    std::ofstream filler(std::filesystem::path(variable("MISHAP_LOG")).parent_path() /
-                         "run/filler");
+    std::ofstream filler(beside_log("run/filler"));
     for (int page = 0; page < 2048 && filler << std::string(4096, 'x') << std::flush;) ++page;
   }
+  if (action == "wait") {
+    std::ofstream(beside_log("waiting")) << '.';
+    while (!std::filesystem::exists(beside_log("go")))
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  if (action == "nolocks") locks = Locks::absent;
+  if (action == "locallocks") locks = Locks::local;
+  if (action == "unplug") unplugged = true;
   if (action == "orphan") signal_watchdog(SIGKILL);
   if (action == "freeze") signal_watchdog(SIGSTOP);
   if (action == "launcher") kill(getppid(), static_cast<int>(ms));
@@ -148,6 +169,23 @@ ssize_t write(int descriptor, const void* bytes, size_t count) {
     std::ofstream(variable("MISHAP_LOG") + std::to_string(own_rank()), std::ios::app) << '.';
   pass("entry", entries++);
   return written;
+}
+
+int flock(int descriptor, int operation) noexcept {
+  if (locks == Locks::working) return next<int(int, int)>("flock")(descriptor, operation);
+  errno = ENOSYS;
+  return locks == Locks::local ? 0 : -1;
+}
+
+int connect(int descriptor, const sockaddr* address, socklen_t size) {
+  static long calls = 0;
+  const bool troubled = unplugged && !in_rank();
+  if (troubled && calls++ == 0) {
+    errno = ENETUNREACH;
+    return -1;
+  }
+  if (troubled) std::ofstream(beside_log("go")) << '.';
+  return next<decltype(connect)>("connect")(descriptor, address, size);
 }
 
 int unlink(const char* path) noexcept {

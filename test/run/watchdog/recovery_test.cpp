@@ -1,11 +1,13 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <future>
 #include <random>
 
 #include "record/hdf5_tables.hpp"
 #include "record/keys.hpp"
 #include "record/rank_file.hpp"
+#include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "troubled_run.hpp"
 
@@ -175,6 +177,56 @@ TEST(Resume, RefusesWhatIsNotTheSameRunAndLosesNothing) {
     expect_refused(run.resume(), "still running");
   }
   expect_finished_by_resume(run, 8);
+}
+
+TEST(Resume, ConvertsTheJournalsOfARunThatWasKilledAfterItsLastCase) {
+  const TroubledRun run;
+  ASSERT_EQ(run.launch().status, 0);
+  const RankRecord record = read_rank_file(run.path("raw/rank00001.h5"));
+  restart_rank(run.path(), record);
+  EXPECT_THAT(messages(run.resume()), ElementsAre(HasSubstr("nothing to measure")));
+  EXPECT_THAT(run.files(), ElementsAre("rank00000.h5", "rank00001.h5"));
+  EXPECT_TRUE(read_rank_file(run.path("raw/rank00001.h5")) == record);
+}
+
+template <class Result>
+bool ends_soon(const std::future<Result>& job) {
+  return job.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready;
+}
+
+TEST(WithoutLocks, ALiveRunIsReportedButNotResumedAndLosesNothing) {
+  const TroubledRun run;
+  const std::string no_locks = "-1 load 0 nolocks";
+  auto job = std::async(std::launch::async, [&] {
+    return run_program(run.words(no_locks + ";1 allreduce 2 wait;1 allreduce 6 term"));
+  });
+  while (!fs::exists(run.scratch.path("waiting"))) ASSERT_FALSE(ends_soon(job)) << job.get().err;
+  run_program(with_mishap(no_locks) + Words{moebench_path(), "report", run.path()});
+  EXPECT_EQ(run.cases("ok").size(), 2U);
+  expect_refused(run_program(run.words(no_locks, "--resume")), "still running");
+  EXPECT_THAT(run.files(), ElementsAre("rank00000.journal", "rank00001.journal"));
+  run.scratch.write("go", "");
+  EXPECT_EQ(job.get().status, 3);
+  EXPECT_EQ(run.cases("ok").size(), 6U);
+}
+
+TEST(WithLocalLocks, AnotherHostsRunIsResumedOnlyOnceItStandsStill) {
+  const TroubledRun run;
+  run.launch("1 allreduce 4 term");
+  RankRecord record = read_rank_file(run.path("raw/rank00001.h5"));
+  record.environment[keys::host] = "elsewhere";
+  const auto journal = restart_rank(run.path(), record);
+  const std::string local_locks = "-1 load 0 locallocks";
+  auto job = std::async(std::launch::async, [&] { return run.resume(local_locks); });
+  // The rank has lost its watchdog, so only its journal shows that it lives.
+  while (!ends_soon(job)) journal->finish_case(0, record.cases[0]);
+  expect_refused(job.get(), "still running");
+  EXPECT_FALSE(journal_replaced(journal->path(), journal->id()));
+
+  const Rows before = run.cases("ok");
+  EXPECT_EQ(run.resume(local_locks).status, 0);
+  EXPECT_EQ(run.cases("ok").size(), 8U);
+  EXPECT_TRUE(kept(before, run.cases("ok")));
 }
 
 TEST(BadRankFile, IsNamedAndTheRestIsReported) {
