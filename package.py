@@ -51,7 +51,8 @@ class Moebench(CMakePackage, CudaPackage):
 
     depends_on("cli11@2:")
     depends_on("fmt@9:")
-    depends_on("hdf5@1.10: ~mpi")
+    depends_on("hdf5@1.10:")
+    depends_on("hdf5 ~mpi", when="~mpi")
     depends_on("highway@1:")
     depends_on("icu4c")
     depends_on("nlohmann-json@3.9:")
@@ -61,6 +62,8 @@ class Moebench(CMakePackage, CudaPackage):
     depends_on("pugixml", when="+mpi")
     # Kokkos runs the host kernels alone; the GPU's are plain CUDA.
     depends_on("kokkos@3.4: ~cuda ~rocm ~sycl", when="+mpi")
+    # Not in the line above, which would then rule out the versions that lack this variant.
+    conflicts("^kokkos +openmptarget", msg="moebench needs a Kokkos for the host alone")
 
     depends_on("cuda@12:", when="+cuda")
     depends_on("nccl@2.17:", when="+cuda")

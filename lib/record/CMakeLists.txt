@@ -1,3 +1,3 @@
 moebench_layer(record
   PUBLIC moebench_text
-  PRIVATE HDF5::HDF5)
+  PRIVATE moebench_hdf5)

@@ -13,6 +13,11 @@ namespace {
 
 constexpr std::size_t number_bytes = 8;
 
+#ifdef H5_HAVE_PARALLEL
+// Started after MPI, a parallel HDF5 calls it, and crashes if it was built for another MPI.
+[[maybe_unused]] const herr_t started_before_mpi = H5open();
+#endif
+
 template <class Result>
 Result check(Result result, std::string_view action) {
   if (result < 0) throw InputError("HDF5 cannot {}", action);

@@ -14,8 +14,10 @@ add_test(NAME gpu_defaults
 
 find_package(Python3 3.8 QUIET COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
-  add_test(NAME spack_recipe COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs Python 3.8")
-  set_tests_properties(spack_recipe PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+  foreach(name spack_recipe dependencies)
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs Python 3.8")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+  endforeach()
   return()
 endif()
 # The recipe is configured against what this build found, as Spack would against its own packages.
@@ -29,7 +31,15 @@ endif()
 string(REPLACE ";" ":" prefixes "${CMAKE_PREFIX_PATH};${Kokkos_DIR};${HDF5_ROOT};$ENV{CMAKE_PREFIX_PATH}")
 add_test(NAME spack_recipe
          COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/recipe_test.py" ${found})
-set_tests_properties(spack_recipe PROPERTIES TIMEOUT 600 ENVIRONMENT
+set(configuring spack_recipe)
+if(MOEBENCH_MPI)
+  add_test(NAME dependencies
+           COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/dependencies_test.py"
+                   "--cmake=${CMAKE_COMMAND}" "--mpicxx=${MPI_CXX_COMPILER}"
+                   "--hdf5-includes=${HDF5_INCLUDE_DIRS}" "--kokkos=${Kokkos_DIR}")
+  list(APPEND configuring dependencies)
+endif()
+set_tests_properties(${configuring} PROPERTIES TIMEOUT 600 ENVIRONMENT
   "${moebench_mpi_environment};CMAKE_PREFIX_PATH=${prefixes};CXX=${CMAKE_CXX_COMPILER}")
 
 # The example is a project of its own. This gives it a command line here, for clang-tidy.
