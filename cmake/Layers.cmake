@@ -16,7 +16,6 @@ if(MOEBENCH_SANITIZE)
   add_link_options(-fsanitize=${MOEBENCH_SANITIZE})
 endif()
 
-
 # The shared library is made of some of the same layers as the programs, and exports only its API.
 add_compile_options(-fPIC -fvisibility=hidden -fvisibility-inlines-hidden)
 
@@ -69,5 +68,8 @@ function(moebench_layer folder)
   target_link_libraries(moebench_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   if(NOT arg_TUNED)
     moebench_build_quickly(moebench_${name})
+  elseif(MOEBENCH_SANITIZE)
+    # Unoptimised, instrumented kernels would make the tests crawl.
+    target_compile_options(moebench_${name} PRIVATE $<$<CONFIG:Debug>:-O1>)
   endif()
 endfunction()

@@ -18,6 +18,10 @@ if(MOEBENCH_METAL)
   add_dependencies(lint_inputs moebench_kernels_metal)
 endif()
 
+# The file readers and the library, which CI also runs under the sanitizers.
+set(moebench_sanitized_tests text workload topology record import fuzz comm comm_internals flags)
+add_custom_target(sanitized_tests)
+
 # Optimising assertions doubles the build time and speeds nothing up.
 function(moebench_test_code target)
   target_compile_options(${target} PRIVATE -O0)
@@ -42,19 +46,24 @@ function(moebench_test name)
   add_executable(${target} ${arg_SOURCES})
   moebench_test_code(${target})
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} moebench_support)
+  set(labels "")
+  if(name IN_LIST moebench_sanitized_tests)
+    add_dependencies(sanitized_tests ${target})
+    set(labels sanitized)
+  endif()
   if(arg_RANKS)
     target_link_libraries(${target} PRIVATE moebench_mpi_main)
     foreach(ranks IN LISTS arg_RANKS)
       add_test(NAME ${name}.np${ranks}
                COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} $<TARGET_FILE:${target}>)
       set_tests_properties(${name}.np${ranks} PROPERTIES TIMEOUT 600 PROCESSORS ${ranks}
-                           ENVIRONMENT "${moebench_mpi_environment}")
+                           LABELS "${labels}" ENVIRONMENT "${moebench_mpi_environment}")
     endforeach()
     return()
   endif()
   target_link_libraries(${target} PRIVATE GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${target})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 LABELS "${labels}")
   if(arg_LAUNCHES AND MOEBENCH_MPI)
     add_dependencies(${target} moebench)
     # Ranks spin, so two jobs on the same cores slow each other many times over.
