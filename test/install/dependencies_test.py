@@ -42,7 +42,9 @@ class Dependencies(unittest.TestCase):
 
     def test_a_kokkos_for_a_gpu_is_refused_with_advice_that_works(self) -> None:
         for device in ("CUDA", "HIP", "SYCL"):
-            module = self.write(f"{device}/KokkosConfig.cmake", f"set(Kokkos_DEVICES OPENMP {device})")
+            module = self.write(
+                f"{device}/KokkosConfig.cmake", f"set(Kokkos_DEVICES OPENMP {device})"
+            )
             status, errors = self.configure(f"-DKokkos_ROOT={module}")
             self.assertNotEqual(status, 0)
             self.assertRegex(errors, f"in {module} was built for {device},.*-DKokkos_ROOT=")
@@ -53,10 +55,11 @@ class Dependencies(unittest.TestCase):
         # The real headers, behind one that does what a parallel build's does.
         header = "#include <mpi.h>\n#include_next <hdf5.h>\n#define H5_HAVE_PARALLEL 1\n"
         module = self.write("hdf5/hdf5.h", header)
+        version = "set(PACKAGE_VERSION 1.14.0)\nset(PACKAGE_VERSION_COMPATIBLE TRUE)"
+        self.write("hdf5/hdf5-config-version.cmake", version)
         self.write(
             "hdf5/hdf5-config.cmake",
-            f"""set(HDF5_VERSION 1.14.0)
-            set(HDF5_ENABLE_PARALLEL ON)
+            f"""set(HDF5_ENABLE_PARALLEL ON)
             set(HDF5_INCLUDE_DIR "{module};{found.hdf5_includes}")
             add_library(hdf5-shared SHARED IMPORTED)
             set_property(TARGET hdf5-shared PROPERTY IMPORTED_LOCATION {module}/libhdf5.so)""",
