@@ -9,12 +9,14 @@
 #SBATCH --output=%x-%j.log
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=2
-#SBATCH --cpus-per-task=2
 #SBATCH --exclusive
+#SBATCH --mem=0
 #SBATCH --time=30
 set -euo pipefail
 program=${MOEBENCH:-$(command -v build/bin/moebench || echo moebench)}
+# Newer versions of srun inherit these, and then cut a step down to some cores of the node.
+unset SLURM_CPUS_PER_TASK SLURM_CPUS_PER_GPU SLURM_TRES_PER_TASK
 
-# Some versions of srun do not inherit --cpus-per-task. A rank's second core runs async's queue.
-srun --mpi="${SLURM_MPI_TYPE:-pmix}" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+# The ranks get the whole node, and share out its cores and NUMA nodes by themselves.
+srun --mpi="${SLURM_MPI_TYPE:-pmix}" --whole --cpu-bind=none \
   "$program" suite --backend mpi,shm "$@"

@@ -15,10 +15,26 @@
 #SBATCH --time=30
 set -euo pipefail
 program=${MOEBENCH:-$(command -v build/bin/moebench || echo moebench)}
-gpus=${SLURM_GPUS_ON_NODE:?the job has no GPUs; submit it with --gpus-per-node}
+# Newer versions of srun inherit these, and then cut a step down to some of the node.
+unset SLURM_CPUS_PER_TASK SLURM_CPUS_PER_GPU SLURM_TRES_PER_TASK SLURM_GPU_BIND
+
+# An exclusive job holds all of a node's GPUs, but a step gets those that were asked for.
+gpus=$(env -u SLURM_GPUS_ON_NODE srun --mpi=none --ntasks="$SLURM_JOB_NUM_NODES" \
+  --ntasks-per-node=1 bash -c "echo gpus=\${SLURM_GPUS_ON_NODE:-0}" |
+  sed -n 's/^gpus=//p' | sort -u) || exit 3
+if [[ $gpus == *[!0-9]* ]]; then
+  echo "The nodes got different numbers of GPUs; submit the job with --gpus-per-node." >&2
+  exit 2
+fi
+if ((gpus == 0)); then
+  echo "The job has no GPUs; submit it with --gpus-per-node." >&2
+  exit 2
+fi
+ranks_per_node=${SLURM_NTASKS_PER_NODE:-$gpus}
 
 # Each rank must see all GPUs and cores of its node: it picks a GPU and sits beside it by itself,
 # and a hidden GPU cannot be reached over NVLink.
-srun --mpi="${SLURM_MPI_TYPE:-pmix}" --ntasks=$((SLURM_JOB_NUM_NODES * gpus)) \
-  --ntasks-per-node="$gpus" --cpus-per-task=$((SLURM_CPUS_ON_NODE / gpus)) --cpu-bind=none \
-  --gpu-bind=none "$program" suite --backend "${BACKENDS:-nccl,ipc}" "$@"
+srun --mpi="${SLURM_MPI_TYPE:-pmix}" --ntasks=$((SLURM_JOB_NUM_NODES * ranks_per_node)) \
+  --ntasks-per-node="$ranks_per_node" --whole --cpu-bind=none \
+  ${SLURM_GPUS_PER_TASK:+--gpu-bind=none} \
+  "$program" suite --backend "${BACKENDS:-nccl,ipc}" "$@"

@@ -12,26 +12,49 @@
 #SBATCH --output=%x-%j.log
 #SBATCH --nodes=2
 #SBATCH --exclusive
+#SBATCH --mem=0
 #SBATCH --time=60
 set -euo pipefail
 program=${MOEBENCH:-$(command -v build/bin/moebench || echo moebench)}
 out=${OUT:-moebench-$SLURM_JOB_ID}
-gpus=${SLURM_GPUS_ON_NODE:-0}
+# Newer versions of srun inherit these, and then cut a step down to some of the node.
+unset SLURM_CPUS_PER_TASK SLURM_CPUS_PER_GPU SLURM_TRES_PER_TASK SLURM_GPU_BIND
+
+not_tested() {
+  echo "NOT TESTED: $SLURM_JOB_NODELIST; the reason is above"
+  exit "$1"
+}
+
+# An exclusive job holds all of a node's GPUs, but a step gets those that were asked for.
+gpus=$(env -u SLURM_GPUS_ON_NODE srun --mpi=none --ntasks="$SLURM_JOB_NUM_NODES" \
+  --ntasks-per-node=1 bash -c "echo gpus=\${SLURM_GPUS_ON_NODE:-0}" |
+  sed -n 's/^gpus=//p' | sort -u) || not_tested 3
+if [[ $gpus == *[!0-9]* ]]; then
+  echo "The nodes got different numbers of GPUs; submit the job with --gpus-per-node." >&2
+  not_tested 2
+fi
+# GPUs must not pass untested because nobody asked for them.
+if ((gpus == 0 && ${SLURM_GPUS_ON_NODE:-0} > 0)); then
+  gpus=$SLURM_GPUS_ON_NODE
+  export SLURM_GPUS_PER_NODE=$gpus
+fi
 ranks_per_node=${SLURM_NTASKS_PER_NODE:-$((gpus > 0 ? gpus : 2))}
 
 # Named, so that GPUs which cannot run fail the job and are not merely skipped.
 if ((gpus > 0)); then set -- --backend nccl "$@"; fi
 
+# The ranks get the whole node, and share out its GPUs, cores and NUMA nodes by themselves.
 status=0
 srun --mpi="${SLURM_MPI_TYPE:-pmix}" --ntasks=$((SLURM_JOB_NUM_NODES * ranks_per_node)) \
-  --ntasks-per-node="$ranks_per_node" --cpus-per-task=$((SLURM_CPUS_ON_NODE / ranks_per_node)) \
-  --cpu-bind=none "$program" health --duration 20 "$@" --out "$out" || status=$?
+  --ntasks-per-node="$ranks_per_node" --whole --cpu-bind=none \
+  ${SLURM_GPUS_PER_TASK:+--gpu-bind=none} \
+  "$program" health --duration 20 "$@" --out "$out" || status=$?
 
 if ((status == 0)); then
   echo "ACCEPTED: $SLURM_JOB_NODELIST"
 elif [[ -f $out/health/findings.csv ]] && ((status != 2)); then
   echo "NOT ACCEPTED: $SLURM_JOB_NODELIST; see $out/summary.md and $out/health/findings.csv"
 else
-  echo "NOT TESTED: $SLURM_JOB_NODELIST; the reason is above"
+  not_tested "$status"
 fi
 exit "$status"
