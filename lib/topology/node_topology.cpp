@@ -1,10 +1,10 @@
 #include "topology/node_topology.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/statistics.hpp"
 #include "topology/nccl_xml.hpp"
-#include "topology/network.hpp"
 
 namespace moebench {
 namespace {
@@ -168,7 +168,13 @@ NodeTopology live_topology() {
     sources.nvlink_status = TopologyText{"nvidia-smi", std::move(*status)};
   }
   NodeTopology topology = read_topology(sources);
-  if (const auto rate = network_rate()) topology.network_bytes_per_second = rate->host;
+  const NodeNics nics = read_nics();
+  const bool on_gpu = nics.gpus > 0;
+  const char* setting = std::getenv(nic_variable(nics, on_gpu).c_str());
+  topology.network =
+      choose_network(nics, on_gpu, std::vector<std::string>{setting != nullptr ? setting : ""});
+  if (!topology.network->doubt.empty())
+    topology.notes.push_back("The network's rate is unknown: " + topology.network->doubt + ".");
   return topology;
 }
 

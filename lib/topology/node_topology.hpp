@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "topology/machine.hpp"
+#include "topology/network.hpp"
 #include "topology/nvlink_status.hpp"
 #include "topology/placement.hpp"
 
@@ -44,8 +45,8 @@ struct NodeTopology {
   Machine machine;
   LinkSummary links;
   std::vector<GpuStatus> status;
-  std::optional<double> network_bytes_per_second;  ///< Known of the live node only.
-  std::vector<std::string> notes;                  ///< What is missing or doubtful, and why.
+  std::optional<Network> network;  ///< Known of the live node only.
+  std::vector<std::string> notes;  ///< What is missing or doubtful, and why.
 };
 
 /// Looks at nothing but `sources`. Throws InputError for a bad one.

@@ -66,6 +66,7 @@ Value bindings(const Placement& placement) {
 std::string topo_json(const NodeTopology& topology, const Placement& placement) {
   const Machine& machine = topology.machine;
   const LinkSummary& links = topology.links;
+  const Network network = topology.network.value_or(Network());
   return dump_json(
       {{"gpus", or_null(links.gpus)},
        {"links_per_gpu_pair", link_count(links.links_per_gpu_pair)},
@@ -73,7 +74,8 @@ std::string topo_json(const NodeTopology& topology, const Placement& placement) 
        {"pair_capacity_GBs", gigabytes(links.pair_bytes_per_second)},
        {"inactive_links", or_null(links.inactive_links)},
        {"link_matrix", links.matrix.empty() ? Value() : list(links.matrix, matrix_row)},
-       {"network_GBs", gigabytes(topology.network_bytes_per_second)},
+       {"network_GBs", network.counted.empty() ? Value() : gigabytes(network.rate.host)},
+       {"network_ports", network.counted},
        {"cpu_model", or_null(machine.cpu_model)},
        {"packages", list(machine.packages, package)},
        {"numa_nodes", list(machine.numa_nodes, numa_node)},

@@ -137,9 +137,9 @@ std::string notes(const NodeTopology& topology, const Placement& placement) {
 std::string topo_text(const NodeTopology& topology, const Placement& placement) {
   const Machine& machine = topology.machine;
   std::string text = describe_machine(machine) + '\n' + processors(machine) + devices(machine);
-  if (topology.network_bytes_per_second) {
-    text += fmt::format("\nNetwork rate        {:g} GB/s each way\n",
-                        *topology.network_bytes_per_second / 1e9);
+  if (topology.network && !topology.network->counted.empty()) {
+    text += fmt::format("\nNetwork rate        {:g} GB/s each way\nPorts counted       {}\n",
+                        topology.network->rate.host / 1e9, describe_nics(*topology.network));
   }
   if (!machine.gpus.empty()) text += link_figures(topology.links);
   return text + link_matrix(topology) + link_states(topology.status) + binding_table(placement) +

@@ -1,7 +1,6 @@
 #include <filesystem>
 
 #include "samples.hpp"
-#include "topology/network.hpp"
 #include "topology/node_topology.hpp"
 
 namespace moebench::test {
@@ -218,49 +217,6 @@ TEST(LiveStatus, GivesOutputOnlyOfAToolThatSucceeds) {
   EXPECT_EQ(
       live_nvlink_status(tool("hangs", "echo GPU; exec sleep 9999"), std::chrono::milliseconds(50)),
       std::nullopt);
-}
-
-TEST(Network, SumsRdmaPortsOrTakesTheFastestPhysicalEthernet) {
-  const Scratch sysfs;
-  const auto put = [&](const std::string& path, const std::string& text) {
-    replace_file(sysfs.path("class/" + path), text + "\n");
-  };
-  const auto interface = [&](const std::string& name, const char* state, const char* speed) {
-    put("net/" + name + "/type", "1");
-    put("net/" + name + "/operstate", state);
-    put("net/" + name + "/speed", speed);
-    if (!name.starts_with("veth")) put("net/" + name + "/device/uevent", "");
-  };
-  const auto port = [&](const std::string& adapter, int number, const char* state,
-                        const char* rate) {
-    put(fmt::format("infiniband/{}/ports/{}/state", adapter, number), state);
-    put(fmt::format("infiniband/{}/ports/{}/rate", adapter, number), rate);
-    if (!adapter.starts_with("rxe")) put("infiniband/" + adapter + "/device/uevent", "");
-  };
-  const auto rate = [&]() -> std::optional<double> {
-    if (const auto found = network_rate(sysfs.path())) return found->host;
-    return std::nullopt;
-  };
-  EXPECT_EQ(rate(), std::nullopt);
-  interface("veth0", "up", "100000");
-  interface("eth0", "down", "100000");
-  interface("eth1", "up", "-1");
-  interface("eth2", "up", "100000");
-  fs::create_symlink("../drivers/virtio_net", sysfs.path("class/net/eth2/device/driver"));
-  EXPECT_EQ(rate(), std::nullopt);
-
-  interface("eth3", "up", "25000");
-  interface("eth4", "up", "1000");
-  port("mlx5_0", 1, "1: DOWN", "10 Gb/sec (4X SDR)");
-  port("rxe0", 1, "4: ACTIVE", "2.5 Gb/sec (1X SDR)");
-  EXPECT_EQ(rate(), 25e9 / 8);
-
-  port("mlx5_0", 2, "4: ACTIVE", "200 Gb/sec (4X HDR)");
-  port("mlx5_1", 1, "4: ACTIVE", "400 Gb/sec (4X NDR)");
-  port("mlx5_2", 1, "4: ACTIVE", "400 Gb/sec (4X NDR)");
-  put("infiniband/mlx5_2/device/physfn/infiniband/mlx5_1", "");
-  EXPECT_EQ(rate(), 75e9);
-  EXPECT_EQ(network_rate(sysfs.path())->port, 50e9);
 }
 
 }  // namespace

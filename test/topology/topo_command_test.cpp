@@ -46,8 +46,8 @@ TEST(Topo, JsonHasThePromisedKeys) {
   for (const auto& item : json.items()) keys.push_back(item.key());
   EXPECT_THAT(keys, ElementsAre("cores_shared", "cpu_model", "gpu_devices", "gpus",
                                 "inactive_links", "link_GBs", "link_matrix", "links_per_gpu_pair",
-                                "network_GBs", "nic_devices", "notes", "numa_nodes", "packages",
-                                "pair_capacity_GBs", "placement"));
+                                "network_GBs", "network_ports", "nic_devices", "notes",
+                                "numa_nodes", "packages", "pair_capacity_GBs", "placement"));
 }
 
 TEST(Topo, TextShowsDevicesLinksAndBindings) {
