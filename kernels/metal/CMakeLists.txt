@@ -13,10 +13,8 @@ if(APPLE OR MOEBENCH_XCRUN)
 endif()
 if(MOEBENCH_METALLIB AND MOEBENCH_XCRUN)
   set(tools "${MOEBENCH_XCRUN}" -sdk macosx)
-  set(flags -fno-fast-math -ffp-contract=off)
-  if(CMAKE_OSX_DEPLOYMENT_TARGET)
-    list(APPEND flags -mmacosx-version-min=${CMAKE_OSX_DEPLOYMENT_TARGET})
-  endif()
+  # Left to itself the compiler takes the SDK's versions, which an older macOS refuses to load.
+  set(flags -fno-fast-math -ffp-contract=off -std=macos-metal2.4 -mmacosx-version-min=12.0)
   # Xcode can have a `metal` that only asks for the real one to be downloaded, so it is tried.
   file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/trial.metal" "kernel void trial() {}\n")
   execute_process(COMMAND ${tools} metal ${flags} -c trial.metal -o trial.air

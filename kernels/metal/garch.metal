@@ -24,7 +24,8 @@ struct Block {
   float terms;  ///< The sum of ln h + e^2 / h.
 };
 
-/// The fast logarithm and quotient are within 2.5 ulp. Where `terms` is unused they are not run.
+/// The fast logarithm is within 2^-22, absolute, on [0.5, 2] and within 2 ulp elsewhere, and the
+/// fast quotient within 2.5 ulp. Where `terms` is unused they are not run.
 inline Block garch_steps(device const float* returns, uint count, GarchSet set, float variance) {
   Block block = {};
   float logs = 0.0F;

@@ -1,5 +1,7 @@
 #include "kernels/series/thread_pool.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <chrono>
 #include <system_error>
@@ -8,6 +10,19 @@
 #include "base/error.hpp"
 
 namespace moebench {
+namespace {
+
+/// On macOS a yield drops the thread to the lowest priority, behind all other work on the machine,
+/// for up to a time slice. That would be timed as part of the job.
+void wait_a_moment() {
+#ifdef __APPLE__
+  hwy::Pause();
+#else
+  std::this_thread::yield();
+#endif
+}
+
+}  // namespace
 
 ThreadPool::ThreadPool(std::size_t threads) {
   try {
@@ -44,7 +59,7 @@ void ThreadPool::run(std::size_t items, std::size_t grain, const Job& job) {
     job_ = nullptr;
   }
   // What is left is one small share a thread, which ends sooner than a sleeper would wake.
-  while (busy_ > 0) std::this_thread::yield();
+  while (busy_ > 0) wait_a_moment();
 }
 
 void ThreadPool::start_polling() {
@@ -80,7 +95,7 @@ void ThreadPool::serve() {
     if (idle) {
       lock.unlock();
       const double end = now_seconds() + 0.01;
-      while (generation_ == served && now_seconds() < end) std::this_thread::yield();
+      while (generation_ == served && now_seconds() < end) wait_a_moment();
       continue;
     }
     const Job& job = *job_;

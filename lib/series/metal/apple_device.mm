@@ -33,8 +33,10 @@ std::optional<int> gpu_cores() {
   return static_cast<NSNumber*>(count).intValue;
 }
 
-MTLCompileOptions* safe_maths() {
+/// The same language and safe maths as the precompiled shaders have.
+MTLCompileOptions* compile_options() {
   MTLCompileOptions* options = [MTLCompileOptions new];
+  options.languageVersion = MTLLanguageVersion2_4;
   // macOS 15 calls this MTLMathModeSafe with precise functions, and maps it to them. The old name
   // works with every SDK.
 #pragma clang diagnostic push
@@ -128,7 +130,7 @@ class AppleDevice final : public Device {
     @autoreleasepool {
       NSError* error = nil;
       id<MTLLibrary> library = [device_ newLibraryWithSource:@(source.c_str())
-                                                     options:safe_maths()
+                                                     options:compile_options()
                                                        error:&error];
       // Warnings set the error too, so only a missing library is a failure.
       if (library == nil) fail("compile the shaders", error);
@@ -169,7 +171,7 @@ Found find_device() {
         return {std::make_unique<AppleDevice>(device)};
     }
     if (devices.count == 0) return {.reason = "Metal finds no GPU on this Mac"};
-    return {.reason = text_of(devices.firstObject.name) + " is not a GPU of Apple silicon"};
+    return {.reason = why_unfit(text_of(devices.firstObject.name))};
   }
 }
 

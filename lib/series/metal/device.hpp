@@ -83,6 +83,16 @@ struct Found {
   std::string reason;  ///< Why there is none.
 };
 
+/// The reason for a GPU that does not report the family Apple7. A virtual machine's reports Apple5,
+/// whatever chip lies beneath it.
+inline std::string why_unfit(const std::string& gpu_name) {
+  if (gpu_name.find("Paravirtual") == std::string::npos)
+    return gpu_name + " is not a GPU of Apple silicon; use a Mac with an M1 or later";
+  return gpu_name +
+         " is a virtual machine's GPU, which does not report the features of an M1; "
+         "run on the Mac itself";
+}
+
 /// Defined by the library that the program links: moebench_metal_device or a simulator.
 Found find_device();
 

@@ -22,7 +22,7 @@ check_objc() {
 }
 
 check_msl() {
-  local msl=(-D__METAL_VERSION__=230 -I "$here/dialect" -Wno-unknown-attributes "${strict[@]}") tree
+  local msl=(-D__METAL_VERSION__=240 -I "$here/dialect" -Wno-unknown-attributes "${strict[@]}") tree
   "$clang" -x c++ -std=c++14 -pedantic-errors -Wconversion -Dconstant=const "${msl[@]}" - \
     <<<"$1" || return
   # OpenCL has the same address spaces, and without its extension no double.

@@ -19,6 +19,12 @@ using testing::ThrowsMessage;
 
 const DeviceInfo large_gpu{"a GPU", 40, std::size_t{1} << 40U};
 
+TEST(Device, AVirtualMachineIsNotToldThatItLacksAppleSilicon) {
+  EXPECT_THAT(why_unfit("Apple Paravirtual device"),
+              AllOf(HasSubstr("virtual machine"), testing::Not(HasSubstr("Apple silicon"))));
+  EXPECT_THAT(why_unfit("AMD Radeon Pro 5500M"), HasSubstr("5500M is not a GPU of Apple silicon"));
+}
+
 Plan plan_of(Primitive primitive, SeriesShape shape) {
   return plan_call(standard_problem(primitive, shape), large_gpu);
 }

@@ -22,7 +22,8 @@ cmp /dev/null "$work/found"
 
 # shellcheck disable=SC2016  # for the stand-in to expand
 embedded 'case "$*" in
-  "-sdk macosx metal -fno-fast-math -ffp-contract=off "*) cp "${*: -3:1}" "${*: -1}" ;;
+  "-sdk macosx metal -fno-fast-math -ffp-contract=off -std=macos-metal2.4 -mmacosx-version-min=12.0 -c "*)
+    cp "${*: -3:1}" "${*: -1}" ;;
   "-sdk macosx metallib "*) { printf "MTLB\0\377"; cat "$4"; } >"${*: -1}" ;;
   *) exit 1 ;;
 esac' >"$work/found"

@@ -4,6 +4,7 @@
 #import <Foundation/Foundation.h>
 
 enum MTLGPUFamily : NSInteger { MTLGPUFamilyApple7 };
+enum MTLLanguageVersion : NSUInteger { MTLLanguageVersion2_4 };
 enum MTLResourceOptions : NSUInteger { MTLResourceStorageModeShared };
 enum MTLCommandBufferStatus : NSUInteger { MTLCommandBufferStatusCompleted };
 
@@ -15,6 +16,7 @@ MTLSize MTLSizeMake(NSUInteger width, NSUInteger height, NSUInteger depth);
 @protocol MTLDevice;
 
 @interface MTLCompileOptions : NSObject
+@property MTLLanguageVersion languageVersion;
 @property BOOL fastMathEnabled __attribute__((deprecated));
 @end
 
