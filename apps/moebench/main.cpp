@@ -1,4 +1,4 @@
-#include <filesystem>
+#include <cstdlib>
 
 #include "base/error.hpp"
 #include "cli/command.hpp"
@@ -8,6 +8,8 @@
 #include "run/job/start.hpp"
 #include "run/launch/launcher.hpp"
 #include "tools/nccl_tests/flags.hpp"
+#include "tools/nccl_tests/mpiexec.hpp"
+#include "tools/nccl_tests/relaunch.hpp"
 #include "tools/nccl_tests/stand_in.hpp"
 
 namespace moebench {
@@ -23,26 +25,28 @@ Program describe_program() {
   return program;
 }
 
-/// Called by the name of one of nccl-tests' programs, `program` becomes that one.
-Request read_request(Program& program, std::vector<std::string> words) {
-  words.at(0) = std::filesystem::path(words.at(0)).filename();
-  if (!is_nccl_tests_name(words[0]))
+/// Called by the name of one of nccl-tests' programs, `program` becomes that one, and `call` is
+/// set.
+Request read_request(Program& program, const std::vector<std::string>& words, NcclTestsCall& call) {
+  if (!is_nccl_tests_name(words.at(0)))
     return parse_command_line(program, std::span(words).subspan(1));
-  const NcclTestsCall call = read_nccl_tests_flags(words, process_variables());
+  call = read_nccl_tests_flags(words, process_variables());
   if (!call.help.empty()) return {.text = call.help};
-  program.commands = {stand_in_command(call.sweep)};
+  program.commands = {stand_in_command(call)};
   return parse_command_line(program, call.words);
 }
 
 ExitStatus run(const std::vector<std::string>& words) {
+  if (const std::optional<int> status = relay_command(words)) std::exit(*status);
+  NcclTestsCall call;
   Program program = describe_program();
   Request request;
   try {
-    request = read_request(program, words);
+    request = read_request(program, words, call);
   } catch (const InputError& error) {
     return refuse_usage(program, words, error);
   }
-  return run_request(request, quoted(words));
+  return needs_relaunch(call) ? relaunch(call, request) : run_request(request, quoted(words));
 }
 
 }  // namespace

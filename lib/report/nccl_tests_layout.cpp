@@ -40,15 +40,19 @@ std::string six_digits(double value) {
   return fmt::format("{:.{}f}", value, std::max(6 - whole, 0));
 }
 
-std::string row_start(const CaseKey& key) {
+NcclTestsRow empty_row(const CaseKey& key) {
   const std::set<std::string> whole_buffer{"allreduce", "broadcast", "reduce", "sendrecv"};
   const std::size_t elements = key.size_bytes / size_of(parse_name(dtype_names, key.dtype, "type"));
   const Texts types{{"fp16", "half"}, {"bf16", "bfloat16"}, {"fp32", "float"}, {"fp64", "double"}};
-  return fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:>6}", key.size_bytes,
-                     whole_buffer.contains(key.op) ? elements : elements / key.ranks,
-                     renamed(key.dtype, types),
-                     renamed(key.axis(keys::redop), {{"", key.op == "sendrecv" ? "sum" : "none"}}),
-                     renamed(key.axis(keys::root), {{"", "-1"}}));
+  return {key.size_bytes, whole_buffer.contains(key.op) ? elements : elements / key.ranks,
+          renamed(key.dtype, types),
+          renamed(key.axis(keys::redop), {{"", key.op == "sendrecv" ? "sum" : "none"}}),
+          renamed(key.axis(keys::root), {{"", "-1"}})};
+}
+
+std::string row_start(const NcclTestsRow& row) {
+  return fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:>6}", row.size, row.count, row.type, row.redop,
+                     row.root);
 }
 
 /// The rest of the cases' keys, so that an import can restore them.
@@ -61,93 +65,111 @@ std::string key_line(const CaseKey& key) {
   return line + '\n';
 }
 
-std::string sweep_line(const NcclTestsSweep& sweep, const Cases& cases) {
+std::uint64_t fewest_samples(const Cases& cases) {
   std::uint64_t fewest = 0;
   for (const Case* one : cases) {
     const std::uint64_t samples = one->find(keys::time_us).values.size();
     if (samples > 0 && (fewest == 0 || samples < fewest)) fewest = samples;
   }
-  const bool grows = sweep.step_factor > 1;
-  return fmt::format(
-      "# nThread 1 nGpus 1 minBytes {} maxBytes {} step: {}({}) warmup iters: {} iters: {} agg "
-      "iters: 1 validation: {} graph: {}\n",
-      sweep.first_bytes, sweep.last_bytes, grows ? sweep.step_factor : sweep.step_bytes,
-      grows ? "factor" : "bytes", sweep.warmup, sweep.samples > 0 ? sweep.samples : fewest,
-      sweep.validation, sweep.graph_launches);
+  return fewest;
 }
 
-std::string device_lines(std::span<const LoggedRank> ranks, const Case& any) {
+std::string sweep_lines(const NcclTestsSweep& sweep) {
+  constexpr std::array waits{"each operation is awaited, and a barrier follows it",
+                             "each operation is awaited",
+                             "each operation is awaited, and an untimed barrier follows it"};
+  const bool grows = sweep.step_factor > 1;
+  return fmt::format(
+      "# nThread {} nGpus {} minBytes {} maxBytes {} step: {}({}) warmup iters: {} iters: {} agg "
+      "iters: {} validation: {} graph: {}\n{}",
+      sweep.threads, sweep.gpus, sweep.first_bytes, sweep.last_bytes,
+      grows ? sweep.step_factor : sweep.step_bytes, grows ? "factor" : "bytes", sweep.warmup,
+      sweep.samples, sweep.grouped, sweep.validation, sweep.graph_launches,
+      sweep.blocking > 0 ? fmt::format("# Blocking Enabled: {}\n", waits.at(sweep.blocking - 1))
+                         : "");
+}
+
+}  // namespace
+
+std::vector<LoggedDevice> logged_devices(std::span<const LoggedRank> ranks, const Case& any) {
   const bool on_host = !any.traits.gpu_memory;
+  const std::string group = any.key.axis(keys::group);
   std::map<std::string, int> seen_on;
-  std::string lines = "#\n# Using devices\n";
+  std::vector<LoggedDevice> devices;
   for (const LoggedRank& one : ranks) {
     Texts about = one.environment;
     const int position = seen_on[about[keys::host]]++;
-    if (one.group != any.key.axis(keys::group)) continue;
-    lines += fmt::format(
-        "#  Rank {:2} Group {:>2} Pid {:>6} on {:>10} device {:>2} [{}] {}\n", one.rank,
-        renamed(one.group, {{"", "0"}}), about[keys::pid], about[keys::host],
-        on_host || about[keys::gpu].empty() ? std::to_string(position) : about[keys::gpu],
-        on_host ? "cpu" : split(about[keys::gpu_bus_id], '.')[0],
-        one_line(on_host ? split(about[keys::machine], ',')[0] : about[keys::gpu_name]));
+    if (!group.empty() && one.group != group) continue;
+    devices.push_back(
+        {one.rank, renamed(one.group, {{"", "0"}}), about[keys::pid], about[keys::host],
+         on_host || about[keys::gpu].empty() ? std::to_string(position) : about[keys::gpu],
+         on_host ? "cpu" : split(about[keys::gpu_bus_id], '.')[0],
+         one_line(on_host ? split(about[keys::machine], ',')[0] : about[keys::gpu_name])});
   }
-  return lines;
+  return devices;
 }
 
-class Test {
- public:
-  explicit Test(const NcclTestsSweep& sweep) : sweep_(sweep) {}
-
-  void add_row(Cases placements) {
-    std::erase_if(placements, [&](const Case* one) {
-      if (one->status == Status::wrong) ++wrong_;
-      const bool timed = one->status != Status::incomplete && time_us(*one) > 0;
-      finished_ = finished_ && timed;
-      return !timed;
-    });
-    if (placements.size() != 2) return;
-    if (placements[0]->key.axis(keys::in_place) == "1") std::swap(placements[0], placements[1]);
-    rows_ += row_start(placements[0]->key);
-    for (const Case* one : placements) add_columns(*one);
-    rows_ += '\n';
+std::string NcclTestsTable::header(std::span<const LoggedRank> ranks) const {
+  std::string text = fmt::format("{}# Collective test starting: {}\n{}#\n# Using devices\n",
+                                 key_line(any_.key), program_of(any_.key.op), sweep_lines(sweep_));
+  for (const LoggedDevice& one : logged_devices(ranks, any_)) {
+    text += fmt::format("#  Rank {:2} Group {:>2} Pid {:>6} on {:>10} device {:>2} [{}] {}\n",
+                        one.rank, one.group, one.pid, one.host, one.device, one.bus_id, one.name);
   }
+  return text + column_names;
+}
 
-  std::string text(const std::string& program) const {
-    if (!finished_ || columns_ == 0) return rows_;
-    return rows_ + fmt::format(
-                       "# Out of bounds values : {} {}\n# Avg bus bandwidth    : {} \n#\n"
-                       "# Collective test concluded: {}\n#\n\n",
-                       wrong_, wrong_ > 0 ? "FAILED" : "OK", six_digits(bus_sum_ / columns_),
-                       program);
-  }
+double NcclTestsTable::time_us(const Case& one) const {
+  return sweep_.mean_time ? one.mean_per_rank(keys::time_us) : one.median_us();
+}
 
- private:
-  double time_us(const Case& one) const {
-    return sweep_.mean_time ? one.mean_per_rank(keys::time_us) : one.median_us();
-  }
-
-  void add_columns(const Case& one) {
-    const double time = time_us(one);
-    const double rate = one.bytes() / time / 1e3;
-    const double bus_rate = rate * one.fact(keys::bus_factor);
-    // Shared memory takes well under a microsecond, of which two decimals would say too little.
-    const int decimals = 2 + (time < 10 ? 1 : 0) + (time < 1 ? 1 : 0);
-    const char* passed = sweep_.validation > 0 ? "0" : "N/A";
-    rows_ += fmt::format("  {}  {}  {}  {:>6}", in_column(time, 7, decimals), in_column(rate, 6, 2),
-                         in_column(bus_rate, 6, 2), one.status == Status::wrong ? "1" : passed);
+std::optional<NcclTestsRow> NcclTestsTable::add(Cases placements) {
+  std::erase_if(placements, [&](const Case* one) {
+    if (one->status == Status::wrong) ++wrong_;
+    const bool timed = one->status != Status::incomplete && time_us(*one) > 0;
+    finished_ = finished_ && timed;
+    return !timed;
+  });
+  if (placements.size() != 2) return std::nullopt;
+  NcclTestsRow row = empty_row(placements[0]->key);
+  for (const Case* one : placements) {
+    const double rate = one->bytes() / time_us(*one) / 1e3;
+    const double bus_rate = rate * one->fact(keys::bus_factor);
+    row.placements[one->key.axis(keys::in_place) == "1" ? 1 : 0] = {time_us(*one), rate, bus_rate,
+                                                                    one->status == Status::wrong};
     bus_sum_ += bus_rate;
     ++columns_;
   }
+  return row;
+}
 
-  const NcclTestsSweep& sweep_;
-  std::string rows_;
-  double bus_sum_ = 0;
-  int columns_ = 0;
-  int wrong_ = 0;
-  bool finished_ = true;
-};
+std::string NcclTestsTable::line(const NcclTestsRow& row) const {
+  std::string text = row_start(row);
+  const char* passed = sweep_.validation > 0 ? "0" : "N/A";
+  for (const auto& [time, algbw, busbw, wrong] : row.placements) {
+    // Shared memory takes well under a microsecond, of which two decimals would say too little.
+    const int decimals = 2 + (time < 10 ? 1 : 0) + (time < 1 ? 1 : 0);
+    text += fmt::format("  {}  {}  {}  {:>6}", in_column(time, 7, decimals), in_column(algbw, 6, 2),
+                        in_column(busbw, 6, 2), wrong ? "1" : passed);
+  }
+  return text + '\n';
+}
 
-}  // namespace
+bool NcclTestsTable::too_slow() const {
+  // nccl-tests allows this much less than was expected.
+  constexpr double allowed = 0.9;
+  return sweep_.expected_busbw && !(mean_busbw() >= allowed * *sweep_.expected_busbw);
+}
+
+std::string NcclTestsTable::footer() const {
+  if (!finished_ || columns_ == 0) return "";
+  const char* speed = too_slow() ? "FAILED" : "OK";
+  return fmt::format(
+      "# Out of bounds values : {} {}\n# Avg bus bandwidth    : {} {}\n#\n"
+      "# Collective test concluded: {}\n#\n\n",
+      wrong_, wrong_ > 0 ? "FAILED" : "OK", six_digits(mean_busbw()),
+      sweep_.expected_busbw ? speed : "", program_of(any_.key.op));
+}
 
 std::vector<LoggedRank> logged_ranks(const std::filesystem::path& run) {
   std::vector<LoggedRank> ranks;
@@ -166,13 +188,15 @@ std::string nccl_tests_log(const Run& run, std::span<const LoggedRank> ranks,
   std::string log;
   for (const auto& [label, cases] :
        group_by(all, [](const Case& one) { return key_line(one.key) + one.key.op; })) {
-    const CaseKey& key = cases.front()->key;
-    Test test(sweep);
-    for (const auto& row : group_by(cases, [](const Case& one) { return row_start(one.key); }))
-      test.add_row(row.second);
-    log += key_line(key) + fmt::format("# Collective test starting: {}\n", program_of(key.op)) +
-           sweep_line(sweep, cases) + device_lines(ranks, *cases.front()) + column_names +
-           test.text(program_of(key.op));
+    NcclTestsSweep own = sweep;
+    if (own.samples == 0) own.samples = fewest_samples(cases);
+    NcclTestsTable table(own, *cases.front());
+    log += table.header(ranks);
+    for (const auto& size :
+         group_by(cases, [](const Case& one) { return row_start(empty_row(one.key)); })) {
+      if (const auto row = table.add(size.second)) log += table.line(*row);
+    }
+    log += table.footer();
   }
   return log;
 }

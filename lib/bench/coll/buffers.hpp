@@ -10,7 +10,7 @@ class CollBuffers {
  public:
   /// Collective over the team.
   CollBuffers(const Backend& backend, const MpiRanks& team, const CollLayout& layout,
-              std::size_t slots);
+              std::size_t slots, bool registered = false);
   /// All that it allocates, and how the back end makes the call.
   static Forecast forecast(const Backend& backend, const CollLayout& layout, std::size_t slots);
 
@@ -19,6 +19,7 @@ class CollBuffers {
   void run(std::size_t slot, Stream stream) {
     comm_.run(call_, input(slot).data(), output(slot).data(), stream);
   }
+  void group(const std::function<void()>& runs) { comm_.group(runs); }
 
  private:
   std::span<std::byte> view(std::size_t slot, Extent extent) const {
@@ -27,7 +28,8 @@ class CollBuffers {
 
   Communicator comm_;
   Collective call_;
-  std::vector<std::size_t> counts_;
+  std::vector<std::size_t> send_counts_;
+  std::vector<std::size_t> receive_counts_;
   std::size_t slot_bytes_;
   Extent input_;
   Extent output_;

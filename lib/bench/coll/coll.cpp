@@ -1,41 +1,19 @@
+#include "bench/coll/coll.hpp"
+
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
 
 #include "base/units.hpp"
 #include "bench/benchmarks.hpp"
-#include "bench/coll/data.hpp"
+#include "bench/coll/buffers.hpp"
 #include "bench/coll/format.hpp"
 #include "record/keys.hpp"
 
 namespace moebench {
 namespace {
-
-class CollTrial final : public Trial {
- public:
-  CollTrial(MpiRanks& comm, const Backend& backend, const CollLayout& call, std::size_t batch,
-            std::uint64_t seed)
-      : device_(backend.device),
-        buffers_(backend, comm, call, batch),
-        data_(comm, device_, call, seed) {}
-
-  Device& device() override { return device_; }
-  void prepare(const Turn& turn) override { data_.prepare(buffers_, turn); }
-  void run(const Turn& turn, Timer& /*timer*/) override {
-    Stream stream = device_.main_queue().stream();
-    for (std::size_t slot = 0; slot < turn.batch; ++slot) buffers_.run(slot, stream);
-  }
-  Fault check(const Turn& turn) override { return data_.check(buffers_, turn); }
-  std::vector<std::span<const std::byte>> outputs(const Turn& /*turn*/) override {
-    return {buffers_.output(0)};
-  }
-
- private:
-  Device& device_;
-  CollBuffers buffers_;
-  CollectiveData data_;
-};
 
 /// This rank's group: everyone, unless --split is given.
 struct Group {
@@ -46,7 +24,8 @@ struct Group {
   int most_ranks = 0;
 };
 
-Group choose_group(const Arguments& arguments, const MpiRanks& world) {
+Group choose_group(const Arguments& arguments, const MpiRanks& world,
+                   const CollVariation& variation) {
   const std::string how = lower(trim(arguments.text("--split")));
   const bool split = arguments.given("--split");
   if (split && how != "node" && how != "rail" && to_integer(how).value_or(0) < 1) {
@@ -54,6 +33,7 @@ Group choose_group(const Arguments& arguments, const MpiRanks& world) {
                      excerpt(how));
   }
   const auto group_of = [&](int rank) {
+    if (variation.group_of) return variation.group_of(rank);
     if (!split) return 0;
     if (how == "node") return world.node_of()[rank];
     return how == "rail" ? world.local_rank(rank)
@@ -62,7 +42,7 @@ Group choose_group(const Arguments& arguments, const MpiRanks& world) {
   std::map<int, std::vector<int>> groups;
   for (int rank = 0; rank < world.size(); ++rank) groups[group_of(rank)].push_back(rank);
   Group group{.members = groups[group_of(world.rank())], .fewest_ranks = world.size()};
-  if (split) group.number = group_of(world.rank());
+  if (split || variation.group_of) group.number = group_of(world.rank());
   for (const auto& [number, members] : groups) {
     group.fewest_ranks = std::min(group.fewest_ranks, static_cast<int>(members.size()));
     group.most_ranks = std::max(group.most_ranks, static_cast<int>(members.size()));
@@ -169,6 +149,8 @@ Demand mean_memory_demand(const CollLayout& call) {
 
 Demand demand_of(const Context& context, const Backend& backend, const Group& group,
                  const CollLayout& call) {
+  // The floors assume that all ranks send alike to all.
+  if (call.traffic) return {.link_us = NAN};
   const std::span<const int> domain_of = context.domain_of(backend);
   const auto is_here = [&](int rank) { return domain_of[rank] == domain_of[context.world.rank()]; };
   const auto here = static_cast<std::size_t>(std::ranges::count_if(group.members, is_here));
@@ -182,8 +164,24 @@ Demand demand_of(const Context& context, const Backend& backend, const Group& gr
   return demand;
 }
 
+/// The most that a rank sends or receives.
+std::size_t busiest_bytes(const CollTraffic& traffic, int ranks) {
+  std::size_t most = 0;
+  for (int rank = 0; rank < ranks; ++rank) {
+    std::size_t sent = 0, received = 0;
+    for (int peer = 0; peer < ranks; ++peer) {
+      sent += traffic(rank, peer);
+      received += traffic(peer, rank);
+    }
+    most = std::max({most, sent, received});
+  }
+  return most;
+}
+
 Experiment plan_call(const Context& context, std::span<const Backend* const> backends,
-                     const Group& group, const CollLayout& call, std::size_t wanted) {
+                     const Group& group, const CollVariation& variation, CollLayout call,
+                     std::size_t wanted) {
+  const CollMode& mode = variation.mode;
   std::set<int> nodes;
   for (const int member : group.members) nodes.insert(context.world.node_of()[member]);
   const bool barrier = call.op == CollOp::barrier;
@@ -197,33 +195,51 @@ Experiment plan_call(const Context& context, std::span<const Backend* const> bac
   if (reduces(call.op)) axes[keys::redop] = name_in(redop_names, call.redop);
   if (from_root(call.op) || to_root(call.op)) axes[keys::root] = std::to_string(call.root);
   if (group.number) axes[keys::group] = std::to_string(*group.number);
+  if (call.traffic) axes[keys::pattern] = variation.pattern;
+  const bool repeats = call.traffic && std::exchange(call.in_place, false);
 
   Experiment experiment{
       .title = barrier ? "coll barrier"
                        : fmt::format("coll {} {} {}{}", op, record.key.dtype, format_bytes(wanted),
-                                     call.in_place ? " in place" : ""),
-      .batch = context.batch_for(wanted),
+                                     call.in_place || repeats ? " in place" : ""),
+      .batch = mode.batch(context.batch_for(wanted)),
       .colour = group.number,
       .lockstep = true,
-      .size_options = "--sizes"};
+      .size_options = mode.grouped > 1 ? "the sizes or -m" : "--sizes"};
   for (const Backend* backend : backends) {
     const Forecast forecast = CollBuffers::forecast(*backend, call, experiment.batch);
-    record.note = forecast.note;
-    const auto make = [backend, call, batch = experiment.batch, seed = context.seed](Ranks& team) {
-      return std::make_unique<CollTrial>(MpiRanks::of(team), *backend, call, batch, seed);
+    record.note = repeats
+                      ? "uneven blocks cannot be exchanged in place, so this is out of place too"
+                      : forecast.note;
+    axes[keys::mode] = mode.label(backend->route());
+    if (axes[keys::mode].empty()) axes.erase(keys::mode);
+    const auto make = [backend, call, mode, batch = experiment.batch,
+                       seed = context.seed](Ranks& team) {
+      return make_coll_trial(MpiRanks::of(team), *backend, call, mode, batch, seed);
     };
+    const Work work = mode.wait == CollMode::Wait::never ? Work::collective : Work::waiting;
     context.add_candidate(experiment, *backend,
                           {.steps = {{record, demand_of(context, *backend, group, call)}},
                            .memory = forecast.scratch,
                            .make = make},
-                          {Work::collective, group.members});
+                          {work, group.members});
+    // More than the largest usual batch may not fit in CUDA's queue while a gate holds it.
+    if (experiment.batch > context.batch_for(1)) experiment.candidates.back().launch.gated = false;
   }
   return experiment;
 }
 
 std::vector<Experiment> plan_coll(const Arguments& arguments, const Context& context) {
-  const Group group = choose_group(arguments, context.world);
+  return plan_collectives(arguments, context, {});
+}
+
+}  // namespace
+
+std::vector<Experiment> plan_collectives(const Arguments& arguments, const Context& context,
+                                         const CollVariation& variation) {
+  const Group group = choose_group(arguments, context.world, variation);
   const auto sizes = arguments.counts("--sizes", 1, std::uint64_t{1} << 40U);
+  const std::size_t last_size = std::ranges::max(sizes);
   const std::vector<const Backend*> backends = coll_backends(arguments, context);
   const std::vector<bool> placements = wants_nccl_tests(arguments)
                                            ? std::vector{false, true}
@@ -234,17 +250,24 @@ std::vector<Experiment> plan_coll(const Arguments& arguments, const Context& con
     CollLayout largest = call;
     largest.ranks = group.most_ranks;
     std::set<std::size_t> planned;
-    for (const std::size_t wanted :
-         call.op == CollOp::barrier ? std::vector<std::uint64_t>{0} : sizes) {
-      const bool too_small = wanted > 0 && largest.fitting_size(wanted) == 0;
-      call.size_bytes = too_small ? wanted : call.fitting_size(wanted);
+    for (std::size_t wanted : call.op == CollOp::barrier ? std::vector<std::uint64_t>{0} : sizes) {
+      // nccl-tests takes sizes of less than an element, so the largest is raised until it makes a
+      // row.
+      const bool needs_row = wanted == last_size && wants_nccl_tests(arguments);
+      while (needs_row && largest.fitting_size(wanted) == 0) ++wanted;
+      if (variation.traffic) call.traffic = variation.traffic(call.ranks, wanted);
+      const std::size_t fitting =
+          call.traffic ? busiest_bytes(call.traffic, call.ranks) : call.fitting_size(wanted);
+      const bool too_small = call.traffic ? !context.world.agree(fitting > 0)
+                                          : wanted > 0 && largest.fitting_size(wanted) == 0;
+      call.size_bytes = too_small ? wanted : fitting;
       // Two sizes can round to one, and groups must keep in step.
       const bool repeated = !planned.insert(call.size_bytes).second;
       if (group.number ? !context.world.agree(!repeated) : repeated) continue;
       if (too_small && !arguments.given("--sizes")) continue;
       for (const bool in_place : placements) {
         call.in_place = in_place && call.op != CollOp::barrier;
-        experiments.push_back(plan_call(context, backends, group, call, wanted));
+        experiments.push_back(plan_call(context, backends, group, variation, call, wanted));
         if (too_small)
           skip(experiments.back(), "the size leaves a rank less than one element; raise --sizes");
       }
@@ -256,8 +279,6 @@ std::vector<Experiment> plan_coll(const Arguments& arguments, const Context& con
   }
   return experiments;
 }
-
-}  // namespace
 
 Benchmark coll_benchmark() {
   return {

@@ -92,8 +92,9 @@ void CollectiveData::fill(std::span<std::byte> input, std::uint64_t variant) con
   if (!scatters(call_.op) && !transposes(call_.op))
     return checks.fill_pattern(input, key_of(rank_, -1, variant));
   for (int target = 0; target < call_.ranks; ++target) {
-    const Extent block = call_.block(rank_, target);
-    checks.fill_pattern(input.subspan(block.offset, block.bytes), key_of(rank_, target, variant));
+    const std::size_t bytes = call_.bytes_between(rank_, target);
+    checks.fill_pattern(input.first(bytes), key_of(rank_, target, variant));
+    input = input.subspan(bytes);
   }
 }
 
@@ -117,8 +118,9 @@ Fault CollectiveData::check_output(std::span<const std::byte> output, std::uint6
   if (call_.op == CollOp::sendrecv)
     return check_from((rank_ + call_.ranks - 1) % call_.ranks, output);
   for (int source = 0; source < call_.ranks; ++source) {
-    const Extent block = call_.block(rank_, source);
-    if (Fault fault = check_from(source, output.subspan(block.offset, block.bytes))) return fault;
+    const std::size_t bytes = call_.bytes_between(source, rank_);
+    if (Fault fault = check_from(source, output.first(bytes))) return fault;
+    output = output.subspan(bytes);
   }
   return {};
 }

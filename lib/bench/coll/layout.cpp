@@ -1,5 +1,7 @@
 #include "bench/coll/layout.hpp"
 
+#include <utility>
+
 namespace moebench {
 
 Collective CollLayout::call() const {
@@ -7,9 +9,10 @@ Collective CollLayout::call() const {
   return {op, bytes / size_of(dtype), dtype, redop, root};
 }
 
-std::vector<std::size_t> CollLayout::counts(int rank) const {
+std::vector<std::size_t> CollLayout::counts(int rank, bool received) const {
   std::vector<std::size_t> all(op == CollOp::alltoallv ? ranks : 0);
-  for (int peer = 0; std::size_t& count : all) count = block(rank, peer++).bytes / size_of(dtype);
+  for (int peer = 0; std::cmp_less(peer, all.size()); ++peer)
+    all[peer] = (received ? bytes_between(peer, rank) : bytes_between(rank, peer)) / size_of(dtype);
   return all;
 }
 

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "base/coll_op.hpp"
 #include "base/dtype.hpp"
 #include "moebench/comm.hpp"
 
 namespace moebench {
+
+/// The bytes that one rank sends to another in an alltoallv, in whole elements.
+using CollTraffic = std::function<std::size_t(int from, int to)>;
 
 /// One collective operation, and where its operands lie in a rank's slot of memory.
 struct CollLayout {
@@ -18,10 +22,18 @@ struct CollLayout {
   int ranks = 1;
   /// The larger of a rank's input and output, as nccl-tests counts it.
   std::size_t size_bytes = 0;
+  /// If set, it replaces the blocks of an alltoallv. The size is then the most that a rank sends or
+  /// receives, and the call cannot be in place.
+  CollTraffic traffic;
 
-  /// As the library takes it, and the counts of an alltoallv, which are the same both ways.
+  /// As the library takes it, and the counts of an alltoallv: those that a rank sends, or else
+  /// those that it receives.
   Collective call() const;
-  std::vector<std::size_t> counts(int rank) const;
+  std::vector<std::size_t> counts(int rank, bool received = false) const;
+  /// What one rank sends to another in an all-to-all or a scatter, or gives to a gather.
+  std::size_t bytes_between(int from, int to) const {
+    return traffic ? traffic(from, to) : block(from, to).bytes;
+  }
 
   /// The largest size of at most `wanted` that the operation can have; 0 if there is none.
   std::size_t fitting_size(std::size_t wanted) const;
@@ -30,8 +42,8 @@ struct CollLayout {
   std::size_t block_bytes() const {
     return gathers(op) || scatters(op) ? size_bytes / ranks : size_bytes;
   }
-  /// What `rank` sends to and gets from `peer` in an all-to-all, within its input and output. In
-  /// `alltoallv` the blocks grow with (rank + peer) modulo the rank count.
+  /// Without `traffic`, what `rank` sends to and gets from `peer` in an all-to-all, within its
+  /// input and output. In `alltoallv` the blocks grow with (rank + peer) modulo the rank count.
   Extent block(int rank, int peer) const;
 
   /// Empty on a rank that has none.

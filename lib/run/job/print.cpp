@@ -26,9 +26,7 @@ NcclTestsSweep sweep_of(const Arguments& arguments) {
 
 }  // namespace
 
-void print_nccl_tests_log(const Arguments& arguments, const fs::path& path,
-                          const NcclTestsSweep& sweep) {
-  const Run run = load_run(path);
+void print_nccl_tests_notes(const Arguments& arguments, const Run& run) {
   Document notes(run.marks());
   report_findings(run, notes);
   if (!arguments.given("--backend") && !run.cases.empty() &&
@@ -38,7 +36,6 @@ void print_nccl_tests_log(const Arguments& arguments, const fs::path& path,
         "makes that an error.");
   }
   std::fputs(notes.text().c_str(), stderr);
-  std::fputs(nccl_tests_log(run, logged_ranks(path), sweep).c_str(), stdout);
 }
 
 void print_results(const Benchmark& benchmark, const Arguments& arguments, const fs::path& run,
@@ -48,7 +45,9 @@ void print_results(const Benchmark& benchmark, const Arguments& arguments, const
     return;
   }
   std::fprintf(stderr, "More in %s.\n", one_line((run / "summary.md").string()).c_str());
-  print_nccl_tests_log(arguments, run, sweep_of(arguments));
+  const Run loaded = load_run(run);
+  print_nccl_tests_notes(arguments, loaded);
+  std::fputs(nccl_tests_log(loaded, logged_ranks(run), sweep_of(arguments)).c_str(), stdout);
 }
 
 }  // namespace moebench

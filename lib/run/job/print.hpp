@@ -12,8 +12,7 @@ namespace moebench {
 void print_results(const Benchmark& benchmark, const Arguments& arguments,
                    const std::filesystem::path& run, const std::string& summary);
 
-/// Prints the run in nccl-tests' layout, and its findings on stderr.
-void print_nccl_tests_log(const Arguments& arguments, const std::filesystem::path& path,
-                          const NcclTestsSweep& sweep);
+/// Prints on stderr the findings, for which nccl-tests' layout has no place.
+void print_nccl_tests_notes(const Arguments& arguments, const Run& run);
 
 }  // namespace moebench

@@ -3,6 +3,7 @@
 #include <getopt.h>
 
 #include <climits>
+#include <filesystem>
 
 #include "base/coll_op.hpp"
 #include "base/options.hpp"
@@ -34,14 +35,16 @@ constexpr auto flags = std::to_array<Flag>({
     {'r', "root", "0", "a rank, or all"},
     {'T', "timeout", "0", "seconds without progress; 0 keeps moebench's default"},
     {'G', "cudagraph", "0", "above 0, each sample replays a CUDA graph"},
-    {'R', "local_register", "0", "2 registers symmetric windows", "0,2"},
+    {'R', "local_register", "0", "1 registers each rank's buffers, 2 symmetric windows", "0,1,2"},
     {'a', "average", "3", "1 is the mean of all ranks, 3 the median of the slowest", "1,3"},
-    {'g', "ngpus", "1", "a rank drives one GPU, so start one for each with mpirun or srun", "1"},
-    {'t', "nthreads", "1", "a rank has one thread, so start one for each GPU", "1"},
-    {'p', "parallel_init", "0", "alike with one thread", "0,1"},
-    {'m', "agg_iters", "1", "operations are not grouped", "1"},
-    {'N', "run_cycles", "1", "the sweep runs once; moebench health --duration soaks", "1"},
-    {'z', "blocking", "0", "a sample's operations are queued back to back", "0"},
+    {'g', "ngpus", "1", "GPUs for each thread; a rank is started for each"},
+    {'t', "nthreads", "1", "multiplies -g"},
+    {'p', "parallel_init", "0", "ranks always start in parallel", "0,1"},
+    {'m', "agg_iters", "1", "operations that are called as one group"},
+    {'N', "run_cycles", "1", "how often to make the sweep; 0 goes on until stopped"},
+    {'z', "blocking", "0", "above 0, the host awaits each operation; 1 also times a barrier",
+     "0,1,2,3"},
+    {'J', "output_file", "", "a .json file that gets the results too"},
     {'y', "stream_null", "0", "the null stream is not used", "0"},
     {'C', "report_cputime", "0", "moebench async times the host's calls", "0"},
     {'S', "report_timestamps", "0", "rows have no timestamps", "0"},
@@ -53,6 +56,9 @@ constexpr auto flags = std::to_array<Flag>({
     {1, "backend", "", "moebench's back ends [$MOEBENCH_BACKEND, or nccl, or without GPUs mpi]"},
     {2, "out", "", "a new folder in which to keep the run"},
 });
+
+/// The flags that change what the ranks do together, and have no option in `coll`.
+constexpr std::array compared_flags{"ngpus", "nthreads", "agg_iters", "run_cycles", "blocking"};
 
 bool has_letter(const Flag& flag) { return flag.letter >= 'A'; }
 
@@ -109,16 +115,14 @@ void require_allowed(const Arguments& values) {
   }
 }
 
-void require_no_variables(const Texts& variables) {
-  for (const auto& [name, value] : variables) {
-    if (value.empty()) continue;
-    // A mask of 0 leaves all ranks in one group.
-    const bool whole = name == "NCCL_TESTS_SPLIT_MASK" && (value == "0" || value == "0x0");
-    if (name.starts_with("NCCL_TESTS_SPLIT") && !whole)
-      throw InputError("{} cannot be honoured; unset it, or use 'moebench coll --split'", name);
-    if (name == "NCCL_TESTS_MIN_BW" || name == "NCCL_TESTS_DEVICE")
-      throw InputError("{} cannot be honoured; unset it", name);
-  }
+void require_compatible(const NcclTestsCall& call, const std::string& backends) {
+  constexpr int most_gpus = 1024;
+  if (call.sweep.threads * call.sweep.gpus > most_gpus)
+    throw InputError("-g times -t is above {}; give the GPUs of one process", most_gpus);
+  if (call.sweep.blocking > 0 && call.sweep.graph_launches > 0)
+    throw InputError("a graph cannot hold the waits of -z/--blocking; leave out -z or -G");
+  if ((call.cycles != 1 || !call.json_file.empty()) && backends.find(',') != std::string::npos)
+    throw InputError("-N and -J have room for one table; name one back end");
 }
 
 /// Fractions work, as in "1.5G".
@@ -150,7 +154,7 @@ std::string list_sizes(const NcclTestsSweep& sweep) {
 
 std::string help_for(const std::string& program) {
   std::string text = fmt::format(
-      "Usage: mpirun -np RANKS {} [FLAG VALUE]...\n\n"
+      "Usage: [mpirun -np TASKS] {} [FLAG VALUE]...\n\n"
       "This is 'moebench coll' with the flags and the output of nccl-tests.\n\n",
       program);
   for (const Flag& flag : flags) {
@@ -163,17 +167,25 @@ std::string help_for(const std::string& program) {
 
 }  // namespace
 
+std::vector<Option> nccl_tests_options() {
+  std::vector<Option> options;
+  options.reserve(compared_flags.size());
+  for (const char* name : compared_flags) options.push_back({fmt::format("--{}", name), "N"});
+  options.push_back({"--local_register"});
+  return options;
+}
+
 bool is_nccl_tests_name(const std::string& program) {
   return program.ends_with("_perf") || program.ends_with("_perf_mpi");
 }
 
 NcclTestsCall read_nccl_tests_flags(std::vector<std::string> words, const Texts& variables) {
-  const std::string program = words[0];
+  const std::vector<std::string> typed = words;
+  const std::string program = words[0] = std::filesystem::path(words[0]).filename();
   const CollOp op = parse_name(coll_op_names, program.substr(0, program.rfind("_perf")), program);
   const Arguments values = scan(words);
   if (values.given("help")) return {.help = help_for(program)};
   require_allowed(values);
-  require_no_variables(variables);
 
   const auto count = [&](const char* name, std::uint64_t least) {
     return parse_count(values.text(name), fmt::format("--{}", name), least, 10'000'000);
@@ -186,9 +198,21 @@ NcclTestsCall read_nccl_tests_flags(std::vector<std::string> words, const Texts&
                              .samples = count("iters", 1),
                              .validation = count("check", 0),
                              .graph_launches = count("cudagraph", 0),
-                             .mean_time = values.text("average") == "1"};
-  NcclTestsCall call{{"coll", "--format", "nccl-tests"}, sweep};
-  const auto pass = [&](const char* option, const std::string& value) {
+                             .mean_time = values.text("average") == "1",
+                             .threads = count("nthreads", 1),
+                             .gpus = count("ngpus", 1),
+                             .grouped = count("agg_iters", 1),
+                             .blocking = count("blocking", 0)};
+  NcclTestsCall call{.words = {"coll", "--format", "nccl-tests"},
+                     .sweep = sweep,
+                     .typed = typed,
+                     .op = op,
+                     .cycles = count("run_cycles", 0),
+                     .register_locally = values.text("local_register") == "1",
+                     .json_file = values.text("output_file")};
+  if (values.given("output_file") && !call.json_file.ends_with(".json"))
+    throw InputError("-J/--output_file '{}' must end in .json", excerpt(call.json_file));
+  const auto pass = [&](const std::string& option, const std::string& value) {
     call.words.insert(call.words.end(), {option, value});
   };
   pass("--op", name_in(coll_op_names, op));
@@ -202,14 +226,18 @@ NcclTestsCall read_nccl_tests_flags(std::vector<std::string> words, const Texts&
   if (count("timeout", 0) > 0) pass("--timeout", values.text("timeout"));
   if (sweep.graph_launches > 0) call.words.emplace_back("--graph");
   if (values.text("local_register") == "2") call.words.emplace_back("--register");
+  if (call.register_locally) call.words.emplace_back("--local_register");
+  for (const char* name : compared_flags) {
+    if (values.text(name) !=
+        std::ranges::find(flags, std::string_view(name), &Flag::name)->fallback)
+      pass(fmt::format("--{}", name), values.text(name));
+  }
   if (values.given("out")) pass("--out", values.text("out"));
   if (values.given("resume")) call.words.emplace_back("--resume");
-  const auto backend = variables.find("MOEBENCH_BACKEND");
-  if (values.given("backend")) {
-    pass("--backend", values.text("backend"));
-  } else if (backend != variables.end() && !backend->second.empty()) {
-    pass("--backend", backend->second);
-  }
+  const std::string backends =
+      values.given("backend") ? values.text("backend") : value_or(variables, "MOEBENCH_BACKEND");
+  if (values.given("backend") || !backends.empty()) pass("--backend", backends);
+  require_compatible(call, backends);
   return call;
 }
 

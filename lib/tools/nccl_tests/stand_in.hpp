@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.hpp"
-#include "report/nccl_tests_layout.hpp"
+#include "tools/nccl_tests/flags.hpp"
 
 namespace moebench {
 
@@ -9,6 +9,6 @@ namespace moebench {
 /// fit in memory, and leaves no files unless given --out. The log that it prints is meant for the
 /// parsers of SuperBench, NVIDIA CloudAI, PerfKitBenchmarker, Google's cluster health scanner and
 /// Azure's node health checks.
-Command stand_in_command(const NcclTestsSweep& sweep);
+Command stand_in_command(const NcclTestsCall& call);
 
 }  // namespace moebench

@@ -1,33 +1,7 @@
-#include "support/launched.hpp"
-#include "support/messages.hpp"
+#include "rows.hpp"
 
 namespace moebench::test {
 namespace {
-
-using ::testing::ContainsRegex;
-using ::testing::MatchesRegex;
-
-/// The fields of each line that is no comment. Each must be a row as scripts expect one.
-std::vector<Words> rows_of(const std::string& log) {
-  std::vector<Words> rows;
-  for (const std::string& line : split(log, '\n')) {
-    if (line.empty() || line.starts_with('#')) continue;
-    EXPECT_THAT(line, MatchesRegex("( +[0-9]+){2} +[a-z0-9]+ +[a-z]+ +-?[0-9]+"
-                                   "(( +[0-9]+(\\.[0-9]+)?){3} +([0-9]+|N/A)){2}"));
-    std::erase(rows.emplace_back(split(line, ' ')), "");
-  }
-  return rows;
-}
-
-Words column(const std::string& log, std::size_t index) {
-  Words cells;
-  for (const Words& row : rows_of(log)) cells.push_back(row.at(index));
-  return cells;
-}
-
-Words called(const std::string& program, const std::string& flags) {
-  return Words{LINKS_DIR "/" + program} + split(flags, ' ');
-}
 
 TEST(NcclTestsFormat, ImportingItGivesBackTheRun) {
   const Launched run(2,
@@ -129,6 +103,7 @@ TEST(NcclTestsLink, ResumesAsItsMessageSays) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(column(outcome.out, 0), ElementsAre("1024", "2048"));
   EXPECT_THAT(outcome.out, HasSubstr("# Avg bus bandwidth"));
+  EXPECT_THAT(column(run_program(command + Words{"--resume"}).out, 0), ElementsAre("1024", "2048"));
 }
 
 TEST(NcclTestsLink, GivesOneTestAndSaysWhenItIsNotNccl) {
@@ -160,34 +135,64 @@ TEST(NcclTestsLink, OnGpusItIsNcclOrAnError) {
                                  HasSubstr("device  1 [0000:a1:00] Simulated GPU")));
   expect_refusal(on_gpus("1"), {"there are GPUs, but nccl cannot run", "would share"});
 }
+
+TEST(NcclTestsLink, NcclGetsGroupsAndRegisteredBuffers) {
+  const Scratch scratch;
+  const auto on_gpus = [&](const std::string& program, const std::string& setting,
+                           const std::string& flags) {
+    std::filesystem::remove(scratch.path(program));
+    std::filesystem::create_symlink(MOEBENCH_SIM_PROGRAM, scratch.path(program));
+    return run_program(
+        Words{"env", "MOEBENCH_SIM_GPUS=3", "MOEBENCH_SIM_FAIL=" + setting, scratch.path(program)} +
+        split("-b 96K -e 96K -n 1 " + flags, ' '));
+  };
+  // An average of three is divided after each call, which a group must not put off.
+  for (const auto& [program, flags, mode] :
+       {std::tuple("alltoallv_perf", "-g 2 -m 3 -R 1", "mode=group3+registered"),
+        std::tuple("all_reduce_perf", "-g 3 -m 2 -z 1 -o avg", "mode=group2+wait+barrier")}) {
+    const Outcome outcome = on_gpus(program, "", flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_THAT(outcome.out, AllOf(HasSubstr("backend=nccl"), HasSubstr(mode), HasSubstr("0 OK")));
+  }
+  EXPECT_THAT(on_gpus("all_reduce_perf", "ncclCommRegister", "-R 1").err,
+              HasSubstr("ncclCommRegister failed"));
+}
 #endif
 
 TEST(NcclTestsLink, AFlagThatCannotBeHonouredIsAnError) {
-  const std::map<std::string, std::string> refusals{
-      {"-g 8", "-g/--ngpus 8"},   {"--nthreads 2", "-t/--nthreads 2"},
-      {"-R 1", "only 0 or 2"},    {"-m 4", "--agg_iters"},
-      {"-a 2", "--average"},      {"-J out.json", "'-J'"},
-      {"--typo 1", "'--typo'"},   {"stray", "'stray'"},
-      {"-n", "needs a value"},    {"-n 0", "--iters"},
-      {"-b 8Q", "--minbytes"},    {"-b 1KX", "--minbytes"},
-      {"-b 0", "--minbytes"},     {"-b 64M", "is above"},
-      {"-b 8 -i 1", "give -f 2"}, {"-d uint32", "uint32"},
-      {"-o mulsum", "mulsum"},    {"-G 2 --backend mpi", "--graph"}};
+  const std::map<std::string, std::string> refusals{{"-g 0", "--ngpus"},
+                                                    {"-g 64 -t 64", "-g times -t"},
+                                                    {"-R 3", "only 0 or 1 or 2"},
+                                                    {"-m 0", "--agg_iters"},
+                                                    {"-a 2", "--average"},
+                                                    {"-J out.txt", ".json"},
+                                                    {"-J /missing/out.json", "/missing/out.json"},
+                                                    {"-z 1 -G 1", "-z or -G"},
+                                                    {"-N 2 --backend mpi,shm", "one back end"},
+                                                    {"--typo 1", "'--typo'"},
+                                                    {"stray", "'stray'"},
+                                                    {"-n", "needs a value"},
+                                                    {"-n 0", "--iters"},
+                                                    {"-b 8Q", "--minbytes"},
+                                                    {"-b 1KX", "--minbytes"},
+                                                    {"-b 0", "--minbytes"},
+                                                    {"-b 64M", "is above"},
+                                                    {"-b 8 -i 1", "give -f 2"},
+                                                    {"-d uint32", "uint32"},
+                                                    {"-o mulsum", "mulsum"},
+                                                    {"-G 2 --backend mpi", "--graph"}};
   for (const auto& [flags, part] : refusals) {
     SCOPED_TRACE(flags);
     const Outcome outcome = run_program(called("reduce_perf", flags));
     expect_refusal(outcome, {part});
     EXPECT_EQ(outcome.out, "");
   }
-  expect_refusal(run_program(launcher(2) + Words{"env", "NCCL_TESTS_SPLIT=MOD 2"} +
-                             called("alltoall_perf", "-n 1")),
-                 {"NCCL_TESTS_SPLIT", "--split"});
 }
 
 TEST(NcclTestsLink, AllProgramsExist) {
-  for (const std::string& op : split(
-           "all_gather all_reduce alltoall broadcast gather reduce reduce_scatter scatter sendrecv",
-           ' ')) {
+  for (const std::string& op : split("all_gather all_reduce alltoall alltoallv broadcast gather "
+                                     "reduce reduce_scatter scatter sendrecv",
+                                     ' ')) {
     EXPECT_THAT(run_program(called(op + "_perf", "-h")).out,
                 AllOf(HasSubstr(op + "_perf [FLAG"), HasSubstr("-b/--minbytes")));
   }

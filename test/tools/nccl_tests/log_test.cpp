@@ -69,6 +69,12 @@ TEST(NcclTestsLog, WrongDataShowsEvenWithoutValidation) {
               HasSubstr("N/A    10.00    0.00    0.00       1\n# Out of bounds values : 1 FAILED"));
 }
 
+TEST(NcclTestsLog, NineTenthsOfTheExpectedBandwidthPass) {
+  const std::vector<Case> cases = row("allgather", 64000, 16, 8);
+  EXPECT_THAT(log_of(cases, {.expected_busbw = 5.83}), HasSubstr(": 5.25000 OK\n"));
+  EXPECT_THAT(log_of(cases, {.expected_busbw = 5.84}), HasSubstr(": 5.25000 FAILED\n"));
+}
+
 TEST(NcclTestsLog, AnUnfinishedTestKeepsItsRowsAndHasNoFooter) {
   std::vector<Case> cases = row("allreduce", 800, 10, 10);
   for (const Case& one : row("allreduce", 1600, 10, 10)) cases.push_back(one);
