@@ -67,17 +67,15 @@ class StandIn {
     for (Experiment& experiment : experiments) experiment.optional = true;
     // If even the smallest fits only in place, there would be no row to print.
     experiments.front().optional = false;
-    planned_ = true;
+    experiments_ = experiments.size();
     return experiments;
   }
 
   /// The journal keeps the first cycle, and any wrong data of the later ones.
-  void measure(std::span<const Experiment> experiments, const Settings& settings, MpiRanks& world,
-               Journal& journal, Heartbeat& heartbeat) {
-    const RankRecord& own = journal.record();
+  void measure(MpiRanks& world, const RankRecord& own, const MeasureOne& measure_one) {
     const std::vector<LoggedRank> ranks = gather_ranks(world, own);
     std::vector<Case> planned;
-    std::vector<std::vector<const CaseRecord*>> cases_of(experiments.size());
+    std::vector<std::vector<const CaseRecord*>> cases_of(experiments_);
     for (const CaseRecord& one : own.cases) {
       if (one.status == Status::skipped) continue;
       planned.push_back({.key = one.key, .traits = traits_of(one)});
@@ -92,19 +90,19 @@ class StandIn {
       return one->status != Status::incomplete;
     };
     for (std::uint64_t cycle = 0; call_.cycles == 0 || cycle < call_.cycles; ++cycle) {
-      for (std::size_t i = 0; i < experiments.size(); ++i) {
+      for (std::size_t i = 0; i < experiments_; ++i) {
         // It is skipped, or an earlier attempt has measured it.
         if (world.agree((cycle == 0 || cases_of[i].empty()) &&
                         std::ranges::all_of(cases_of[i], is_finished))) {
           for (const CaseRecord* one : cases_of[i]) show(*one);
           continue;
         }
-        const auto measured =
-            run_experiment(experiments[i], i, settings, world, journal, heartbeat);
-        // An earlier attempt's wrong data stays wrong.
-        for (std::size_t k = 0; k < measured.size(); ++k)
-          show(cycle == 0 && cases_of[i][k]->status == Status::wrong ? *cases_of[i][k]
-                                                                     : measured[k]);
+        const std::vector<CaseRecord> measured = measure_one(i);
+        for (std::size_t k = 0; k < measured.size(); ++k) {
+          // An earlier attempt's wrong data stays wrong.
+          const bool was_wrong = cycle == 0 && cases_of[i][k]->status == Status::wrong;
+          show(was_wrong ? *cases_of[i][k] : measured[k]);
+        }
       }
     }
     if (log_) log_->finish();
@@ -113,7 +111,7 @@ class StandIn {
   /// The watchdog calls this in a copy that was made before planning, and the rows are then out.
   void print(const Arguments& arguments, const fs::path& path) {
     const Run run = load_run(path);
-    if (planned_ && !log_) replay(run);
+    if (experiments_ > 0 && !log_) replay(run);
     print_nccl_tests_notes(arguments, run);
     if (too_slow())
       std::fputs("moebench: the average is too far below NCCL_TESTS_MIN_BW.\n", stderr);
@@ -138,7 +136,8 @@ class StandIn {
   }
 
   NcclTestsCall call_;
-  bool planned_ = false;
+  /// 0 until they are planned.
+  std::size_t experiments_ = 0;
   /// On rank 0.
   std::optional<LiveLog> log_;
 };

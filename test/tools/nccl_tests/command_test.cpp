@@ -154,6 +154,8 @@ TEST(NcclTestsLink, NcclGetsGroupsAndRegisteredBuffers) {
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("backend=nccl"), HasSubstr(mode), HasSubstr("0 OK")));
   }
+  EXPECT_EQ(on_gpus("all_reduce_perf", "ncclGroupEnd", "-g 2").status, 0);
+  EXPECT_THAT(on_gpus("all_reduce_perf", "ncclGroupEnd", "-g 2 -m 2").err, HasSubstr("a group of"));
   EXPECT_THAT(on_gpus("all_reduce_perf", "ncclCommRegister", "-R 1").err,
               HasSubstr("ncclCommRegister failed"));
 }

@@ -150,10 +150,9 @@ TEST(NcclTestsJson, HoldsTheTableAndOverwritesNothing) {
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("out.json.0\n"), HasSubstr("agg iters: 3"),
                                  HasSubstr("# Blocking Enabled")));
-  EXPECT_EQ(where(read_csv(scratch.path("run/summary.csv")),
-                  {{"mode", "group3+wait+barrier"}, {"batch", "3"}})
-                .size(),
-            4);
+  const CaseRecord last = read_rank_file(scratch.path("run/raw/rank00001.h5")).cases.at(3);
+  EXPECT_EQ(last.key.axis("mode"), "group3+wait+barrier");
+  EXPECT_EQ(last.facts.at("batch"), 3);
   EXPECT_EQ(scratch.read("out.json"), "earlier");
   EXPECT_THAT(scratch.read("out.json.0"),
               AllOf(HasSubstr("\"NCCL_TESTS_MIN_BW=1e-9\""), Not(HasSubstr("secret"))));
