@@ -35,8 +35,8 @@ struct Variable {
 /// -1 unless all of the text is a number in that base.
 int in_base(std::string_view text, int base) {
   int value = -1;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, value, base).ptr == end ? value : -1;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), value, base).ptr;
+  return end == text.data() + text.size() ? value : -1;
 }
 
 /// As C writes it.
