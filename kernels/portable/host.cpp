@@ -1,6 +1,9 @@
 #include "kernels/portable/host.hpp"
 
 #include <cstdlib>
+#include <exception>
+#include <mutex>
+#include <thread>
 
 #include "base/dtype.hpp"
 #include "kernels/portable/rows.hpp"
@@ -26,24 +29,50 @@ void sum_rows_of(std::byte* sums, const std::byte* rows, std::span<const std::in
                     places.data(), weights, shape.topk, shape.hidden});
 }
 
+/// Kokkos keeps its threads, and a static schedule of as many items gives each of them one.
+void greet_threads(const std::function<void(int)>& greet) {
+  const std::thread::id caller = std::this_thread::get_id();
+  std::mutex mutex;
+  int number = 0;
+  std::exception_ptr failure;
+  const Host space;
+  Kokkos::RangePolicy<Host, Kokkos::Schedule<Kokkos::Static>> policy(space, 0, threads());
+  Kokkos::parallel_for("moebench::greet_threads", policy.set_chunk_size(1), [&](int /*item*/) {
+    if (std::this_thread::get_id() == caller) return;
+    const std::scoped_lock lock(mutex);
+    try {
+      greet(++number);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  });
+  space.fence();
+  if (failure) std::rethrow_exception(failure);
+}
+
 }  // namespace
 
-void start() {
+void start(int threads, const std::function<void(int)>& on_thread_start) {
   if (Kokkos::is_initialized()) return;
   // The warnings are about OpenMP's own binding, which the caller's pinning replaces.
 #if KOKKOS_VERSION >= 30700
   Kokkos::initialize(
-      Kokkos::InitializationSettings().set_num_threads(1).set_disable_warnings(true));
+      Kokkos::InitializationSettings().set_num_threads(threads).set_disable_warnings(true));
 #else
   Kokkos::InitArguments settings;
-  settings.num_threads = 1;
+  settings.num_threads = threads;
   settings.disable_warnings = true;
   Kokkos::initialize(settings);
 #endif
   std::atexit([] {
     if (Kokkos::is_initialized()) Kokkos::finalize();
   });
+  if (on_thread_start) greet_threads(on_thread_start);
 }
+
+int threads() { return Kokkos::is_initialized() ? Host().concurrency() : 1; }
+
+bool is_serial() { return std::string_view(Host::name()) == "Serial"; }
 
 std::string describe() {
   return fmt::format("{}.{}.{} {}", KOKKOS_VERSION / 10000, KOKKOS_VERSION / 100 % 100,

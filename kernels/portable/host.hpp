@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -12,9 +13,13 @@ namespace moebench::portable {
 // The Kokkos kernels of rows.hpp on the default host space, behind a header free of Kokkos.
 // Every call has finished when it returns.
 
-/// Starts Kokkos with one thread until the process exits, unless the program has started it. Call
-/// it after pinning, and before any kernel.
-void start();
+/// Starts Kokkos until the process exits, unless it has been started. Call it after pinning, and
+/// before any kernel. Each new thread calls `on_thread_start` with its number, from 1.
+void start(int threads = 1, const std::function<void(int)>& on_thread_start = {});
+/// Those that run a kernel, counting the caller's. It is 1 until Kokkos is started.
+int threads();
+/// Whether this Kokkos was built without threads.
+bool is_serial();
 /// Kokkos's version and host space.
 std::string describe();
 

@@ -1,3 +1,3 @@
 moebench_layer(kernels/series TUNED
   PUBLIC moebench_base
-  PRIVATE PkgConfig::highway Threads::Threads)
+  PRIVATE PkgConfig::highway)

@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "base/thread_pool.hpp"
 #include "kernels/series/problem.hpp"
-#include "kernels/series/thread_pool.hpp"
 
 namespace moebench {
 

@@ -1,4 +1,4 @@
-moebench_layer(base PUBLIC fmt::fmt)
+moebench_layer(base PUBLIC fmt::fmt PRIVATE Threads::Threads)
 # Of the library's headers, every layer may use moebench/types.hpp.
 target_include_directories(moebench_base PUBLIC ../comm/api)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -6,8 +6,13 @@
 #include <string>
 
 #include "base/expert_sort.hpp"
+#include "base/thread_pool.hpp"
 #include "moebench/memory.hpp"
 #include "moebench/types.hpp"
+
+namespace moebench {
+struct CommOptions;
+}
 
 namespace moebench::comm {
 
@@ -22,6 +27,8 @@ struct Places {
 /// the stream, and on the host it is done when the call returns.
 class Device {
  public:
+  explicit Device(std::size_t threads = 1, const std::function<void(int)>& on_thread_start = {})
+      : threads_(threads, on_thread_start) {}
   virtual ~Device() = default;
 
   /// For Communicator::choices(). Every rank that took part in a choice records the same.
@@ -31,7 +38,9 @@ class Device {
   }
   const std::map<std::string, std::string>& choices() const { return choices_; }
 
-  virtual int workers() const { return 1; }
+  virtual int workers() const { return static_cast<int>(threads_.size()); }
+  /// For a route's own work on the host. A share of a job must finish its streaming stores itself.
+  ThreadPool& threads() { return threads_; }
   /// Zeroed.
   virtual Buffer allocate(std::size_t bytes) = 0;
   /// Host memory that copy() reaches without blocking; null if the device's memory is such.
@@ -72,9 +81,15 @@ class Device {
 
  private:
   std::map<std::string, std::string> choices_;
+  ThreadPool threads_;
 };
 
+/// The host, with one thread.
 std::shared_ptr<Device> make_host_device();
+/// The host, with the options' threads in threads().
+std::shared_ptr<Device> make_host_device(const CommOptions& options);
+/// The host, with the options' threads in Kokkos, which runs the work on rows.
+std::shared_ptr<Device> make_kokkos_device(const CommOptions& options);
 
 /// Memory that grows to the largest size asked for, and then loses its content.
 class Scratch {

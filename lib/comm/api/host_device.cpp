@@ -3,10 +3,12 @@
 #include <vector>
 
 #include "base/blocks.hpp"
+#include "base/error.hpp"
 #include "base/host_memory.hpp"
 #include "comm/api/device.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/portable/host.hpp"
+#include "moebench/comm.hpp"
 
 namespace moebench::comm {
 namespace {
@@ -15,8 +17,15 @@ std::span<const std::int32_t> all_of(const Places& places) {
   return {places.rows, places.count * places.fanout};
 }
 
-class HostDevice final : public Device {
+std::size_t threads_of(const CommOptions& options) {
+  if (options.threads < 1) throw std::invalid_argument("threads must be at least 1");
+  return options.threads;
+}
+
+class HostDevice : public Device {
  public:
+  using Device::Device;
+
   Buffer allocate(std::size_t bytes) override { return allocate_host(bytes); }
   void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override {
     if (bytes > 0) std::memcpy(to, from, bytes);
@@ -98,8 +107,33 @@ class HostDevice final : public Device {
   Scratch cast_{*this};
 };
 
+class KokkosDevice final : public HostDevice {
+ public:
+  explicit KokkosDevice(const CommOptions& options) {
+    // A program that wants no threads may still start Kokkos itself, until it makes a Moe.
+    if (threads_of(options) == 1) return;
+    portable::start(options.threads, options.on_thread_start);
+    if (workers() == options.threads) return;
+    const char* cause = portable::is_serial() ? "has none; build with a Kokkos for OpenMP"
+                                              : "had been started with that number";
+    record_fallback("threads",
+                    fmt::format("a rank works with {} and not {}, since Kokkos {} {}", workers(),
+                                options.threads, portable::describe(), cause));
+  }
+
+  int workers() const override { return portable::threads(); }
+};
+
 }  // namespace
 
 std::shared_ptr<Device> make_host_device() { return std::make_shared<HostDevice>(); }
+
+std::shared_ptr<Device> make_host_device(const CommOptions& options) {
+  return std::make_shared<HostDevice>(threads_of(options), options.on_thread_start);
+}
+
+std::shared_ptr<Device> make_kokkos_device(const CommOptions& options) {
+  return std::make_shared<KokkosDevice>(options);
+}
 
 }  // namespace moebench::comm

@@ -1,7 +1,7 @@
-#include "kernels/series/thread_pool.hpp"
+#include "base/thread_pool.hpp"
 
 #include <algorithm>
-#include <chrono>
+#include <future>
 #include <system_error>
 
 #include "base/clock.hpp"
@@ -9,12 +9,25 @@
 
 namespace moebench {
 
-ThreadPool::ThreadPool(std::size_t threads) {
+ThreadPool::ThreadPool(std::size_t threads, const std::function<void(int)>& on_start) {
   try {
-    while (workers_.size() + 1 < threads) workers_.emplace_back([this] { serve(); });
+    while (size() < threads) {
+      std::packaged_task<void()> start([&on_start, number = static_cast<int>(size())] {
+        if (on_start) on_start(number);
+      });
+      std::future<void> started = start.get_future();
+      workers_.emplace_back([this, first = std::move(start)]() mutable {
+        first();
+        serve();
+      });
+      started.get();
+    }
   } catch (const std::system_error& error) {
     close();
     throw RunError("cannot start {} threads: {}; give fewer with --threads", threads, error.what());
+  } catch (...) {
+    close();
+    throw;
   }
 }
 
@@ -27,8 +40,7 @@ void ThreadPool::close() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::run(std::size_t items, std::size_t grain, const Job& job) {
-  if (workers_.empty() || items <= grain) return job(0, items);
+void ThreadPool::share(std::size_t items, std::size_t grain, const Job& job) {
   {
     const std::scoped_lock lock(mutex_);
     job_ = &job;
@@ -48,6 +60,7 @@ void ThreadPool::run(std::size_t items, std::size_t grain, const Job& job) {
 }
 
 void ThreadPool::start_polling() {
+  if (workers_.empty()) return;
   {
     const std::scoped_lock lock(mutex_);
     ++poll_requests_;
@@ -56,7 +69,7 @@ void ThreadPool::start_polling() {
 }
 
 void ThreadPool::take_shares(const Job& job) {
-  const std::size_t parts = 4 * (workers_.size() + 1);
+  const std::size_t parts = 4 * size();
   std::size_t first = next_;
   while (first < items_) {
     const std::size_t end = std::min(items_, first + std::max(grain_, (items_ - first) / parts));
