@@ -1,12 +1,12 @@
 #include <algorithm>
-#include <array>
 #include <numeric>
 
-#include "comm/api/node_relay.hpp"
-#include "comm/shm/node.hpp"
+#include "base/units.hpp"
+#include "comm/shm/moe_choices.hpp"
+#include "comm/shm/moe_pull.hpp"
 #include "comm/shm/node_layout.hpp"
-#include "kernels/cpu/fp8.hpp"
-#include "kernels/cpu/reduce.hpp"
+#include "comm/shm/row_messages.hpp"
+#include "kernels/cpu/targets.hpp"
 
 namespace moebench {
 namespace {
@@ -14,14 +14,15 @@ namespace {
 constexpr int dispatch_tag = 2;
 constexpr int combine_tag = 3;
 
-/// Where the parts of a rank's segment of the window start. The node's table of counts comes first
-/// in its first rank's.
+/// Where the parts of a rank's segment of the window start. The buffers for pulling come first, and
+/// the node's table of counts is in its first rank's.
 struct Segment {
-  std::size_t origins, rows, outputs, end;
+  std::size_t table, origins, rows, outputs, end;
 
   Segment(const MpiRanks& comm, const MoeRoom& room, int rank) {
     const std::size_t capacity = room.rows_of[rank];
-    origins = comm.local_rank(rank) == 0 ? NodeLayout::table_bytes(comm, room.shape) : 0;
+    table = MoePull::bytes(comm, room);
+    origins = table + (comm.local_rank(rank) == 0 ? NodeLayout::table_bytes(comm, room.shape) : 0);
     rows = round_up(origins + capacity * sizeof(RowOrigin), cache_line_bytes);
     end = round_up(rows + capacity * room.shape.dispatch_row_bytes(), cache_line_bytes);
     outputs = room.output_bytes(1) > 0 ? end : rows;
@@ -29,26 +30,42 @@ struct Segment {
   }
 };
 
+std::size_t moe_payload_bytes(const MpiRanks& comm, const MoeRoom& room) {
+  return MoePull::capacity(comm, room) > 0 ? MoePull::payload_bytes(comm) : 0;
+}
+
+/// Collective.
+std::size_t most_pulled(MpiRanks& comm, const MoeRoom& room) {
+  const std::size_t capacity = MoePull::capacity(comm, room);
+  // Only the same kernels can read each other's partial sums.
+  const std::string target = cpu::simd_target();
+  return capacity > 0 && comm.agree(comm.broadcast(target, 0) == target) ? capacity : 0;
+}
+
 class ShmMoe final : public MoeSlot {
  public:
-  ShmMoe(const ShmNode& node, const MoeRoom& room, comm::Device& host)
+  ShmMoe(const ShmNode& node, const MoeRoom& room, const CommOptions& options, comm::Device& host)
       : node_(node),
         comm_(node.all),
         room_(room),
+        options_(options),
+        host_(host),
         shape_(room.shape),
         row_bytes_(shape_.dispatch_row_bytes()),
         value_bytes_(shape_.value_row_bytes()),
-        window_(*node.ranks, Segment(comm_, room, comm_.rank()).end, 0, node.wait),
-        layout_(comm_, room, window_.segments()[0]),
+        most_pulled_(most_pulled(node.all, room)),
+        window_(*node.ranks, Segment(comm_, room, comm_.rank()).end, moe_payload_bytes(comm_, room),
+                node.wait),
+        layout_(comm_, room, window_.segments()[0] + Segment(comm_, room, comm_.rank()).table),
         relay_(comm_, room),
-        sends_(comm_.handle()),
-        arrivals_(std::max(relay_.incoming().size(), std::size_t{1}), Messages(comm_.handle())),
+        messages_(comm_.handle()),
         expert_counts_(room.experts),
         forwarded_(host.allocate(NodeRelay::most_forwarded(comm_, room, comm_.rank()) *
                                  widest_row_bytes(shape_))),
         relayed_(host),
-        cast_rows_{host.allocate(row_bytes_), host.allocate(row_bytes_)},
-        places_(1 + relay_.incoming().size()) {
+        places_(1 + relay_.incoming().size()),
+        copies_(shape_, host.threads()),
+        sums_(shape_, host.threads()) {
     relayed_.reserve(NodeRelay::usual_relayed(comm_, room, comm_.rank()) *
                      widest_row_bytes(shape_));
     for (const int rank : comm_.neighbours()) {
@@ -57,30 +74,30 @@ class ShmMoe final : public MoeSlot {
       holders_.push_back({base + segment.rows, base + segment.outputs,
                           reinterpret_cast<RowOrigin*>(base + segment.origins)});
     }
+    if (most_pulled_ > 0) pull_ = std::make_unique<MoePull>(comm_, room, window_, host.threads());
+  }
+
+  void tune(const MoeSlot& first) override {
+    if (&first == this)
+      return choose_for_moe(choices_, *this, room_, node_, options_, host_, most_pulled_);
+    choices_ = static_cast<const ShmMoe&>(first).choices_;
   }
 
   Dispatched buffers() const override {
-    const Holder& mine = holders_[node_.ranks->rank()];
-    return {.rows = mine.rows,
-            .origins = mine.origins,
+    return {.rows = mine().rows,
+            .origins = mine().origins,
             .expert_counts = expert_counts_.data(),
-            .outputs = mine.outputs};
+            .outputs = mine().outputs};
   }
 
   void start_dispatch(const MoeTokens& tokens, Stream stream, bool /*split*/) override {
     lay_out(tokens);
     room_.moving(stream);
-    const std::span<const NodeMessage> incoming = relay_.incoming();
-    for (std::size_t i = 0; i < incoming.size(); ++i) {
-      arrivals_[i].receive(relayed_.get() + incoming[i].first_row * row_bytes_,
-                           incoming[i].tokens.size() * row_bytes_, incoming[i].peer, dispatch_tag);
-    }
-    if (relays()) forward_tokens();
-    for (std::size_t token = 0; token < tokens_.count; ++token) {
-      aim_at(places_[0], token);
-      send_token(token);
-    }
-    if (!relays()) signal();
+    if (pulled_) return pull_->take(mine().rows, mine().origins, expert_counts_);
+    list_tokens();
+    if (relays()) return forward_tokens();
+    copies_.run();
+    signal();
   }
 
   void finish_dispatch(Stream stream) override {
@@ -88,46 +105,42 @@ class ShmMoe final : public MoeSlot {
       spread_relayed();
       signal();
     }
-    window_.mailboxes().await_all();
+    if (!pulled_) window_.mailboxes().await_all();
     room_.moved(stream);
   }
 
   void start_combine(const std::byte* outputs, std::byte* sums, Stream stream,
                      bool /*split*/) override {
-    sums_ = sums;
-    if (std::byte* visible = buffers().outputs; outputs != visible) {
+    if (pulled_) {
+      room_.moving(stream);
+      return pull_->start_combine(outputs, sums);
+    }
+    if (outputs != mine().outputs) {
       const std::size_t rows = std::reduce(expert_counts_.begin(), expert_counts_.end());
-      std::copy_n(outputs, rows * value_bytes_, visible);
+      std::copy_n(outputs, rows * value_bytes_, mine().outputs);
     }
     signal();
-    if (!relays()) return;
-    window_.mailboxes().await_all();
-    room_.moving(stream);
-    for (const NodeMessage& message : relay_.outgoing()) {
-      arrivals_[0].receive(forwarded_.get() + message.first_row * value_bytes_,
-                           message.tokens.size() * value_bytes_, message.peer, combine_tag);
+    if (relays()) {
+      window_.mailboxes().await_all();
+      room_.moving(stream);
+      return_partial_sums();
     }
-    for (std::size_t i = 0; i < relay_.incoming().size(); ++i) {
-      const NodeMessage& message = relay_.incoming()[i];
-      std::byte* partial_sums = relayed_.get() + message.first_row * value_bytes_;
-      sum_tokens(partial_sums, places_[1 + i], message.weights.data(), false);
-      sends_.send(partial_sums, message.tokens.size() * value_bytes_, message.peer, combine_tag);
-    }
+    list_own_sums(sums);
   }
 
   void finish_combine(Stream stream) override {
-    if (!relays()) {
+    if (relays()) {
+      sum_as_rows_return();
+    } else {
       window_.mailboxes().await_all();
-      room_.moving(stream);
+      if (!pulled_) room_.moving(stream);
+      pulled_ ? pull_->finish_combine() : sums_.run();
     }
-    // Some networks send only while MPI is called, so the local sum must not come first.
-    arrivals_[0].wait_all();
-    sends_.wait_all();
-    sum_tokens(sums_, places_[0], tokens_.weights, true);
     room_.moved(stream);
   }
 
   MoeTrace trace(Stream /*stream*/) const override {
+    if (pulled_) return pull_->trace();
     MoeTrace trace;
     for (const auto& places : places_) {
       for (const RowPlace& place : places) {
@@ -146,36 +159,57 @@ class ShmMoe final : public MoeSlot {
     std::byte* outputs;
     RowOrigin* origins;
   };
+  /// The first rows of a relayed message, and the items of a list, that a step ends with.
+  struct Step {
+    std::size_t message, rows, items;
+  };
 
+  const Holder& mine() const { return holders_[node_.ranks->rank()]; }
   bool relays() const { return !relay_.outgoing().empty(); }
+  /// The rows that are worked on between two looks at the network, which take microseconds.
+  std::size_t step_rows() const {
+    return ceil_div(256 * kib, value_bytes_) * host_.threads().size();
+  }
 
   /// Tells the node that all this rank has stored is there.
   void signal() {
-    if (stores_ != cpu::Stores::cached) cpu::finish_streaming();
     window_.mailboxes().open();
     window_.mailboxes().post();
   }
 
-  /// Finds the final place of every row that this rank writes, or throws Refusal.
+  /// Agrees with the node to pull, or else finds the final place of every row that this rank
+  /// writes. Throws Refusal.
   void lay_out(const MoeTokens& tokens) {
     std::span<const std::int32_t> ids(tokens.ids,
                                       std::min(tokens.count, room_.tokens) * shape_.topk);
     const Objection own = inspect(room_, tokens.count, ids);
     if (own != Objection::none) ids = {};
+    const auto method = static_cast<MoeMethod>(choices_.methods.at(tokens.count));
+    const bool willing = pull_ && method == MoeMethod::pull && tokens.count <= most_pulled_ &&
+                         own == Objection::none;
+    if (willing && pull_->offer(tokens, own, true)) {
+      pulled_ = true;
+      return;
+    }
     relay_.exchange(ids, {tokens.weights, ids.size()}, own);
     const std::span<const NodeMessage> incoming = relay_.incoming();
     layout_.count(comm_.rank(), ids, own);
     for (const NodeMessage& message : incoming) layout_.count(message.peer, message.ids);
-    // This also tells each rank that its peers have finished reading its outputs.
-    window_.mailboxes().barrier();
+    // This also tells each rank that its peers have finished reading its outputs. Those that had
+    // hoped to pull count their rows only now.
+    if (pull_ && !willing) pull_->offer({}, own, false);
+    if (!pull_ || pull_->any_willing()) window_.mailboxes().barrier();
     if (const auto [objection, rank] = layout_.add_up(expert_counts_);
         objection != Objection::none) {
       // The next dispatch must not change the table before every rank has read it.
       window_.mailboxes().barrier();
       uphold(objection, rank);
     }
+    pulled_ = false;
     tokens_ = tokens;
-    stores_ = node_.stores_for(ids.size() * row_bytes_);
+    stores_ = method == MoeMethod::push_streaming ? RowStores::streaming
+              : method == MoeMethod::push_plain   ? RowStores::plain
+                                                  : RowStores::prefetched;
     relayed_.reserve(relay_.relayed_rows() * widest_row_bytes(shape_));
     layout_.place(comm_.rank(), ids, places_[0]);
     write_origins(comm_.rank(), {}, places_[0]);
@@ -200,137 +234,165 @@ class ShmMoe final : public MoeSlot {
     }
   }
 
-  void spread_relayed() {
+  void add_targets(std::span<const RowPlace> places, std::size_t token) {
+    for (const RowPlace& place : places.subspan(token * shape_.topk, shape_.topk)) {
+      if (place.holder >= 0)
+        copies_.add_target(holders_[place.holder].rows + place.row * row_bytes_);
+    }
+  }
+
+  void add_terms(std::span<const RowPlace> places, const float* weights, std::size_t token) {
+    for (std::size_t i = token * shape_.topk; i < (token + 1) * shape_.topk; ++i) {
+      if (places[i].holder >= 0)
+        sums_.add_row(holders_[places[i].holder].outputs + places[i].row * value_bytes_,
+                      weights[i]);
+    }
+  }
+
+  void list_tokens() {
+    copies_.reset(true, stores_);
+    for (std::size_t token = 0; token < tokens_.count; ++token) {
+      for (const std::int32_t row : relay_.rows_of(token))
+        copies_.add_target(forwarded_.get() + row * row_bytes_);
+      add_targets(places_[0], token);
+      copies_.close(static_cast<const std::byte*>(tokens_.rows) + token * value_bytes_);
+    }
+  }
+
+  void list_own_sums(std::byte* sums) {
+    sums_.reset(stores_);
+    for (std::size_t token = 0; token < tokens_.count; ++token) {
+      add_terms(places_[0], tokens_.weights, token);
+      for (const std::int32_t row : relay_.rows_of(token))
+        sums_.add_row(forwarded_.get() + row * value_bytes_, 1);
+      sums_.close(sums + token * value_bytes_);
+    }
+  }
+
+  /// Cuts the relayed rows into steps that take turns between the messages, as their pieces do on
+  /// the network. `list(message, row)` lists one item.
+  template <class List>
+  void list_relayed(const List& list) {
     const std::span<const NodeMessage> incoming = relay_.incoming();
-    for (std::size_t i = 0; i < incoming.size(); ++i) {
-      arrivals_[i].wait_all();
-      const std::size_t count = incoming[i].tokens.size();
-      const std::byte* row = relayed_.get() + incoming[i].first_row * row_bytes_;
-      for (std::size_t token = 0; token < count; ++token, row += row_bytes_) {
-        aim_at(places_[1 + i], token);
-        cpu::copy_to_all(targets_, row, row_bytes_, stores_,
-                         token + 1 < count ? row + row_bytes_ : nullptr);
+    steps_.clear();
+    for (std::size_t first = 0, items = 0; items < relay_.relayed_rows(); first += step_rows()) {
+      for (std::size_t i = 0; i < incoming.size(); ++i) {
+        const std::size_t end = std::min(first + step_rows(), incoming[i].tokens.size());
+        if (end <= first) continue;
+        for (std::size_t row = first; row < end; ++row) list(i, row);
+        items += end - first;
+        steps_.push_back({i, end, items});
       }
     }
-    sends_.wait_all();
+  }
+
+  /// How many rows of a message to another node belong to this rank's first `tokens`.
+  std::size_t rows_among(std::size_t message, std::size_t tokens) const {
+    const std::span<const std::int32_t> listed = relay_.outgoing()[message].tokens;
+    return std::ranges::lower_bound(listed, static_cast<std::int32_t>(tokens)) - listed.begin();
   }
 
   void forward_tokens() {
-    for (std::size_t token = 0; token < tokens_.count; ++token) {
-      targets_.clear();
-      for (const std::int32_t row : relay_.rows_of(token)) {
-        targets_.push_back(forwarded_.get() + row * row_bytes_);
-      }
-      send_token(token);
-    }
-    cpu::finish_streaming();
-    for (const NodeMessage& message : relay_.outgoing()) {
-      sends_.send(forwarded_.get() + message.first_row * row_bytes_,
-                  message.tokens.size() * row_bytes_, message.peer, dispatch_tag);
+    messages_.start({relay_.outgoing(), forwarded_.get()}, {relay_.incoming(), relayed_.get()},
+                    row_bytes_, choices_.piece_bytes, dispatch_tag);
+    for (std::size_t first = 0; first < tokens_.count; first += step_rows()) {
+      const std::size_t end = std::min(first + step_rows(), tokens_.count);
+      copies_.run(first, end);
+      for (std::size_t i = 0; i < relay_.outgoing().size(); ++i)
+        messages_.send(i, rows_among(i, end));
+      messages_.poll();
     }
   }
 
-  void aim_at(std::span<const RowPlace> places, std::size_t token) {
-    targets_.clear();
-    for (const RowPlace& place : places.subspan(token * shape_.topk, shape_.topk)) {
-      if (place.holder >= 0)
-        targets_.push_back(holders_[place.holder].rows + place.row * row_bytes_);
+  void spread_relayed() {
+    copies_.reset(false, stores_);
+    list_relayed([&](std::size_t message, std::size_t row) {
+      add_targets(places_[1 + message], row);
+      copies_.close(relayed_.get() + (relay_.incoming()[message].first_row + row) * row_bytes_);
+    });
+    for (std::size_t done = 0; const Step& step : steps_) {
+      messages_.await(step.message, step.rows);
+      copies_.run(std::exchange(done, step.items), step.items);
+      messages_.poll();
+    }
+    messages_.finish();
+  }
+
+  void return_partial_sums() {
+    messages_.start({relay_.incoming(), relayed_.get()}, {relay_.outgoing(), forwarded_.get()},
+                    value_bytes_, choices_.piece_bytes, combine_tag);
+    sums_.reset(stores_);
+    list_relayed([&](std::size_t message, std::size_t row) {
+      const NodeMessage& relayed = relay_.incoming()[message];
+      add_terms(places_[1 + message], relayed.weights.data(), row);
+      sums_.close(relayed_.get() + (relayed.first_row + row) * value_bytes_);
+    });
+    for (std::size_t done = 0; const Step& step : steps_) {
+      sums_.run(std::exchange(done, step.items), step.items);
+      messages_.send(step.message, step.rows);
+      messages_.poll();
     }
   }
 
-  /// Writes one of this rank's tokens to `targets_`. Called for each token in turn, since the next
-  /// is fetched, or cast, meanwhile.
-  void send_token(std::size_t token) {
-    const std::byte* row = static_cast<const std::byte*>(tokens_.rows) + token * value_bytes_;
-    const std::byte* next = token + 1 < tokens_.count ? row + value_bytes_ : nullptr;
-    if (shape_.dtype != Dtype::fp8)
-      return cpu::copy_to_all(targets_, row, row_bytes_, stores_, next);
-    std::byte* cast = cast_rows_[token % 2].get();
-    const bool overlapped = stores_ == cpu::Stores::streaming;
-    if (token == 0 || !overlapped) cpu::cast_to_fp8(cast, row, shape_.hidden);
-    if (next == nullptr || !overlapped)
-      return cpu::copy_to_all(targets_, cast, row_bytes_, stores_);
-    cpu::stream_while_casting(targets_, {cast, row_bytes_}, cast_rows_[1 - token % 2].get(), next,
-                              shape_.hidden);
-  }
-
-  /// The rows and weights that make one token's sum.
-  struct Terms {
-    std::vector<const std::byte*> rows;
-    std::vector<float> weights;
-  };
-
-  /// `own` says that the tokens are this rank's, and so have partial sums from other nodes.
-  void sum_tokens(std::byte* sums, std::span<const RowPlace> places, const float* weights,
-                  bool own) {
-    const std::size_t count = places.size() / shape_.topk;
-    const auto collect = [&](Terms& terms, std::size_t token) {
-      terms.rows.clear();
-      terms.weights.clear();
-      if (token == count) return;
-      for (std::size_t i = token * shape_.topk; i < (token + 1) * shape_.topk; ++i) {
-        if (places[i].holder < 0) continue;
-        terms.rows.push_back(holders_[places[i].holder].outputs + places[i].row * value_bytes_);
-        terms.weights.push_back(weights[i]);
-      }
-      for (const std::int32_t row : own ? relay_.rows_of(token) : std::span<const std::int32_t>()) {
-        terms.rows.push_back(forwarded_.get() + row * value_bytes_);
-        terms.weights.push_back(1);
-      }
-    };
-    collect(next_, 0);
-    for (std::size_t token = 0; token < count; ++token) {
-      std::swap(terms_, next_);
-      collect(next_, token + 1);
-      cpu::weighted_sum(sums + token * value_bytes_, terms_.rows, terms_.weights.data(),
-                        shape_.hidden, shape_.value_dtype(), stores_, next_.rows);
+  void sum_as_rows_return() {
+    for (std::size_t first = 0; first < tokens_.count; first += step_rows()) {
+      const std::size_t end = std::min(first + step_rows(), tokens_.count);
+      for (std::size_t i = 0; i < relay_.outgoing().size(); ++i)
+        messages_.await(i, rows_among(i, end));
+      sums_.run(first, end);
+      messages_.poll();
     }
-    cpu::finish_streaming();
+    messages_.finish();
   }
 
   const ShmNode& node_;
   const MpiRanks& comm_;
   const MoeRoom& room_;
+  const CommOptions& options_;
+  comm::Device& host_;
   MoeShape shape_;
   std::size_t row_bytes_;
   std::size_t value_bytes_;
+  std::size_t most_pulled_;
+  MoeChoices choices_;
   SharedWindow window_;
   NodeLayout layout_;
   NodeRelay relay_;
-  Messages sends_;
-  /// One for each incoming message, so that the first is spread while the others arrive.
-  std::vector<Messages> arrivals_;
+  RowMessages messages_;
+  /// Null if these ranks cannot pull.
+  std::unique_ptr<MoePull> pull_;
 
   std::vector<std::int32_t> expert_counts_;
   Buffer forwarded_;
   comm::Scratch relayed_;
-  /// For even and odd tokens.
-  std::array<Buffer, 2> cast_rows_;
   std::vector<Holder> holders_;
 
+  bool pulled_ = false;
   MoeTokens tokens_;
-  std::byte* sums_ = nullptr;
-  cpu::Stores stores_ = cpu::Stores::cached;
+  RowStores stores_ = RowStores::prefetched;
   /// For this rank's selections, then for those of each incoming message.
   std::vector<std::vector<RowPlace>> places_;
-  std::vector<std::byte*> targets_;
-  Terms terms_;
-  Terms next_;
+  RowCopies copies_;
+  RowSums sums_;
+  std::vector<Step> steps_;
 };
 
 }  // namespace
 
 std::unique_ptr<MoeSlot> make_shm_moe(const ShmNode& node, const MoeRoom& room,
-                                      comm::Device& host) {
-  return std::make_unique<ShmMoe>(node, room, host);
+                                      const CommOptions& options, comm::Device& host) {
+  return std::make_unique<ShmMoe>(node, room, options, host);
 }
 
 MemoryNeed shm_moe_need(const MpiRanks& all, const MoeRoom& room) {
   const std::size_t carried = room.tokens + NodeRelay::usual_relayed(all, room, all.rank());
-  return SharedWindow::need(Segment(all, room, all.rank()).end, 0, all.neighbours().size()) +
-         MemoryNeed{static_cast<double>(carried * room.shape.topk * sizeof(RowPlace) +
-                                        NodeRelay::row_bytes(all, room) +
-                                        NodeRelay::manifest_bytes(all, room))};
+  // A selection has a place, and is listed as a target and as a term with its weight.
+  constexpr std::size_t selection_bytes = sizeof(RowPlace) + 2 * sizeof(void*) + sizeof(float);
+  return SharedWindow::need(Segment(all, room, all.rank()).end, moe_payload_bytes(all, room),
+                            all.neighbours().size()) +
+         MemoryNeed{static_cast<double>(
+             carried * room.shape.topk * selection_bytes + NodeRelay::row_bytes(all, room) +
+             NodeRelay::manifest_bytes(all, room) + moe_trial_bytes(all, room))};
 }
 
 }  // namespace moebench

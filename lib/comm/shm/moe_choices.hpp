@@ -1,0 +1,29 @@
+#pragma once
+
+#include "comm/shm/node.hpp"
+#include "comm/shm/tuning.hpp"
+
+namespace moebench {
+
+/// How rows move inside a node. All but `pull` write each row straight to its final place. A
+/// dispatch is pulled only if every rank's tokens ask for that and fit, and is otherwise pushed.
+enum class MoeMethod : std::size_t { pull, push_prefetched, push_plain, push_streaming };
+
+/// What the slots of a Moe go by, alike on all ranks.
+struct MoeChoices {
+  /// The MoeMethod for each number of tokens that a rank has.
+  SizeTable methods{static_cast<std::size_t>(MoeMethod::push_prefetched)};
+  /// Rows cross between nodes in pieces of this size. Over TCP, Open MPI sends up to 64 KiB without
+  /// a handshake. Larger pieces all complete at the very end, since their replies queue behind
+  /// data.
+  std::size_t piece_bytes = std::size_t{60} << 10U;
+};
+
+/// Takes the choices from the options or from an earlier Moe, or else times the methods on `slot`,
+/// which goes by `choices`. It can pull up to `most_pulled` tokens. Collective.
+void choose_for_moe(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room, const ShmNode& node,
+                    const CommOptions& options, comm::Device& host, std::size_t most_pulled);
+/// What that takes for a while, at most.
+std::size_t moe_trial_bytes(const MpiRanks& all, const MoeRoom& room);
+
+}  // namespace moebench
