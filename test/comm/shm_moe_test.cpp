@@ -120,17 +120,14 @@ TEST(ShmMoe, MeasuredChoicesAreAlikeAndCanBeGivenBack) {
 
 TEST(ShmMoe, BadChoicesAreNamed) {
   const auto make = [](const char* key, const char* value) {
-    return [=] {
-      Communicator comm = shm_with({{key, value}});
-      const Moe moe(comm, ragged, {.tokens = 1});
-    };
+    return [=] { shm_with({{key, value}}); };
   };
   EXPECT_THAT(make("moe.method", "shove"),
               ThrowsMessage<std::invalid_argument>(
                   HasSubstr("moe.method: 'shove' is not known; choose from pull, push")));
   EXPECT_THAT(make("moe.piece", "0"), ThrowsMessage<std::invalid_argument>(HasSubstr("moe.piece")));
-  EXPECT_THAT(make("moe.piece", world_rank() == 0 ? "1K" : "2K"),
-              ThrowsMessage<Refusal>(HasSubstr("give all the same")));
+  EXPECT_THAT(make("moe.peice", "4K"),
+              ThrowsMessage<std::invalid_argument>(HasSubstr("'moe.peice' is not known")));
 }
 
 }  // namespace

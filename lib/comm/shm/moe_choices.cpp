@@ -7,6 +7,7 @@
 
 #include "base/dtype.hpp"
 #include "base/random.hpp"
+#include "base/strings.hpp"
 #include "base/units.hpp"
 
 namespace moebench {
@@ -14,6 +15,9 @@ namespace {
 
 constexpr std::array<std::string_view, 4> moe_method_names{"pull", "push", "push-plain",
                                                            "push-streaming"};
+constexpr const char* piece_key = "moe.piece";
+/// It serves every shape that has no key of its own.
+constexpr const char* common_key = "moe.method";
 /// No size is begun after this, and each takes about three times as long as all before it.
 constexpr double moe_measuring_seconds = 0.04;
 /// The most rows that a rank and a node write in a timed dispatch, and the most tokens.
@@ -105,15 +109,8 @@ class LayerTrial {
   Random random_;
 };
 
-/// Throws Refusal on all ranks unless they were given the same under `key`.
-void require_same_choice(MpiRanks& ranks, const CommOptions& options, const std::string& key) {
-  const std::string mine = options.choices.contains(key) ? "=" + options.choices.at(key) : "";
-  if (!ranks.agree(ranks.broadcast(mine, 0) == mine))
-    throw Refusal(fmt::format("the ranks differ in the choice {}; give all the same", key));
-}
-
-std::size_t parse_piece(const std::string& text, const std::string& key) try {
-  return parse_count(text, key, 1, gib);
+std::size_t parse_piece(const std::string& text) try {
+  return parse_count(text, piece_key, 1, gib);
 } catch (const InputError& error) {
   throw std::invalid_argument(error.what());
 }
@@ -163,6 +160,20 @@ SizeTable measure_methods(MoeChoices& choices, MoeSlot& slot, const MoeRoom& roo
 
 }  // namespace
 
+void check_moe_choices(const CommOptions& options) {
+  for (const auto& [key, value] : options.choices) {
+    if (key == piece_key) {
+      parse_piece(value);
+    } else if (key == common_key || (key.starts_with("moe.") && key.find(".hidden") != key.npos)) {
+      SizeTable::parse(value, moe_method_names, key);
+    } else if (key.starts_with("moe.")) {
+      throw std::invalid_argument(
+          fmt::format("'{}' is not known; choose from {}, {} or a name that a run has recorded",
+                      excerpt(key), common_key, piece_key));
+    }
+  }
+}
+
 std::size_t moe_trial_bytes(const MpiRanks& all, const MoeRoom& room) {
   return timed_tokens(all, room) * (room.shape.value_row_bytes() + 8 * room.shape.topk);
 }
@@ -172,16 +183,12 @@ void choose_for_moe(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room, con
   MpiRanks& ranks = node.all;
   const MoeShape& shape = room.shape;
   const Tuner tuner(ranks, options, host);
-  const std::string piece_key = "moe.piece";
-  const std::string common_key = "moe.method";
   const std::string key = fmt::format(
       "moe.{}.hidden{}.top{}of{}.ranks{}.tokens{}", name_of(shape.dtype), shape.hidden, shape.topk,
       shape.experts, ranks.size(), std::bit_floor(std::ranges::max(room.tokens_of)));
-  for (const std::string& given : {piece_key, common_key, key})
-    require_same_choice(ranks, options, given);
 
   if (options.choices.contains(piece_key))
-    choices.piece_bytes = parse_piece(options.choices.at(piece_key), piece_key);
+    choices.piece_bytes = parse_piece(options.choices.at(piece_key));
   if (ranks.nodes() > 1) host.record_choice(piece_key, std::to_string(choices.piece_bytes));
 
   const bool is_common = options.choices.contains(common_key) && !options.choices.contains(key);

@@ -19,6 +19,8 @@ struct MoeChoices {
   std::size_t piece_bytes = std::size_t{60} << 10U;
 };
 
+/// Throws std::invalid_argument if the caller fixed a choice of MoE that makes no sense.
+void check_moe_choices(const CommOptions& options);
 /// Takes the choices from the options or from an earlier Moe, or else times the methods on `slot`,
 /// which goes by `choices`. It can pull up to `most_pulled` tokens. Collective.
 void choose_for_moe(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room, const ShmNode& node,

@@ -46,15 +46,21 @@ void RowMessages::poll() {
   constexpr int idle_calls = 3;
   for (int idle = 0; idle < idle_calls && oldest_ < requests_.size();) {
     int done = 0;
-    check_mpi(MPI_Test(&requests_[oldest_], &done, MPI_STATUS_IGNORE), "MPI_Test");
+    check_mpi(MPI_Request_get_status(requests_[oldest_], &done, MPI_STATUS_IGNORE),
+              "MPI_Request_get_status");
     if (done != 0) ++oldest_;
     idle = done != 0 ? 0 : idle + 1;
   }
 }
 
 void RowMessages::await(std::size_t message, std::size_t rows) {
-  for (Progress& in = received_[message]; in.pieces * piece_rows_ < rows; ++in.pieces)
-    check_mpi(MPI_Wait(&requests_[in.first_request + in.pieces], MPI_STATUS_IGNORE), "MPI_Wait");
+  Progress& in = received_[message];
+  const std::size_t pieces = ceil_div(rows, piece_rows_);
+  if (pieces <= in.pieces) return;
+  check_mpi(MPI_Waitall(narrow<int>(pieces - in.pieces), &requests_[in.first_request + in.pieces],
+                        MPI_STATUSES_IGNORE),
+            "MPI_Waitall");
+  in.pieces = pieces;
 }
 
 void RowMessages::finish() {
