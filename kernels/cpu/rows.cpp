@@ -90,6 +90,9 @@ void sum_terms_of(std::byte* out, bool partial, const RowSum& sum, const RowSum&
       a1 = hn::Add(a1, a);
       b1 = hn::Add(b1, b);
     }
+    const std::size_t stretch = partial ? widening : 1;
+    for (std::size_t i = 0; i < stretch * 2 * step; i += line_bytes)
+      prefetch_to_write(out + stretch * ahead + i);
     if (partial) {
       Partial::store<false>(a0, b0, out + widening * at);
       Partial::store<false>(a1, b1, out + widening * (at + step));

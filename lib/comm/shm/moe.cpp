@@ -117,7 +117,9 @@ class ShmMoe final : public MoeSlot {
     }
     if (outputs != mine().outputs) {
       const std::size_t rows = std::reduce(expert_counts_.begin(), expert_counts_.end());
-      std::copy_n(outputs, rows * value_bytes_, mine().outputs);
+      host_.threads().run(rows * value_bytes_, mib, [&](std::size_t first, std::size_t end) {
+        std::copy(outputs + first, outputs + end, mine().outputs + first);
+      });
     }
     signal();
     if (relays()) {
@@ -133,8 +135,12 @@ class ShmMoe final : public MoeSlot {
       sum_as_rows_return();
     } else {
       window_.mailboxes().await_all();
-      if (!pulled_) room_.moving(stream);
-      pulled_ ? pull_->finish_combine() : sums_.run();
+      if (pulled_) {
+        pull_->finish_combine();
+      } else {
+        room_.moving(stream);
+        sums_.run();
+      }
     }
     room_.moved(stream);
   }

@@ -30,7 +30,7 @@ constexpr std::size_t number_of(MoeMethod method) { return static_cast<std::size
 std::size_t bytes_a_token(const MoeShape& shape) { return shape.topk * shape.value_row_bytes(); }
 
 /// A power of two. Moes whose capacities round down to the same one share their choices.
-std::size_t timed_tokens(const MpiRanks& all, const MoeRoom& room) {
+std::size_t tried_tokens(const MpiRanks& all, const MoeRoom& room) {
   std::size_t bytes = most_timed_rank_bytes;
   for (int node = 0; node < all.nodes(); ++node)
     bytes = std::min(bytes, most_timed_node_bytes / all.members(node).size());
@@ -48,8 +48,8 @@ class LayerTrial {
         room_(room),
         node_(node),
         threads_(host.threads()),
-        tokens_(host.allocate(timed_tokens(node.all, room) * room.shape.value_row_bytes())),
-        weights_(timed_tokens(node.all, room) * room.shape.topk, 1),
+        tokens_(host.allocate(tried_tokens(node.all, room) * room.shape.value_row_bytes())),
+        weights_(tried_tokens(node.all, room) * room.shape.topk, 1),
         random_(node.all.rank()) {}
 
   double seconds(std::size_t tokens) {
@@ -125,7 +125,7 @@ std::size_t winner_of(std::span<const double> times) {
 SizeTable measure_methods(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room,
                           const ShmNode& node, const Tuner& tuner, comm::Device& host,
                           std::size_t most_pulled) {
-  const std::size_t largest = timed_tokens(node.all, room);
+  const std::size_t largest = tried_tokens(node.all, room);
   const std::size_t cached =
       std::ranges::min(node.all.all_gather(node.cache_bytes)) / bytes_a_token(room.shape);
   // Where nothing is measured, pulling pays if a token has several rows on each rank.
@@ -175,7 +175,7 @@ void check_moe_choices(const CommOptions& options) {
 }
 
 std::size_t moe_trial_bytes(const MpiRanks& all, const MoeRoom& room) {
-  return timed_tokens(all, room) * (room.shape.value_row_bytes() + 8 * room.shape.topk);
+  return tried_tokens(all, room) * (room.shape.value_row_bytes() + 8 * room.shape.topk);
 }
 
 void choose_for_moe(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room, const ShmNode& node,

@@ -97,16 +97,14 @@ bool MoePull::offer(const MoeTokens& tokens, Objection objection, bool willing) 
   told[1] = willing ? 1 : 0;
   for (int peer = 0; peer < ranks; ++peer) told[2 + peer] = peers_[peer].entries;
   mailboxes_.post();
+  mailboxes_.await_all();
 
   willing_ranks_ = 0;
   rows_at_.assign(ranks, 0);
   for (int source = 0; source < ranks; ++source) {
     const auto* heard =
         source == rank_ ? told : reinterpret_cast<const std::uint32_t*>(mailboxes_.await(source));
-    if (heard[0] != 0) {
-      mailboxes_.await_all();
-      uphold(static_cast<Objection>(heard[0]), source);
-    }
+    uphold(static_cast<Objection>(heard[0]), source);
     willing_ranks_ += heard[1] != 0 ? 1 : 0;
     for (int holder = 0; holder < ranks; ++holder) rows_at_[holder] += heard[2 + holder];
     const std::byte* buffer = incoming(source, dispatches_);
