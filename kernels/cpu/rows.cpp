@@ -51,7 +51,7 @@ void sum_terms_of(std::byte* out, bool partial, const RowSum& sum, const RowSum&
                   std::size_t count) {
   using Element = typename Codec::Element;
   using Partial = PlainCodec<float>;
-  constexpr std::size_t widening = sizeof(float) / sizeof(Element);
+  constexpr std::size_t widening = sizeof(Element) == 2 ? 2 : 1;
   const Floats d;
   const std::size_t step = 2 * hn::Lanes(d) * sizeof(Element);
   const std::size_t bytes = count * sizeof(Element);

@@ -27,7 +27,9 @@ constexpr std::size_t most_timed_tokens = 1024;
 
 constexpr std::size_t number_of(MoeMethod method) { return static_cast<std::size_t>(method); }
 
-std::size_t bytes_a_token(const MoeShape& shape) { return shape.topk * shape.value_row_bytes(); }
+std::size_t bytes_a_token(const MoeShape& shape) {
+  return std::max<std::size_t>(shape.topk * shape.value_row_bytes(), 1);
+}
 
 /// A power of two. Moes whose capacities round down to the same one share their choices.
 std::size_t tried_tokens(const MpiRanks& all, const MoeRoom& room) {
@@ -139,6 +141,8 @@ SizeTable measure_methods(MoeChoices& choices, MoeSlot& slot, const MoeRoom& roo
     if (!trial) trial.emplace(slot, room, node, host);
     std::vector<std::size_t> rivals(moe_method_names.size() - (tokens <= most_pulled ? 0 : 1));
     std::iota(rivals.begin(), rivals.end(), moe_method_names.size() - rivals.size());
+    // Of two that tie, the one that leaves the caches alone is better for rows that do not fit.
+    if (tokens > cached) std::ranges::reverse(rivals);
     const std::vector<double> times =
         tuner.compare(rivals, tokens <= cached / 8 ? 5 : 3, [&](std::size_t rival) {
           choices.methods = SizeTable(rival);

@@ -28,8 +28,9 @@ std::size_t MoePull::capacity(const MpiRanks& comm, const MoeRoom& room) {
 
 std::size_t MoePull::bytes(const MpiRanks& comm, const MoeRoom& room) {
   const Parts parts(room.shape, capacity(comm, room));
-  // A rank's buffer with itself needs no partial sums, and comes last.
-  return (comm.size() - 1) * parts.end + parts.partials;
+  // A rank's buffer with itself comes last. It holds no partial sums, and tokens only once cast.
+  return (comm.size() - 1) * parts.end +
+         (room.shape.dtype == Dtype::fp8 ? parts.partials : parts.tokens);
 }
 
 MoePull::MoePull(const MpiRanks& comm, const MoeRoom& room, SharedWindow& window,
