@@ -1,6 +1,6 @@
 moebench_layer(kernels/series TUNED
   PUBLIC moebench_base
-  PRIVATE PkgConfig::highway Threads::Threads)
+  PRIVATE PkgConfig::highway)
 
 # Apple's clang 16 and 17 fail on this target (Highway issues 2317 and 2678), and Highway's own
 # guard misses some of them. The primitives use no BF16, so plain NEON serves as well.
