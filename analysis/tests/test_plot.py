@@ -73,6 +73,21 @@ def test_every_kind_of_figure(live: dict[str, Path], fleet: list[Path], tmp_path
     assert page.index("UNHEALTHY") < page.index("slow_link") < page.index("<img")
 
 
+def test_moe_layouts_are_drawn_apart(tmp_path: Path) -> None:
+    shape = {"hidden": "64", "experts": "4", "topk": "2", "routing": "uniform"}
+    cases = [
+        Case("moe", op, "mpi", 256 * tokens, 1, {"time_us": np.arange(1.0, 8) * tokens}, axes)
+        for tokens in (1, 8)
+        for axes in (shape | {"tokens": str(tokens), "layout": by} for by in ("expert", "rank"))
+        for op in ("dispatch", "combine", "roundtrip")
+    ]
+    write_rank(tmp_path / "run", 0, 1, cases, {})
+    plot(tmp_path / "out", tmp_path / "run")
+    for layout in ("expert", "rank"):
+        assert f"8 tokens, by {layout}" in text_of(tmp_path / "out/moe-phases.svg")
+        assert f"by {layout}" in text_of(tmp_path / "out/moe-roundtrip.svg")
+
+
 def test_a_fall_back_is_told(tmp_path: Path) -> None:
     environment = {"choice.ipc.fallback.multimem": "its self-check failed"}
     page = plot(tmp_path / "out", sweep(tmp_path / "run", "ipc", "ok", **environment))

@@ -13,6 +13,8 @@ TEST(Moe, ARealModelFileEndsInEveryTable) {
                      {"HF_TOKEN=hidden", "NCCL_DEBUG=WARN"},
                      {"--model", data_path("models/DeepSeek-V3.json")});
   ASSERT_TRUE(run.passed(12));
+  EXPECT_THAT(run.text("summary.csv") + run.text("moe/shm/traffic_summary.csv"),
+              Not(HasSubstr("layout")));
   EXPECT_THAT(run.outcome.out, HasSubstr("32 x 7168, top-8 of 256, bf16, uniform"));
   EXPECT_THAT(run.outcome.err,
               AllOf(HasSubstr("[1/2] moe"), HasSubstr("left\n"), Not(HasSubstr("\r"))));
@@ -57,6 +59,10 @@ TEST(Moe, OddShapesPassInEveryTypeAndMode) {
       std::string(small) +
       "--hidden 2881 --experts 60 --topk 22,40 --tokens 7 --dtype bf16,fp16,fp32,int32,fp8 ";
   EXPECT_TRUE(
+      Launched(5,
+               odd + "--layout rank --ranks-per-node 2 --empty-ranks 2 --dropped 20 --check first")
+          .passed(60));
+  EXPECT_TRUE(
       Launched(7, odd + "--ranks-per-node 3 --uneven-tokens 60 --empty-ranks 2 --dropped 20")
           .passed(60));
   EXPECT_TRUE(Launched(1, odd + "--cache cold").passed(60));
@@ -100,6 +106,62 @@ TEST(Moe, OneFlippedBitInALateSampleIsFoundAtEveryPositionOnBothLegs) {
   expect_every_bit_found("--backend mpi --dtype fp8", "Alltoallv", 0, 8, 200, 200);
   // The scale of the second block.
   expect_every_bit_found("--backend mpi --dtype fp8", "Alltoallv", 0, 32, 516, 128);
+}
+
+TEST(Moe, AFlippedBitInARowIsFoundInTheRankLayout) {
+  for (const int leg : {0, 1}) {
+    expect_every_bit_found("--layout rank --backend mpi", "Alltoallv", leg, 16, 200, 100);
+  }
+}
+
+TEST(Moe, AFlippedBitInAnOriginIdOrWeightIsFound) {
+  // After the list's first word comes the first label: rank, token, two ids and two weights.
+  for (const auto& [word, what] : {std::pair{1, "origin of row 0"},
+                                   {2, "origin of row 0"},
+                                   {3, "id in slot 0 of row 0"},
+                                   {6, "weight in slot 1 of row 0"}}) {
+    const Launched run(1,
+                       "moe --backend mpi --layout rank --hidden 64K --experts 4 --topk 2 --tokens "
+                       "16 --warmup 1 --samples 3",
+                       flipping(fmt::format("lists 0 4 3 {}", 4 * word)));
+    EXPECT_EQ(run.outcome.status, 1) << run.outcome.err;
+    EXPECT_THAT(only(run.cases(), {{"op", "dispatch"}}).at("note"),
+                AllOf(HasSubstr("sample 2"), HasSubstr(what)));
+    EXPECT_EQ(run.cases({{"op", "combine"}, {"status", "ok"}}).size(), 1U);
+  }
+}
+
+TEST(Moe, EachLayoutHasItsOwnBytesFloorAndBaseline) {
+  // Every token has two experts on each rank.
+  const Launched run(
+      2, std::string(small) + "--hidden 64K --experts 4 --topk 4 --tokens 8 --layout expert,rank");
+  ASSERT_TRUE(run.passed(12));
+  constexpr double token_bytes = 8 * 65536 * 2;
+  for (const auto& [layout, copies] : {std::pair{"expert", 4}, {"rank", 2}}) {
+    const auto trip = [&, layout = layout](const char* backend) {
+      return only(run.cases(), {{"op", "roundtrip"}, {"layout", layout}, {"backend", backend}});
+    };
+    EXPECT_EQ(number(trip("shm"), "size_bytes"), 2 * copies * token_bytes);
+    for (const std::string backend : {"mpi", "shm"}) {
+      const Rows legs =
+          where(run.table("moe/" + backend + "/traffic_summary.csv"), {{"layout", layout}});
+      EXPECT_EQ(legs.size(), 2U);
+      for (const Row& leg : legs) EXPECT_EQ(number(leg, "local_bytes"), copies * token_bytes / 2);
+    }
+    const double ratio = number(trip("mpi"), "median_us") / number(trip("shm"), "median_us");
+    EXPECT_THAT(run.text("summary.md"), testing::ContainsRegex(fmt::format(
+                                            "by {}, uniform . shm [^\n]* {:.2f}x", layout, ratio)));
+  }
+  const RankRecord record = run.rank(0);
+  const Facts& by_expert = record.cases.at(0).facts;
+  const Facts& by_rank = record.cases.at(6).facts;
+  EXPECT_EQ(by_expert.at("io_bytes"), 6 * token_bytes);
+  EXPECT_EQ(by_rank.at("io_bytes"), 4 * token_bytes);
+  EXPECT_LT(by_rank.at("floor_us"), by_expert.at("floor_us"));
+  EXPECT_LT(by_rank.at("memory_bytes"), by_expert.at("memory_bytes"));
+  const Rows table = run.table("moe/shm/dispatch_perf_summary.csv");
+  for (const char* id : {"shape_8_65536_4_4_2", "shape_8_65536_4_4_2_by_rank"})
+    EXPECT_EQ(where(table, {{"CaseId", id}}).size(), 2U);
 }
 
 TEST(Moe, FinishedCasesSurviveAKill) {

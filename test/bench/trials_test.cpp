@@ -18,12 +18,13 @@ struct Shm : testing::Test {
 };
 
 struct ShmMoe : Shm {
-  void SetUp() override {
+  void SetUp() override { make(MoeLayout::expert); }
+  void make(MoeLayout layout) {
     const auto options = workload_options();
     Arguments arguments(options);
     arguments.add("--tokens", "9").add("--hidden", "64").add("--experts", "8").add("--topk", "4");
     const Workload workload = make_workloads(arguments, world->node_of(), 1).at(0);
-    trial = make_moe_trial(*world, backend, workload, {.tokens = 9}, 1);
+    trial = make_moe_trial(*world, backend, workload, {.tokens = 9}, layout, 1);
   }
 
   /// The faults of both legs, with `spoil` done to the results of one. All ranks do the same.
@@ -38,7 +39,8 @@ struct ShmMoe : Shm {
     return faults;
   }
 
-  /// Of a leg's results: the rows, their origins and the experts' counts, or else the sums.
+  /// Of a leg's results: the rows, their origins and the experts' counts, then any ids and weights;
+  /// or else the sums.
   template <class T = std::byte>
   T* result(std::size_t leg, std::size_t index = 0) {
     return reinterpret_cast<T*>(const_cast<std::byte*>(trial->outputs({leg}).at(index).data()));
@@ -62,6 +64,22 @@ TEST_F(ShmMoe, EveryKindOfWrongResultIsNamedOnItsOwnLeg) {
   // Two tokens' sums in each other's place.
   EXPECT_THAT(sample({}, 1, [&] { std::swap_ranges(result(1), result(1) + 128, result(1) + 128); }),
               HasSubstr("the sum of token 0"));
+}
+
+TEST_F(ShmMoe, SoIsEveryKindInTheRankLayout) {
+  make(MoeLayout::rank);
+  EXPECT_EQ(sample({}, 0, [] {}), "fine;fine;");
+  EXPECT_THAT(sample({}, 0, [&] { result(0)[128 + 10] ^= std::byte{1}; }),
+              testing::MatchesRegex("element 5 of row 1 .*;fine;"));
+  for (const auto& [index, fault] : {std::pair{1, "the origin of row 1"},
+                                     {2, "the row count of expert"},
+                                     {3, "the id in slot 2 of row 0"},
+                                     {4, "the weight in slot 2 of row 0"}}) {
+    EXPECT_THAT(sample({}, 0, [&, at = index] { result<std::int32_t>(0, at)[2] ^= 1; }),
+                AllOf(HasSubstr(fault), testing::EndsWith(";fine;")));
+  }
+  EXPECT_THAT(sample({}, 1, [&] { result(1)[9 * 128 - 2] ^= std::byte{1}; }),
+              HasSubstr("fine;element 63 of the sum of token 8"));
 }
 
 TEST_F(ShmMoe, AnOperationThatDidNothingFailsWithFreshOrKeptInputs) {

@@ -14,12 +14,15 @@ class Batch {
         std::uint64_t seed,
         const std::function<void(int rank, std::vector<std::int32_t>& ids)>& route = {});
 
+  /// What it expects of a dispatch and a combine.
+  MoeLayout layout = MoeLayout::expert;
+
   /// This rank's, in the caller's own memory.
   MoeTokens tokens() const;
   std::byte* sums() const { return sums_.get(); }
 
-  /// Holds the dispatch against its definition. Returns the experts' outputs, which are in the
-  /// handle's memory or the caller's `own`.
+  /// Holds the dispatch against the definition of the layout. Returns the experts' outputs, which
+  /// are in the handle's memory or the caller's `own`.
   const std::byte* run_experts(const Dispatched& handle, bool own = false);
   /// Holds the sums against FP64.
   void expect_sums(int nodes) const;
@@ -31,6 +34,17 @@ class Batch {
     Bytes tokens;
   };
 
+  /// What a dispatch should leave on this rank.
+  struct Held {
+    std::vector<RowOrigin> origins;
+    std::vector<std::int32_t> expert_counts, ids;
+    std::vector<float> weights;
+  };
+
+  Held held_by_expert() const;
+  Held held_by_rank() const;
+  /// Whether combine takes a row for this selection of a rank.
+  bool has_row(int rank, std::size_t selection) const;
   /// Arbitrary values, different for each selection.
   Bytes output_of(RowOrigin origin) const;
 

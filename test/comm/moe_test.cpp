@@ -13,7 +13,10 @@ std::vector<std::size_t> even(const Communicator& comm, std::size_t tokens) {
   return std::vector(comm.size(), tokens);
 }
 
-void round_trip(Moe& moe, Batch& batch, int nodes, bool own_outputs = false) {
+class InLayout : public testing::TestWithParam<MoeLayout> {};
+
+void round_trip(Moe& moe, MoeLayout layout, Batch& batch, int nodes, bool own_outputs = false) {
+  batch.layout = layout;
   const Dispatched handle = moe.dispatch(batch.tokens(), own_stream());
   moe.combine(handle, batch.run_experts(handle, own_outputs), batch.sums(), own_stream());
   batch.expect_sums(nodes);
@@ -34,22 +37,25 @@ TEST(Moe, TellsAnObserverAndNobodyElse) {
   const std::vector<std::string> before = variables();
   testing::internal::CaptureStderr();
   for_each_route([](Communicator& comm, int nodes) {
-    Log log;
-    Moe moe(comm, small, {.tokens = 3});
-    moe.observe(&log);
-    Batch batch(comm, small, even(comm, 3), 1);
-    round_trip(moe, batch, nodes);
-    EXPECT_EQ(log.text, "()()");
+    for (const MoeLayout layout : {MoeLayout::expert, MoeLayout::rank}) {
+      Log log;
+      Moe moe(comm, small, {.tokens = 3}, layout);
+      moe.observe(&log);
+      Batch batch(comm, small, even(comm, 3), 1);
+      round_trip(moe, layout, batch, nodes);
+      EXPECT_EQ(log.text, "()()");
+    }
   });
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
   EXPECT_EQ(variables(), before);
 }
 
-TEST(Moe, ChangingCountsAndRoutingsMatchTheSerialReference) {
+TEST_P(InLayout, ChangingCountsAndRoutingsMatchTheSerialReference) {
   constexpr std::array dtypes{Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8};
   Random random(5);
   for_each_route([&](Communicator& comm, int nodes) {
-    for (std::size_t i = 0; i <= 10; ++i) {
+    // The rank layout is made of the other, so each type once and the large shape are enough.
+    for (std::size_t i = GetParam() == MoeLayout::rank ? 4 : 0; i <= 10; ++i) {
       const std::size_t experts = 1 + random.below(i < 5 ? 5 : 70);
       const MoeShape shape =
           i == 10 ? MoeShape{2880, 60, 22, Dtype::bf16}
@@ -60,25 +66,25 @@ TEST(Moe, ChangingCountsAndRoutingsMatchTheSerialReference) {
       // The room of the large shape is enough for ipc to merge.
       std::vector<std::size_t> capacities = even(comm, 40);
       for (std::size_t& tokens : capacities) tokens = i == 10 ? tokens : random.below(13);
-      Moe moe(comm, shape, {.tokens = capacities[comm.rank()]});
+      Moe moe(comm, shape, {.tokens = capacities[comm.rank()]}, GetParam());
       for (const bool own_outputs : {false, true}) {
         std::vector<std::size_t> counts = capacities;
         for (std::size_t& count : counts) count = random.below(i == 10 ? 3 : count + 1);
         Batch batch(comm, shape, counts, random.next());
-        round_trip(moe, batch, nodes, own_outputs);
+        round_trip(moe, GetParam(), batch, nodes, own_outputs);
       }
     }
   });
 }
 
-TEST(Moe, TheDefaultCapacityHoldsEveryTokenOnOneRank) {
+TEST_P(InLayout, TheDefaultCapacityHoldsEveryTokenOnOneRank) {
   for_each_route([](Communicator& comm, int nodes) {
     const MoeShape shape{40, 3 * static_cast<std::size_t>(comm.size()), 3, Dtype::fp32};
-    Moe moe(comm, shape, {.tokens = 6});
+    Moe moe(comm, shape, {.tokens = 6}, GetParam());
     Batch batch(comm, shape, even(comm, 6), 1, [](int /*rank*/, std::vector<std::int32_t>& ids) {
       for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<std::int32_t>(i % 3);
     });
-    round_trip(moe, batch, nodes);
+    round_trip(moe, GetParam(), batch, nodes);
   });
 }
 
@@ -91,14 +97,15 @@ TEST(Moe, AGatewayRelaysMoreRowsThanItHolds) {
     Batch batch(comm, shape, even(comm, 9), 1, [&](int /*rank*/, std::vector<std::int32_t>& ids) {
       std::ranges::fill(ids, busy);
     });
-    round_trip(moe, batch, nodes);
+    round_trip(moe, MoeLayout::expert, batch, nodes);
   });
 }
 
-TEST(Moe, OneRanksExcessIsRefusedOnAllAndTheNextDispatchWorks) {
+TEST_P(InLayout, OneRanksExcessIsRefusedOnAllAndTheNextDispatchWorks) {
   for_each_route([](Communicator& comm, int nodes) {
     const int last = comm.size() - 1;
-    Moe moe(comm, small, {.tokens = 4, .rows = comm.rank() == last ? 5 : 12 * comm.size()});
+    Moe moe(comm, small, {.tokens = 4, .rows = comm.rank() == last ? 3 : 12 * comm.size()},
+            GetParam());
     const auto expect_refusal = [&](const Batch& batch, const char* cause) {
       std::optional<Dispatched> handle;
       const auto attempt = [&] {
@@ -118,7 +125,7 @@ TEST(Moe, OneRanksExcessIsRefusedOnAllAndTheNextDispatchWorks) {
       Batch next(comm, small, even(comm, 4), 2, [](int rank, std::vector<std::int32_t>& ids) {
         std::fill(ids.begin() + (rank == 0 ? 3 : 0), ids.end(), -1);
       });
-      round_trip(moe, next, nodes);
+      round_trip(moe, GetParam(), next, nodes);
     };
     const auto all_to = [&](std::int32_t id, bool last_only) {
       return [=](int rank, std::vector<std::int32_t>& ids) {
@@ -134,12 +141,13 @@ TEST(Moe, OneRanksExcessIsRefusedOnAllAndTheNextDispatchWorks) {
   });
 }
 
-TEST(Moe, TwoHandlesInterleave) {
+TEST_P(InLayout, TwoHandlesInterleave) {
   for_each_route([](Communicator& comm, int nodes) {
-    Moe moe(comm, small, {.tokens = 9, .handles = 2});
+    Moe moe(comm, small, {.tokens = 9, .handles = 2}, GetParam());
     for (std::uint64_t step = 0; step < 2; ++step) {
       Batch one(comm, small, even(comm, 9), 2 * step);
       Batch two(comm, small, even(comm, 5), 2 * step + 1);
+      one.layout = two.layout = GetParam();
       const Dispatched first = moe.start_dispatch(one.tokens(), own_stream());
       const Dispatched second = moe.start_dispatch(two.tokens(), own_stream());
       EXPECT_THAT([&] { moe.dispatch(one.tokens(), own_stream()); },
@@ -157,6 +165,27 @@ TEST(Moe, TwoHandlesInterleave) {
       EXPECT_THAT([&] { moe.combine(first, first.outputs, one.sums(), own_stream()); },
                   ThrowsMessage<std::invalid_argument>(HasSubstr("already")));
     }
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Moe, InLayout, testing::Values(MoeLayout::expert, MoeLayout::rank),
+                         [](const auto& test) {
+                           return test.param == MoeLayout::rank ? "rank" : "expert";
+                         });
+
+TEST(Moe, ManyTokensAndExpertsAreCountedByRank) {
+  for_each_route([](Communicator& comm, int /*nodes*/) {
+    // More than a GPU's block labels at a time, or counts by itself.
+    const MoeShape shape{2, 1100 * static_cast<std::size_t>(comm.size()), 2, Dtype::fp32};
+    std::vector<std::size_t> counts = even(comm, 0);
+    counts.back() = 140;
+    Moe moe(comm, shape, {.tokens = counts[comm.rank()]}, MoeLayout::rank);
+    Batch batch(comm, shape, counts, 1, [](int /*rank*/, std::vector<std::int32_t>& ids) {
+      for (std::size_t i = 0; i < ids.size(); i += 2)
+        ids[i] = static_cast<std::int32_t>(1020 + i % 7);
+    });
+    batch.layout = MoeLayout::rank;
+    batch.run_experts(moe.dispatch(batch.tokens(), own_stream()));
   });
 }
 
@@ -197,13 +226,16 @@ TEST(Moe, TwoLibraryObjectsAndTheCallersOwnMessagesDoNotMeet) {
   });
 }
 
-TEST(Moe, RanksThatDisagreeOnTheShapeAreRefused) {
+TEST(Moe, RanksThatDisagreeOnTheShapeOrLayoutAreRefused) {
   if (world_size() == 1) GTEST_SKIP() << "one rank cannot disagree";
   for_each_route([](Communicator& comm, int /*nodes*/) {
     MoeShape shape = small;
     shape.hidden += comm.rank();
     EXPECT_THAT([&] { Moe(comm, shape, {.tokens = 1}); },
                 ThrowsMessage<Refusal>(HasSubstr("shape")));
+    const MoeLayout layout = comm.rank() == 0 ? MoeLayout::rank : MoeLayout::expert;
+    EXPECT_THAT([&] { Moe(comm, small, {.tokens = 1}, layout); },
+                ThrowsMessage<Refusal>(HasSubstr("layout")));
   });
 }
 

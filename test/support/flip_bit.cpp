@@ -2,7 +2,8 @@
 //
 // FLIP="CALL RANK PERIOD PHASE BYTE": on RANK, of every PERIOD calls to CALL that carry benchmark
 // data, the one numbered PHASE gets one bit flipped: first bit 0 from BYTE on, then bit 1, and so
-// on. Where BYTE is negative, the rank is killed at that call instead.
+// on. Where BYTE is negative, the rank is killed at that call instead. The CALL `lists` is the
+// Alltoallv that goes before a dispatch's rows.
 #include <mpi.h>
 
 #include <csignal>
@@ -57,10 +58,10 @@ int MPI_Alltoallv(const void* sendbuf, const int sendcounts[], const int sdispls
                   MPI_Datatype recvtype, MPI_Comm comm) {
   const int code = PMPI_Alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts,
                                   rdispls, recvtype, comm);
-  // The lists of selections go as words, and the data as whole rows.
+  // The lists of selections or labels go as words, and the data as whole rows.
   int bytes = 0;
   PMPI_Type_size(recvtype, &bytes);
-  if (bytes > 4) choose("Alltoallv", recvbuf).flip();
+  choose(bytes > 4 ? "Alltoallv" : "lists", recvbuf).flip();
   return code;
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "bench/benchmarks.hpp"
+#include "bench/moe/draw.hpp"
 #include "bench/moe/trial.hpp"
 #include "record/keys.hpp"
 #include "run/launch/mpi_session.hpp"
@@ -16,9 +17,27 @@ constexpr const char* size_options = "--tokens, --hidden or --topk";
 /// A matrix by rank grows with the square of the job, so larger jobs store it by node.
 constexpr int most_matrix_ranks = 256;
 
+constexpr auto layout_names =
+    std::to_array<Name<MoeLayout>>({{MoeLayout::expert, "expert"}, {MoeLayout::rank, "rank"}});
+
+/// A workload in one layout.
+struct LaidOut : Workload {
+  MoeLayout layout = MoeLayout::expert;
+  /// Only a layout that the user gave is an axis.
+  bool named = false;
+
+  /// The most rows that one token becomes.
+  std::size_t copies(std::size_t ranks) const {
+    return layout == MoeLayout::rank ? std::min(shape.topk, ranks) : shape.topk;
+  }
+  const std::vector<std::size_t>& rows_to_rank(const SourceTraffic& traffic) const {
+    return layout == MoeLayout::rank ? traffic.tokens_to_rank : traffic.selections_to_rank;
+  }
+};
+
 /// Means over the routing draws.
 struct Loads {
-  /// From this rank, to each rank or node.
+  /// The selections from this rank, to each rank or node.
   std::vector<double> rows_to;
   /// At each of this rank's experts.
   std::vector<double> expert_rows;
@@ -32,8 +51,9 @@ struct Loads {
   double peer_rows = 0;
 };
 
-Loads measure_loads(const Context& context, std::span<const int> domain_of, const MoeShape& shape,
+Loads measure_loads(const Context& context, std::span<const int> domain_of, const LaidOut& workload,
                     std::span<const std::vector<std::int32_t>> draws) {
+  const MoeShape& shape = workload.shape;
   const MpiRanks& world = context.world;
   const bool by_node = world.size() > most_matrix_ranks;
   const auto mean = [&](std::size_t count) {
@@ -46,11 +66,13 @@ Loads measure_loads(const Context& context, std::span<const int> domain_of, cons
   std::vector<double> entering(domains);
   std::vector<double> leaving(domains);
   std::vector<double> tokens_to(world.size());
+  std::vector<double> rows_at(world.size());
   for (const auto& ids : draws) {
     const SourceTraffic traffic = count_traffic(ids, shape, domain_of);
     for (int rank = 0; rank < world.size(); ++rank) {
       loads.rows_to[by_node ? world.node_of()[rank] : rank] +=
           mean(traffic.selections_to_rank[rank]);
+      rows_at[rank] += mean(workload.rows_to_rank(traffic)[rank]);
       if (rank != world.rank()) tokens_to[rank] += mean(traffic.tokens_to_rank[rank]);
     }
     for (std::size_t expert = 0; expert < experts.size(); ++expert) {
@@ -65,16 +87,15 @@ Loads measure_loads(const Context& context, std::span<const int> domain_of, cons
   const double tokens_out = std::accumulate(tokens_to.begin(), tokens_to.end(), 0.0);
   context.world.sum(tokens_to);
   loads.peer_rows = std::max(tokens_out, tokens_to[world.rank()]);
+  context.world.sum(rows_at);
   context.world.sum(experts);
   context.world.sum(entering);
   context.world.sum(leaving);
   const Blocks blocks(shape.experts, world.size());
-  for (std::size_t i = 0; i < blocks.size(world.rank()); ++i) {
+  for (std::size_t i = 0; i < blocks.size(world.rank()); ++i)
     loads.expert_rows.push_back(experts[blocks.first(world.rank()) + i]);
-    loads.received_rows += loads.expert_rows.back();
-  }
   const std::size_t tokens = draws.front().size() / shape.topk;
-  std::array on_host{static_cast<double>(tokens), loads.received_rows};
+  std::array on_host{static_cast<double>(tokens), rows_at[world.rank()]};
   context.pinning.host().sum(on_host);
   loads.tokens = on_host[0] / context.pinning.host().size();
   loads.received_rows = on_host[1] / context.pinning.host().size();
@@ -84,18 +105,19 @@ Loads measure_loads(const Context& context, std::span<const int> domain_of, cons
   return loads;
 }
 
-CaseRecord make_case(const Context& context, const Workload& workload, const Loads& loads,
+CaseRecord make_case(const Context& context, const LaidOut& workload, const Loads& loads,
                      const char* op, std::size_t row_bytes) {
   const MoeShape& shape = workload.shape;
   CaseRecord record = context.world_case("moe", op);
   record.key.dtype = name_of(shape.dtype);
-  record.key.size_bytes = workload.tokens * shape.topk * row_bytes;
+  record.key.size_bytes = workload.tokens * workload.copies(context.world.size()) * row_bytes;
   record.key.axes = {{keys::tokens, std::to_string(workload.tokens)},
                      {keys::hidden, std::to_string(shape.hidden)},
                      {keys::experts, std::to_string(workload.model_experts)},
                      {keys::topk, std::to_string(shape.topk)},
                      {keys::routing, workload.routing},
                      {keys::redundant_experts, std::to_string(workload.redundant_experts)}};
+  if (workload.named) record.key.axes[keys::layout] = name_in(layout_names, workload.layout);
   record.facts = {
       {keys::experts_per_rank, static_cast<double>(ceil_div(shape.experts, context.world.size()))},
       {keys::tile_kib, 0}};
@@ -107,11 +129,23 @@ CaseRecord make_case(const Context& context, const Workload& workload, const Loa
   return record;
 }
 
+/// Dispatch reads the tokens and writes the rows, and combine does the opposite. `loads` counts the
+/// rows of the layout.
+Demand demand_of(const Context& context, const MoeShape& shape, const Loads& loads, bool combines) {
+  const auto row_bytes =
+      static_cast<double>(combines ? shape.value_row_bytes() : shape.dispatch_row_bytes());
+  const double tokens = loads.tokens * static_cast<double>(shape.value_row_bytes());
+  const double rows = loads.received_rows * row_bytes;
+  return {.read_bytes = combines ? rows : tokens,
+          .written_bytes = combines ? tokens : rows,
+          .link_us = context.network_us(loads.network_rows * row_bytes),
+          .peer_bytes = loads.domains == 1 ? loads.peer_rows * row_bytes : 0};
+}
+
 /// The dispatch and combine cases.
-std::vector<PlannedCase> make_steps(const Context& context, const Workload& workload,
+std::vector<PlannedCase> make_steps(const Context& context, const LaidOut& workload,
                                     const MoeCapacity& capacity, const Loads& loads) {
   const MoeShape& shape = workload.shape;
-  const double token_bytes = loads.tokens * static_cast<double>(shape.value_row_bytes());
   // Tokens, sums, rows and, where they need a buffer of their own, the experts' outputs.
   const std::size_t rows = capacity.rows.value_or(0);
   const std::size_t io_bytes =
@@ -121,16 +155,12 @@ std::vector<PlannedCase> make_steps(const Context& context, const Workload& work
     PlannedCase planned{make_case(context, workload, loads, op, row_bytes)};
     planned.record.facts[keys::element_bytes] = static_cast<double>(size_of(element));
     planned.record.facts[keys::io_bytes] = static_cast<double>(io_bytes);
-    planned.demand = {
-        .read_bytes = token_bytes,
-        .written_bytes = loads.received_rows * static_cast<double>(row_bytes),
-        .link_us = context.network_us(loads.network_rows * static_cast<double>(row_bytes)),
-        .peer_bytes = loads.domains == 1 ? loads.peer_rows * static_cast<double>(row_bytes) : 0};
     return planned;
   };
   PlannedCase dispatch = step("dispatch", shape.dispatch_row_bytes(), shape.dtype);
   PlannedCase combine = step("combine", shape.value_row_bytes(), shape.value_dtype());
-  std::swap(combine.demand.read_bytes, combine.demand.written_bytes);
+  dispatch.demand = demand_of(context, shape, loads, false);
+  combine.demand = demand_of(context, shape, loads, true);
   dispatch.record.series = {
       {context.world.size() > most_matrix_ranks ? keys::rows_to_node : keys::rows_to_rank,
        {Fold::each, loads.rows_to}},
@@ -138,35 +168,38 @@ std::vector<PlannedCase> make_steps(const Context& context, const Workload& work
   return {dispatch, combine};
 }
 
-/// The most rows that this rank's experts get in any of the `draws`. Collective.
-std::size_t most_rows(const MpiRanks& world, const MoeShape& shape,
+/// The most rows that this rank gets in any of the `draws`. Collective.
+std::size_t most_rows(const MpiRanks& world, const LaidOut& workload,
                       std::span<const std::vector<std::int32_t>> draws) {
   std::size_t most = 0;
   for (const auto& ids : draws) {
-    const auto rows =
-        world.all_to_all(count_traffic(ids, shape, world.node_of()).selections_to_rank);
+    const SourceTraffic traffic = count_traffic(ids, workload.shape, world.node_of());
+    const auto rows = world.all_to_all(workload.rows_to_rank(traffic));
     most = std::max(most, std::reduce(rows.begin(), rows.end()));
   }
   return most;
 }
 
-Experiment plan_workload(const Context& context, const Workload& workload) {
+Experiment plan_workload(const Context& context, const LaidOut& workload) {
   const MoeShape& shape = workload.shape;
+  const MoeLayout layout = workload.layout;
+  const std::size_t copies = workload.copies(context.world.size());
   Experiment experiment{.title = fmt::format("moe {} {} {}", workload.model, name_of(shape.dtype),
                                              counted(workload.tokens, "token")),
                         // Each slot is a handle with a shared window of its own.
                         .batch = std::min<std::size_t>(
-                            batch_for(workload.tokens * shape.topk * shape.value_row_bytes()), 16),
+                            batch_for(workload.tokens * copies * shape.value_row_bytes()), 16),
                         .size_options = size_options};
+  if (workload.named) experiment.title += " by " + name_in(layout_names, layout);
 
   // The routing sizes the buffers, but a hopeless shape may not even leave room for the routing.
   const std::size_t tokens = workload.tokens_of(context.world.rank());
-  MoeCapacity capacity{tokens, tokens * shape.topk, experiment.batch};
-  const MemoryNeed routing{moe_trial_need(shape, capacity, true).private_bytes};
+  MoeCapacity capacity{tokens, tokens * copies, experiment.batch};
+  const MemoryNeed routing{moe_trial_need(shape, capacity, layout, true).private_bytes};
   const bool hopeless = !context.memory.shortages({&routing, 1})[0].empty();
   const auto draws = hopeless ? std::vector<std::vector<std::int32_t>>(1)
                               : draw_routings(workload, context.world.rank());
-  if (!hopeless) capacity.rows = most_rows(context.world, shape, draws);
+  if (!hopeless) capacity.rows = most_rows(context.world, workload, draws);
   std::map<const int*, Loads> loads_by_domains;
 
   context.add_candidates(
@@ -175,20 +208,21 @@ Experiment plan_workload(const Context& context, const Workload& workload) {
         const std::span<const int> domain_of = context.domain_of(backend);
         const auto [known, added] = loads_by_domains.try_emplace(domain_of.data());
         Loads& loads = known->second;
-        if (added) loads = measure_loads(context, domain_of, shape, draws);
+        if (added) loads = measure_loads(context, domain_of, workload, draws);
         Candidate candidate{
             .steps = make_steps(context, workload, capacity, loads),
             .total = make_case(context, workload, loads, "roundtrip",
                                shape.dispatch_row_bytes() + shape.value_row_bytes()),
             .make = [&context, &backend, workload, capacity](Ranks& /*team*/) {
-              return make_moe_trial(context.world, backend, workload, capacity, context.seed);
+              return make_moe_trial(context.world, backend, workload, capacity, workload.layout,
+                                    context.seed);
             }};
         const RouteInfo& route = backend.route();
         if (route.moe == Support::none || std::ranges::count(route.moe_dtypes, shape.dtype) == 0) {
           candidate.skip_reason = "the route does not dispatch " + name_of(shape.dtype);
         } else {
-          candidate.memory = Moe::need(backend.comm, shape, capacity) +
-                             moe_trial_need(shape, capacity, route.on_gpu);
+          candidate.memory = Moe::need(backend.comm, shape, capacity, layout) +
+                             moe_trial_need(shape, capacity, layout, route.on_gpu);
         }
         return candidate;
       },
@@ -198,26 +232,37 @@ Experiment plan_workload(const Context& context, const Workload& workload) {
 
 std::vector<Experiment> plan_moe(const Arguments& arguments, const Context& context) {
   std::vector<Workload> workloads;
+  std::vector<MoeLayout> layouts;
   agree_on_input(context.world, [&] {
+    layouts = parse_names(layout_names, arguments.list("--layout"), "--layout");
     workloads = make_workloads(arguments, context.world.node_of(), context.seed);
   });
   std::vector<Experiment> experiments;
-  experiments.reserve(workloads.size());
-  for (const Workload& workload : workloads)
-    experiments.push_back(plan_workload(context, workload));
+  experiments.reserve(workloads.size() * layouts.size());
+  for (const Workload& workload : workloads) {
+    for (const MoeLayout layout : layouts)
+      experiments.push_back(
+          plan_workload(context, {workload, layout, arguments.given("--layout")}));
+  }
   return experiments;
 }
 
 }  // namespace
 
 Benchmark moe_benchmark() {
+  std::vector<Option> options = workload_options();
+  options.push_back(
+      {"--layout", "LIST",
+       "Dispatch leaves a token's row for each expert, or one for each rank: expert, rank",
+       "expert"});
   return {.name = "moe",
           .summary = "Mixture-of-Experts dispatch and combine",
           .examples =
               {"mpirun -np 2 moebench moe --model deepseek-v3 --tokens 128,4096 --out run",
                "mpirun -np 8 moebench moe --model path/to/config.json --dtype bf16,fp8",
+               "mpirun -np 8 moebench moe --tokens 4096 --layout expert,rank",
                "mpirun -np 8 moebench moe --model olmoe --routing skew:1.5 --redundant-experts 8"},
-          .options = workload_options(),
+          .options = std::move(options),
           .plan = plan_moe,
           .quick = {{"--tokens", "128"}, {"--dtype", "bf16,fp8"}},
           .full = {{"--tokens", "1,16,128,1024,4096"}, {"--dtype", "bf16,fp8"}}};

@@ -1,12 +1,12 @@
 #include "bench/moe/trial.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
 
 #include "base/blocks.hpp"
 #include "base/random.hpp"
+#include "bench/moe/draw.hpp"
 #include "record/keys.hpp"
-#include "workload/traffic.hpp"
 
 namespace moebench {
 namespace {
@@ -23,50 +23,14 @@ int weight_of(std::size_t selection, std::size_t topk, std::uint64_t variant) {
   return position < doubles ? 2 : position < weight_budget ? 1 : 0;
 }
 
-/// One routing, and what it should leave on this rank, found without the route under test.
-struct Draw {
-  std::vector<std::int32_t> ids;
-  std::vector<RowOrigin> origins;
-  std::vector<std::int32_t> expert_counts;
-  /// For dispatch and for combine, the series of each byte convention and its value.
-  std::array<std::vector<ConventionBytes>, 2> conventions;
-};
-
-Draw foresee(MpiRanks& comm, const MoeShape& shape, std::vector<std::int32_t> ids) {
-  struct Request {
-    std::int32_t local_expert;
-    RowOrigin origin;
-  };
-  const Blocks experts(shape.experts, comm.size());
-  std::vector<std::vector<Request>> requests(comm.size());
-  for (std::size_t i = 0; i < ids.size(); ++i) {
-    if (ids[i] < 0) continue;
-    const std::size_t owner = experts.owner(ids[i]);
-    requests[owner].push_back({static_cast<std::int32_t>(ids[i] - experts.first(owner)),
-                               {comm.rank(), static_cast<std::int32_t>(i)}});
+/// Adds what `expert` makes of a token, times `weight`.
+void add_term(SumPattern& sum, std::size_t expert, int weight) {
+  const std::uint32_t signs = signs_of(expert);
+  for (std::size_t bit = 0; bit < sign_period; ++bit) {
+    std::int8_t& factor = sum.factors[bit];
+    factor = static_cast<std::int8_t>(factor + weight -
+                                      2 * weight * static_cast<int>((signs >> bit) & 1U));
   }
-  std::vector<std::vector<RowOrigin>> by_expert(experts.size(comm.rank()));
-  for (const auto& from_rank : comm.exchange(requests)) {
-    for (const Request& request : from_rank)
-      by_expert[request.local_expert].push_back(request.origin);
-  }
-  Draw draw{.ids = std::move(ids)};
-  for (const auto& origins : by_expert) {
-    draw.origins.insert(draw.origins.end(), origins.begin(), origins.end());
-    draw.expert_counts.push_back(static_cast<std::int32_t>(origins.size()));
-  }
-
-  const SourceTraffic traffic = count_traffic(draw.ids, shape, comm.node_of());
-  const std::vector<std::size_t> received = comm.all_to_all(traffic.tokens_to_rank);
-  for (const std::size_t leg : {0, 1}) {
-    draw.conventions[leg] =
-        convention_bytes(traffic, std::accumulate(received.begin(), received.end(), std::size_t{0}),
-                         shape, leg == 0 ? shape.dispatch_row_bytes() : shape.value_row_bytes(),
-                         comm.rank(), comm.node_of());
-    for (ConventionBytes& convention : draw.conventions[leg])
-      convention.key.insert(0, keys::convention);
-  }
-  return draw;
 }
 
 /// One slot of the batch: the caller's side of a layer, in device memory.
@@ -79,16 +43,17 @@ struct Operands {
 class MoeTrial final : public Trial, private MoeObserver {
  public:
   MoeTrial(MpiRanks& world, const Backend& backend, const Workload& workload,
-           const MoeCapacity& capacity, std::uint64_t seed)
+           const MoeCapacity& capacity, MoeLayout layout, std::uint64_t seed)
       : device_(backend.device),
         checks_(device_.checks()),
         shape_(workload.shape),
+        by_rank_(layout == MoeLayout::rank),
         rank_(world.rank()),
         tokens_(capacity.tokens),
         first_expert_(Blocks(shape_.experts, world.size()).first(rank_)),
         seed_(seed),
         comm_(backend.comm),
-        moe_(comm_, shape_, capacity),
+        moe_(comm_, shape_, capacity, layout),
         slots_(capacity.handles) {
     for (Operands& slot : slots_) {
       slot = {device_.allocate(tokens_ * shape_.value_row_bytes()),
@@ -97,7 +62,7 @@ class MoeTrial final : public Trial, private MoeObserver {
               device_.allocate(tokens_ * shape_.value_row_bytes())};
     }
     for (auto& ids : draw_routings(workload, rank_))
-      draws_.push_back(foresee(world, shape_, std::move(ids)));
+      draws_.push_back(foresee(world, shape_, layout, std::move(ids)));
   }
 
   Device& device() override { return device_; }
@@ -108,7 +73,7 @@ class MoeTrial final : public Trial, private MoeObserver {
       const Operands& slot = slots_[i];
       const std::uint64_t variant = turn.variant_of(i);
       if (turn.step == 1) {
-        if (!transformed_) checks_.fill_rows(slot.handle.outputs, shape_, expert_rows(variant));
+        if (!transformed_) fill_outputs(slot.handle, variant);
       } else if (turn.refill) {
         refill(slot, variant);
       } else {
@@ -164,9 +129,15 @@ class MoeTrial final : public Trial, private MoeObserver {
     if (turn.step == 1) return {{slots_[0].sums.get(), tokens_ * shape_.value_row_bytes()}};
     const Dispatched& handle = slots_[0].handle;
     const Draw& draw = draw_of(turn.variant_of(0));
-    return {{handle.rows, draw.origins.size() * shape_.dispatch_row_bytes()},
-            std::as_bytes(std::span(handle.origins, draw.origins.size())),
-            std::as_bytes(std::span(handle.expert_counts, draw.expert_counts.size()))};
+    std::vector<std::span<const std::byte>> all{
+        {handle.rows, draw.origins.size() * shape_.dispatch_row_bytes()},
+        std::as_bytes(std::span(handle.origins, draw.origins.size())),
+        std::as_bytes(std::span(handle.expert_counts, draw.expert_counts.size()))};
+    if (by_rank_) {
+      all.push_back(std::as_bytes(std::span(handle.ids, draw.row_ids.size())));
+      all.push_back(std::as_bytes(std::span(handle.weights, draw.row_ids.size())));
+    }
+    return all;
   }
 
  private:
@@ -205,17 +176,39 @@ class MoeTrial final : public Trial, private MoeObserver {
     checks_.fill_rows(slot.tokens.get(), shape_, rows_);
   }
 
-  std::span<const RowPattern> expert_rows(std::uint64_t variant) {
+  /// The dispatched rows, in the expert layout with their experts' signs.
+  std::span<const RowPattern> held_rows(std::uint64_t variant) {
     const Draw& draw = draw_of(variant);
     rows_.clear();
+    for (const RowOrigin origin : draw.origins)
+      rows_.push_back({key_of(origin.rank, origin.selection / shape_.topk, variant), 0});
+    if (by_rank_) return rows_;
+    auto row = rows_.begin();
     for (std::size_t expert = 0; expert < draw.expert_counts.size(); ++expert) {
-      for (std::int32_t i = 0; i < draw.expert_counts[expert]; ++i) {
-        const RowOrigin origin = draw.origins[rows_.size()];
-        rows_.push_back({key_of(origin.rank, origin.selection / shape_.topk, variant),
-                         signs_of(first_expert_ + expert)});
-      }
+      for (std::int32_t i = 0; i < draw.expert_counts[expert]; ++i)
+        (row++)->signs = signs_of(first_expert_ + expert);
     }
     return rows_;
+  }
+
+  /// The weight that belongs beside `draw.row_ids[index]`.
+  int row_weight(const Draw& draw, std::size_t index, std::uint64_t variant) const {
+    const std::size_t topk = shape_.topk;
+    const std::size_t token = draw.origins[index / topk].selection / topk;
+    return draw.row_ids[index] < 0 ? 0 : weight_of(token * topk + index % topk, topk, variant);
+  }
+
+  /// What the experts would hand to combine.
+  void fill_outputs(const Dispatched& handle, std::uint64_t variant) {
+    if (!by_rank_) return checks_.fill_rows(handle.outputs, shape_, held_rows(variant));
+    const Draw& draw = draw_of(variant);
+    sums_.clear();
+    for (const RowPattern& row : held_rows(variant)) sums_.push_back({row.key, {}});
+    for (std::size_t i = 0; i < draw.row_ids.size(); ++i) {
+      if (draw.row_ids[i] < 0) continue;
+      add_term(sums_[i / shape_.topk], draw.row_ids[i], row_weight(draw, i, variant));
+    }
+    checks_.fill_sums(handle.outputs, shape_, sums_);
   }
 
   std::string name_of(RowOrigin origin) const {
@@ -224,10 +217,35 @@ class MoeTrial final : public Trial, private MoeObserver {
                        origin.selection % topk, origin.rank);
   }
 
+  /// What only the rank layout delivers.
+  Fault check_labels(const Dispatched& handle, std::uint64_t variant) {
+    const Draw& draw = draw_of(variant);
+    const std::int32_t rows = download(handle.row_count, 1)[0];
+    if (std::cmp_not_equal(rows, draw.origins.size()))
+      return fmt::format("the row count: expected {}, found {}", draw.origins.size(), rows);
+    const auto ids = download(handle.ids, draw.row_ids.size());
+    const auto weights = download(handle.weights, ids.size());
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      const auto fault = [&](const char* what, auto expected, auto found) {
+        return fmt::format("the {} in slot {} of row {}: expected {}, found {}", what,
+                           i % shape_.topk, i / shape_.topk, expected, found);
+      };
+      if (ids[i] != draw.row_ids[i]) return fault("id", draw.row_ids[i], ids[i]);
+      const auto weight = static_cast<float>(row_weight(draw, i, variant));
+      if (std::bit_cast<std::uint32_t>(weights[i]) != std::bit_cast<std::uint32_t>(weight))
+        return fault("weight", weight, weights[i]);
+    }
+    return {};
+  }
+
   Fault check_dispatch(const Dispatched& handle, std::uint64_t variant) {
     const Draw& draw = draw_of(variant);
     const Verdict verdict =
-        checks_.check_and_transform(handle.rows, handle.outputs, shape_, expert_rows(variant));
+        checks_.check_and_transform(handle.rows, handle.outputs, shape_, held_rows(variant));
+    if (by_rank_) {
+      fill_outputs(handle, variant);
+      if (Fault fault = check_labels(handle, variant)) return fault;
+    }
     const auto counts = download(handle.expert_counts, draw.expert_counts.size());
     for (std::size_t expert = 0; expert < counts.size(); ++expert) {
       if (counts[expert] == draw.expert_counts[expert]) continue;
@@ -255,14 +273,7 @@ class MoeTrial final : public Trial, private MoeObserver {
       if (row < 0) continue;
       if (std::cmp_greater_equal(row, sums_.size())) sums_.resize(row + 1);
       sums_[row].key = key_of(rank_, i / shape_.topk, variant);
-      if (ids[i] < 0) continue;
-      const int weight = weight_of(i, shape_.topk, variant);
-      const std::uint32_t signs = signs_of(ids[i]);
-      for (std::size_t bit = 0; bit < sign_period; ++bit) {
-        std::int8_t& factor = sums_[row].factors[bit];
-        factor = static_cast<std::int8_t>(factor + weight -
-                                          2 * weight * static_cast<int>((signs >> bit) & 1U));
-      }
+      if (ids[i] >= 0) add_term(sums_[row], ids[i], weight_of(i, shape_.topk, variant));
     }
   }
 
@@ -301,6 +312,7 @@ class MoeTrial final : public Trial, private MoeObserver {
   Device& device_;
   Checks& checks_;
   MoeShape shape_;
+  bool by_rank_;
   int rank_;
   std::size_t tokens_;
   std::size_t first_expert_;
@@ -319,27 +331,24 @@ class MoeTrial final : public Trial, private MoeObserver {
 
 }  // namespace
 
-std::vector<std::vector<std::int32_t>> draw_routings(const Workload& workload, int rank) {
-  std::vector<std::vector<std::int32_t>> draws;
-  draws.reserve(routing_draws);
-  for (std::size_t draw = 0; draw < routing_draws; ++draw)
-    draws.push_back(workload.route(rank, draw));
-  return draws;
-}
-
 std::unique_ptr<Trial> make_moe_trial(MpiRanks& world, const Backend& backend,
                                       const Workload& workload, const MoeCapacity& capacity,
-                                      std::uint64_t seed) {
-  return std::make_unique<MoeTrial>(world, backend, workload, capacity, seed);
+                                      MoeLayout layout, std::uint64_t seed) {
+  return std::make_unique<MoeTrial>(world, backend, workload, capacity, layout, seed);
 }
 
-MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, bool on_gpu) {
+MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, MoeLayout layout,
+                          bool on_gpu) {
   const std::size_t ids = capacity.tokens * shape.topk * sizeof(std::int32_t);
-  const std::size_t draw = ids + capacity.rows.value_or(0) * sizeof(RowOrigin);
+  const std::size_t rows = capacity.rows.value_or(0);
+  const std::size_t summed_rows = layout == MoeLayout::rank ? rows : 0;
+  const std::size_t draw =
+      ids + rows * sizeof(RowOrigin) + summed_rows * shape.topk * sizeof(std::int32_t);
   const auto operands =
       static_cast<double>(2 * (capacity.tokens * shape.value_row_bytes() + ids) * capacity.handles);
-  return MemoryNeed{static_cast<double>((routing_draws + 3) * draw +
-                                        capacity.tokens * sizeof(SumPattern))} +
+  return MemoryNeed{
+             static_cast<double>((routing_draws + 3) * draw +
+                                 std::max(capacity.tokens, summed_rows) * sizeof(SumPattern))} +
          (on_gpu ? MemoryNeed{.gpu_bytes = operands} : MemoryNeed{operands});
 }
 

@@ -9,18 +9,13 @@
 
 namespace moebench {
 
-/// The routings that samples cycle through.
-inline constexpr std::size_t routing_draws = 8;
-
-/// This rank's ids in each draw.
-std::vector<std::vector<std::int32_t>> draw_routings(const Workload& workload, int rank);
-
 /// Dispatch as step 0 and combine as step 1, with a handle for each slot of the batch. Collective.
 std::unique_ptr<Trial> make_moe_trial(MpiRanks& world, const Backend& backend,
                                       const Workload& workload, const MoeCapacity& capacity,
-                                      std::uint64_t seed);
+                                      MoeLayout layout, std::uint64_t seed);
 
 /// What the trial allocates on the host, and on the device, besides what the library does.
-MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, bool on_gpu);
+MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, MoeLayout layout,
+                          bool on_gpu);
 
 }  // namespace moebench

@@ -1,20 +1,24 @@
 #include <numeric>
 
 #include "base/dtype.hpp"
+#include "comm/api/moe_by_rank.hpp"
 #include "comm/api/route.hpp"
 
 namespace moebench {
 namespace {
 
 /// Collective.
-MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapacity& capacity) {
+MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapacity& capacity,
+                      MoeLayout layout) {
   const RouteInfo& info = route.info();
   MpiRanks& ranks = route.ranks();
   require_support(info, info.moe, "dispatch and combine");
-  const std::string mine = fmt::format("{} {} {} {} {}", shape.hidden, shape.experts, shape.topk,
-                                       name_of(shape.dtype), capacity.handles);
+  const std::string mine =
+      fmt::format("{} {} {} {} {} {}", shape.hidden, shape.experts, shape.topk,
+                  name_of(shape.dtype), capacity.handles, static_cast<int>(layout));
   if (!ranks.agree(ranks.broadcast(mine, 0) == mine))
-    throw Refusal("the ranks differ in the shape or the number of handles; give all the same");
+    throw Refusal(
+        "the ranks differ in the shape, the layout or the number of handles; give all the same");
   if (std::min({shape.hidden, shape.experts, shape.topk, capacity.handles}) == 0)
     throw std::invalid_argument("hidden, experts, topk and handles must be at least 1");
   if (std::ranges::count(info.moe_dtypes, shape.dtype) == 0) {
@@ -25,8 +29,9 @@ MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapaci
                .tokens_of = ranks.all_gather(capacity.tokens),
                .tokens = capacity.tokens,
                .experts = Blocks(shape.experts, ranks.size()).size(ranks.rank())};
+  const std::size_t most_copies = layout == MoeLayout::rank ? 1 : shape.topk;
   room.rows = capacity.rows.value_or(std::reduce(room.tokens_of.begin(), room.tokens_of.end()) *
-                                     std::min(shape.topk, room.experts));
+                                     std::min(most_copies, room.experts));
   room.rows_of = ranks.all_gather(room.rows);
   return room;
 }
@@ -128,17 +133,22 @@ struct Moe::State {
   }
 };
 
-Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity)
+Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity, MoeLayout layout)
     : state_(std::make_unique<State>(
-          State{comm.route_, agree_on_room(*comm.route_, shape, capacity)})) {
+          State{comm.route_, agree_on_room(*comm.route_, shape, capacity, layout)})) {
   const MoeRoom& room = state_->room;
-  if (std::ranges::max(room.rows_of) > INT_MAX ||
-      std::ranges::max(room.tokens_of) > INT_MAX / shape.topk) {
+  const bool by_rank = layout == MoeLayout::rank;
+  // Labels are counted in words.
+  const std::size_t most_rows =
+      by_rank ? (INT_MAX - comm.size()) / label_words(shape.topk) : INT_MAX;
+  const std::size_t copies = by_rank ? std::min<std::size_t>(shape.topk, comm.size()) : shape.topk;
+  if (std::ranges::max(room.rows_of) > most_rows ||
+      std::ranges::max(room.tokens_of) > most_rows / copies) {
     throw Refusal("a rank's rows or selections cannot be counted in 31 bits; lower the capacity");
   }
   state_->slots.resize(capacity.handles);
   for (State::Slot& slot : state_->slots) {
-    slot.buffers = state_->route->make_moe(room);
+    slot.buffers = by_rank ? make_moe_by_rank(*state_->route, room) : state_->route->make_moe(room);
     slot.buffers->tune(*state_->slots.front().buffers);
     slot.handle = slot.buffers->buffers();
     slot.handle.first_expert = Blocks(shape.experts, comm.size()).first(comm.rank());
@@ -150,8 +160,12 @@ Moe::~Moe() = default;
 Moe::Moe(Moe&&) noexcept = default;
 Moe& Moe::operator=(Moe&&) noexcept = default;
 
-MemoryNeed Moe::need(const Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity) {
-  return comm.route_->moe_need(agree_on_room(*comm.route_, shape, capacity)) * capacity.handles;
+MemoryNeed Moe::need(const Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity,
+                     MoeLayout layout) {
+  const Route& route = *comm.route_;
+  const MoeRoom room = agree_on_room(route, shape, capacity, layout);
+  return (layout == MoeLayout::rank ? moe_by_rank_need(route, room) : route.moe_need(room)) *
+         capacity.handles;
 }
 
 Dispatched Moe::dispatch(const MoeTokens& tokens, Stream stream) {

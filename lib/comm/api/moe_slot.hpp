@@ -16,6 +16,13 @@ struct MoeRoom {
   std::size_t rows = 0;
   std::size_t experts = 0;
   MoeObserver* observer = nullptr;
+  /// Only for a route of messages with one expert on each rank. Each token's `bytes` then arrive
+  /// with its rows, in place of their origins.
+  struct Labels {
+    std::size_t bytes = 0;
+    const std::byte* of_tokens = nullptr;
+    std::byte* of_rows = nullptr;
+  } labels;
 
   std::size_t selections() const { return tokens * shape.topk; }
   /// Experts' outputs take the place of their rows, unless those are FP8.

@@ -6,6 +6,7 @@
 #include "base/cuda/inventory.hpp"
 #include "comm/cuda/virtual_memory.hpp"
 #include "kernels/cuda/collectives.hpp"
+#include "kernels/cuda/labels.hpp"
 #include "kernels/cuda/rows.hpp"
 
 namespace moebench::comm {
@@ -155,6 +156,14 @@ void CudaDevice::sort_selections(const SelectionSort& sort, Stream stream) {
 
 void CudaDevice::order_rows(const RowOrdering& ordering, Stream stream) {
   check_cuda(cuda::order_rows(stream, ordering, blocks_), "the ordering kernel");
+}
+
+void CudaDevice::write_labels(const Labelling& labelling, Stream stream) {
+  check_cuda(cuda::write_labels(stream, labelling, blocks_), "the labelling kernel");
+}
+
+void CudaDevice::read_labels(const LabelReading& reading, Stream stream) {
+  check_cuda(cuda::read_labels(stream, reading, blocks_), "the label-reading kernel");
 }
 
 void CudaDevice::scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,

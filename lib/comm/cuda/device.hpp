@@ -59,6 +59,8 @@ class CudaDevice final : public Device {
   void divide(std::span<std::byte> sums, Dtype dtype, int divisor, Stream stream) override;
   void sort_selections(const SelectionSort& sort, Stream stream) override;
   void order_rows(const RowOrdering& ordering, Stream stream) override;
+  void write_labels(const Labelling& labelling, Stream stream) override;
+  void read_labels(const LabelReading& reading, Stream stream) override;
   void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                       const MoeShape& shape, Stream stream) override;
   void scatter_rows(std::byte* to, const std::byte* from, const Places& places,

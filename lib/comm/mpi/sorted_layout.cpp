@@ -7,10 +7,11 @@
 
 namespace moebench {
 
-void RowCounts::add_up(const std::vector<int>& by_expert, std::size_t stride, int extra) {
+void RowCounts::add_up(const std::vector<int>& by_expert, std::size_t stride, int scale,
+                       int extra) {
   counts.resize(by_expert.size() / stride);
   for (const int* first = by_expert.data(); int& count : counts) {
-    count = std::accumulate(first, first + stride, extra);
+    count = std::accumulate(first, first + stride, 0) * scale + extra;
     first += stride;
   }
   offsets.resize(counts.size());
@@ -36,7 +37,7 @@ SortedLayout::SortedLayout(const MpiRanks& comm, comm::Device& device, const Moe
       stride_(ceil_div(room.shape.experts, comm.size())),
       sent_counts_(stride_ * comm.size()),
       received_counts_(sent_counts_.size()) {
-  received_lists_.reserve((room.rows + comm.size()) * word_.bytes());
+  received_lists_.reserve(room.rows * entry_.bytes() + comm.size() * word_.bytes());
 }
 
 void SortedLayout::place(const MoeTokens& tokens, Stream stream) {
@@ -58,6 +59,9 @@ void SortedLayout::place(const MoeTokens& tokens, Stream stream) {
     std::ranges::fill(sent_counts_, 0);
   }
   sending_.add_up(sent_counts_, stride_);
+  if (!labelled()) return;
+  device_.scatter_rows(sent_labels_.get(), room_.labels.of_tokens, places(), entry_.bytes(),
+                       stream);
 }
 
 void SortedLayout::exchange_counts() {
@@ -65,8 +69,9 @@ void SortedLayout::exchange_counts() {
                          received_counts_.data(), narrow<int>(stride_), MPI_INT, comm_.handle()),
             "MPI_Alltoall");
   receiving_.add_up(received_counts_, stride_);
-  lists_out_.add_up(sent_counts_, stride_, 1);
-  lists_in_.add_up(received_counts_, stride_, 1);
+  const int entry_words = narrow<int>(entry_.bytes() / word_.bytes());
+  lists_out_.add_up(sent_counts_, stride_, entry_words, 1);
+  lists_in_.add_up(received_counts_, stride_, entry_words, 1);
   if (objection_ == Objection::none && receiving_.total() > room_.rows)
     objection_ = Objection::too_many_rows;
   on_gpu_ ? send_objections_alone() : send_objections_in_lists();
@@ -77,9 +82,20 @@ void SortedLayout::send_objections_in_lists() {
   const std::int32_t* received = words(received_lists_.reserve(lists_in_.total() * word_.bytes()));
   for (const int first : lists_out_.offsets)
     words(sent_lists_.get())[first] = static_cast<int>(objection_);
-  all_to_all(comm_, lists());
+  const std::size_t label_bytes = room_.labels.bytes;
+  for (int rank = 0; labelled() && rank < comm_.size(); ++rank) {
+    device_.copy(words(sent_lists_.get()) + lists_out_.offsets[rank] + 1,
+                 sent_labels_.get() + sending_.offsets[rank] * label_bytes,
+                 sending_.counts[rank] * label_bytes, nullptr);
+  }
+  all_to_all(comm_, lists_in_words());
   for (int rank = 0; rank < comm_.size(); ++rank)
     uphold(static_cast<Objection>(received[lists_in_.offsets[rank]]), rank);
+  for (int rank = 0; labelled() && rank < comm_.size(); ++rank) {
+    device_.copy(room_.labels.of_rows + receiving_.offsets[rank] * label_bytes,
+                 received + lists_in_.offsets[rank] + 1, receiving_.counts[rank] * label_bytes,
+                 nullptr);
+  }
 }
 
 // The host never sees a GPU's lists. This passes while the GPU permutes the tokens.
@@ -98,6 +114,10 @@ void SortedLayout::send_objections_alone() {
 }
 
 void SortedLayout::order_by_expert(Stream stream) {
+  if (labelled()) {
+    expert_counts_.host()[0] = static_cast<std::int32_t>(receiving_.total());
+    return expert_counts_.push(1, stream);
+  }
   cursors_ = receiving_.offsets;
   RowRun* run = runs_.host().data();
   std::int32_t row = 0;

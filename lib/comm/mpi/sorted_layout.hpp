@@ -11,8 +11,8 @@ struct RowCounts {
   std::vector<int> counts;
   std::vector<int> offsets;
 
-  /// From `stride` counts of experts for each rank, and `extra` rows for each.
-  void add_up(const std::vector<int>& by_expert, std::size_t stride, int extra = 0);
+  /// From `stride` counts of experts for each rank, times `scale`, and `extra` rows for each.
+  void add_up(const std::vector<int>& by_expert, std::size_t stride, int scale = 1, int extra = 0);
   std::size_t total() const { return offsets.back() + counts.back(); }
 };
 
@@ -30,6 +30,7 @@ void all_to_all(const MpiRanks& comm, const RowTransfer& transfer, MPI_Request* 
 
 /// The bookkeeping of the baseline, which sends a row for each selection, sorted by expert. The
 /// device sorts, and the host sees only counts. A dispatch makes the first three calls in order.
+/// If the room has labels, the lists hold those, and the rows arrive in their final order.
 class SortedLayout {
  public:
   SortedLayout(const MpiRanks& comm, comm::Device& device, const MoeRoom& room, bool on_gpu);
@@ -44,8 +45,10 @@ class SortedLayout {
 
   const RowCounts& sending() const { return sending_; }
   const RowCounts& receiving() const { return receiving_; }
+  bool labelled() const { return room_.labels.bytes > 0; }
   RowTransfer lists() const {
-    return {sent_lists_.get(), lists_out_, received_lists_.get(), lists_in_, word_};
+    if (!labelled()) return lists_in_words();
+    return {sent_labels_.get(), sending_, room_.labels.of_rows, receiving_, entry_};
   }
 
   // These are in the device's memory.
@@ -58,6 +61,9 @@ class SortedLayout {
 
  private:
   static std::int32_t* words(std::byte* memory) { return reinterpret_cast<std::int32_t*>(memory); }
+  RowTransfer lists_in_words() const {
+    return {sent_lists_.get(), lists_out_, received_lists_.get(), lists_in_, word_};
+  }
   void send_objections_in_lists();
   void send_objections_alone();
 
@@ -68,6 +74,8 @@ class SortedLayout {
   /// Counts are exchanged in equal blocks, padded to the most experts on a rank.
   std::size_t stride_;
   BytesType word_{sizeof(std::int32_t)};
+  /// What a list has for each row.
+  BytesType entry_{labelled() ? room_.labels.bytes : word_.bytes()};
 
   std::size_t tokens_ = 0;
   Objection objection_ = Objection::none;
@@ -85,7 +93,9 @@ class SortedLayout {
   Buffer places_ = device_.allocate(room_.selections() * word_.bytes());
   Buffer order_ = device_.allocate(room_.rows * word_.bytes());
   Buffer origins_ = device_.allocate(room_.rows * sizeof(RowOrigin));
-  Buffer sent_lists_ = device_.allocate((room_.selections() + comm_.size()) * word_.bytes());
+  Buffer sent_labels_ = device_.allocate(room_.selections() * room_.labels.bytes);
+  Buffer sent_lists_ =
+      device_.allocate(room_.selections() * entry_.bytes() + comm_.size() * word_.bytes());
   comm::Scratch received_lists_{device_};
 };
 

@@ -3,6 +3,8 @@
 namespace moebench {
 namespace {
 
+std::size_t staged_rows(const MoeRoom& room) { return room.labels.bytes > 0 ? 0 : room.rows; }
+
 class SortedMoe final : public MoeSlot {
  public:
   SortedMoe(const Route& route, const MoeRoom& room, RowExchange exchange)
@@ -17,7 +19,7 @@ class SortedMoe final : public MoeSlot {
         rows_(device_.allocate(room.rows * dispatch_row_.bytes())),
         outputs_(device_.allocate(room.output_bytes(room.rows))),
         permuted_(device_.allocate(room.selections() * widest_row_bytes(room.shape))),
-        staged_(device_.allocate(room.rows * widest_row_bytes(room.shape))) {}
+        staged_(device_.allocate(staged_rows(room) * widest_row_bytes(room.shape))) {}
 
   Dispatched buffers() const override {
     return {.rows = rows_.get(),
@@ -34,7 +36,8 @@ class SortedMoe final : public MoeSlot {
     device_.scatter_tokens(permuted_.get(), static_cast<const std::byte*>(tokens.rows),
                            layout_.places(), room_.shape, stream);
     layout_.exchange_counts();
-    const RowTransfer rows{permuted_.get(), layout_.sending(), staged_.get(), layout_.receiving(),
+    const Buffer& arrivals = layout_.labelled() ? rows_ : staged_;
+    const RowTransfer rows{permuted_.get(), layout_.sending(), arrivals.get(), layout_.receiving(),
                            dispatch_row_};
     on_gpu_ ? move({layout_.lists(), rows}, stream, split) : move({rows}, stream, split);
     layout_.order_by_expert(stream);
@@ -42,15 +45,19 @@ class SortedMoe final : public MoeSlot {
 
   void finish_dispatch(Stream stream) override {
     await_rows(stream);
+    if (layout_.labelled()) return;
     device_.gather_rows(rows_.get(), staged_.get(), layout_.order(), dispatch_row_.bytes(), stream);
   }
 
   void start_combine(const std::byte* outputs, std::byte* sums, Stream stream,
                      bool split) override {
     sums_ = sums;
-    device_.scatter_rows(staged_.get(), outputs, layout_.order(), combine_row_.bytes(), stream);
-    move({{staged_.get(), layout_.receiving(), permuted_.get(), layout_.sending(), combine_row_}},
-         stream, split);
+    if (!layout_.labelled()) {
+      device_.scatter_rows(staged_.get(), outputs, layout_.order(), combine_row_.bytes(), stream);
+      outputs = staged_.get();
+    }
+    move({{outputs, layout_.receiving(), permuted_.get(), layout_.sending(), combine_row_}}, stream,
+         split);
   }
 
   void finish_combine(Stream stream) override {
@@ -116,11 +123,13 @@ std::unique_ptr<MoeSlot> make_sorted_moe(const Route& route, const MoeRoom& room
 MemoryNeed sorted_moe_need(const Route& route, const MoeRoom& room) {
   const MoeShape& shape = room.shape;
   const std::size_t moved = room.selections() + room.rows;
-  const std::size_t indices = moved * 2 * sizeof(std::int32_t) + room.rows * sizeof(RowOrigin);
+  const std::size_t indices = moved * 2 * sizeof(std::int32_t) + room.rows * sizeof(RowOrigin) +
+                              (moved + room.selections()) * room.labels.bytes;
+  const std::size_t copies = room.selections() + staged_rows(room);
   // The host casts its tokens before it permutes them.
   const std::size_t cast = shape.dtype == Dtype::fp8 && !route.info().on_gpu ? room.tokens : 0;
   return route.private_need((room.rows + cast) * shape.dispatch_row_bytes() +
-                            room.output_bytes(room.rows) + moved * widest_row_bytes(shape) +
+                            room.output_bytes(room.rows) + copies * widest_row_bytes(shape) +
                             indices) +
          MemoryNeed{static_cast<double>(room.selections() * sizeof(std::int32_t))};
 }

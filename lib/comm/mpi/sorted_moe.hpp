@@ -11,7 +11,7 @@ using RowExchange = std::function<void(std::initializer_list<RowTransfer> transf
                                        MPI_Request* request)>;
 
 /// The baseline, on any device: permute by destination, one variable all-to-all, sort by expert,
-/// and back again.
+/// and back again. Labelled rows need no sort, so they are received and sent back in place.
 std::unique_ptr<MoeSlot> make_sorted_moe(const Route& route, const MoeRoom& room,
                                          RowExchange exchange);
 MemoryNeed sorted_moe_need(const Route& route, const MoeRoom& room);

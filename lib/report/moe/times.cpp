@@ -30,6 +30,7 @@ std::string case_id(const Case& one) {
   if (key.axis(keys::routing) != "uniform") id += "_" + key.axis(keys::routing);
   if (one.number(keys::redundant_experts) > 0)
     id += "_redundant" + key.axis(keys::redundant_experts);
+  if (key.axis(keys::layout) == "rank") id += "_by_rank";
   std::ranges::replace(id, ' ', '_');
   return id;
 }
@@ -103,9 +104,11 @@ std::string moe_label(const Case& one) {
   const CaseKey& key = one.key;
   const std::string spare =
       one.number(keys::redundant_experts) > 0 ? "+" + key.axis(keys::redundant_experts) : "";
-  return fmt::format("{} x {}, top-{} of {}{}, {}, {}", key.axis(keys::tokens),
+  const std::string layout =
+      key.axes.contains(keys::layout) ? ", by " + key.axis(keys::layout) : "";
+  return fmt::format("{} x {}, top-{} of {}{}, {}{}, {}", key.axis(keys::tokens),
                      key.axis(keys::hidden), key.axis(keys::topk), key.axis(keys::experts), spare,
-                     key.dtype, key.axis(keys::routing));
+                     key.dtype, layout, key.axis(keys::routing));
 }
 
 void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
@@ -151,8 +154,13 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
     }
   }
   document.table(times.without_empty_columns());
+  const bool by_rank = std::ranges::any_of(
+      cases, [](const Case* one) { return one->key.axis(keys::layout) == "rank"; });
   document.paragraph(
       "Medians of the slowest rank. GB/s counts tokens x top-k rows each way, for one rank." +
+      std::string(by_rank ? " By rank it counts tokens x min(top-k, ranks) rows, and each ratio is "
+                            "to the baseline in the same layout."
+                          : "") +
       buffers_note(cases) +
       (launch_added ? " The time of " + baseline +
                           " includes launching, so the ratios add that to the others'."

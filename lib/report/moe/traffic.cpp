@@ -61,12 +61,19 @@ Table workload_table(const std::string& more_columns) {
   return csv_table("dtype,tokens,hidden,experts,topk,routing,redundant_experts," + more_columns);
 }
 
+/// The layout comes last and only where it was given, so that no other column ever moves.
+bool names_layouts(const Cases& cases) {
+  return std::ranges::any_of(cases,
+                             [](const Case* one) { return one->key.axes.contains(keys::layout); });
+}
+
 Table traffic_summary(const Cases& legs, const std::vector<std::string>& conventions) {
   std::string columns =
       "op,median_us,local_bytes,node_bytes,network_bytes,expert_skew,rank_skew,busiest_rank,"
       "above_link";
   for (const std::string& name : conventions) columns += "," + name + "_GBs";
-  Table table = workload_table(columns);
+  const bool layouts = names_layouts(legs);
+  Table table = workload_table(layouts ? columns + ",layout" : columns);
   for (const auto& [label, workload] : group_by(legs, moe_label)) {
     const Balance balance = balance_of(*workload.front());
     for (const Case* leg : workload) {
@@ -84,6 +91,7 @@ Table traffic_summary(const Cases& legs, const std::vector<std::string>& convent
       row.emplace_back(join(above, " "));
       for (const std::string& name : conventions)
         row.push_back(csv_number(convention_gbs(*leg, name)));
+      if (layouts) row.emplace_back(leg->key.axis(keys::layout));
       table.add(std::move(row));
     }
   }
@@ -91,7 +99,9 @@ Table traffic_summary(const Cases& legs, const std::vector<std::string>& convent
 }
 
 Table traffic_matrix(const Cases& dispatches) {
-  Table table = workload_table("src_rank,dst_rank,dst_node,selections");
+  const bool layouts = names_layouts(dispatches);
+  const std::string columns = "src_rank,dst_rank,dst_node,selections";
+  Table table = workload_table(layouts ? columns + ",layout" : columns);
   for (const Case* dispatch : dispatches) {
     const bool by_node = dispatch->series.contains(keys::rows_to_node);
     const ReducedSeries& matrix = dispatch->find(by_node ? keys::rows_to_node : keys::rows_to_rank);
@@ -101,6 +111,7 @@ Table traffic_matrix(const Cases& dispatches) {
         std::vector<Cell> row = workload_cells(*dispatch);
         row.insert(row.end(), {rank, by_node ? figure("nan") : Cell(to),
                                by_node ? Cell(to) : figure("nan"), fixed(*next++, 6)});
+        if (layouts) row.emplace_back(dispatch->key.axis(keys::layout));
         table.add(std::move(row));
       }
     }

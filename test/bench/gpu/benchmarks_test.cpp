@@ -112,6 +112,16 @@ TEST_P(Options, BlocksAndUnevenRouting) {
          stream_backends(), moe_operations, {{"blocks", "1"}});
 }
 
+TEST_P(Options, RankLayout) {
+  // Longer rows make a batch of fewer handles, each of which maps peer memory twice.
+  const std::string by_rank =
+      "moe --hidden 4096 --experts 7 --topk 3 --tokens 9 --dtype fp8 --layout rank";
+  passes(by_rank + " --dropped 20 --uneven-tokens 50", backends, moe_operations,
+         {{"layout", "rank"}});
+  if (backends.ends_with("ipc") && GetParam().nodes == 1)
+    passes(by_rank + " --graph", "ipc", moe_operations, {{"graph", "1"}});
+}
+
 TEST_P(Options, EveryTypeAndReduction) {
   passes("coll --op allreduce --sizes 130K --dtype all --redop all", backends, "allreduce");
 }

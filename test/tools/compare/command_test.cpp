@@ -130,6 +130,14 @@ TEST_F(Compare, ASuiteMatchesASingleCommand) {
   EXPECT_THAT(outcome.out, HasSubstr("matched without thread_level"));
 }
 
+TEST_F(Compare, ARunThatNamesNoLayoutMatchesTheExpertLayout) {
+  compare(store("plain", {timed("x", 10), timed("y", 10)}),
+          store("named",
+                {timed("x", 10, {{"layout", "expert"}}), timed("y", 10, {{"layout", "rank"}})}));
+  EXPECT_EQ(verdict("x"), "same");
+  EXPECT_EQ(where(table(), {{"layout", "rank"}, {"verdict", "only in new"}}).size(), 1U);
+}
+
 TEST_F(Compare, WithoutACommonCaseItSaysWhatDiffers) {
   const Outcome outcome =
       compare(store("a", {timed("x", 10)}),

@@ -106,6 +106,8 @@ def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
         return "in place" if str(value) == "1" else "out of place"
     if name == "size_bytes":
         return words.size(value) if value else ""
+    if name == "layout":
+        return f"by {words.short(value)}"
     if name == "topk":
         return f"top-{words.short(value)}"
     if name in _BARE:

@@ -6,12 +6,22 @@
 
 namespace moebench {
 
+/// What a dispatch leaves on a rank, and what combine takes back.
+enum class MoeLayout {
+  /// A row for each selection, ordered by expert, source rank, token and slot. Combine applies the
+  /// weights to the experts' outputs.
+  expert,
+  /// A row for each token that has an expert here, ordered by source rank and token. The caller
+  /// sums that row's weighted outputs into one, and combine adds up those of all ranks.
+  rank
+};
+
 /// What this rank has room for. Tokens and rows may differ between ranks.
 struct MoeCapacity {
   /// In one dispatch.
   std::size_t tokens = 0;
-  /// That its experts get in one dispatch. By default, enough for any routing in which a token's
-  /// experts differ.
+  /// That it gets in one dispatch. By default, enough for any routing in which a token's experts
+  /// differ.
   std::optional<std::size_t> rows;
   /// Dispatches that await their combine at once. Each has buffers of its own.
   std::size_t handles = 1;
@@ -29,14 +39,13 @@ struct MoeTokens {
 /// Where a dispatched row came from.
 struct RowOrigin {
   std::int32_t rank;
-  /// token * topk + slot
+  /// token * topk + slot. In the rank layout it is the token's first slot with an expert here.
   std::int32_t selection;
   bool operator==(const RowOrigin&) const = default;
 };
 
-/// The handle of a dispatch: what it left on this rank, ordered by expert, source rank, token and
-/// slot. The memory is the library's, and serves another dispatch once this one is combined.
-/// A dispatch takes the first memory that is free.
+/// The handle of a dispatch: what it left on this rank. The memory is the library's, and serves
+/// another dispatch once this one is combined. A dispatch takes the first memory that is free.
 struct Dispatched {
   std::byte* rows = nullptr;
   const RowOrigin* origins = nullptr;
@@ -47,6 +56,11 @@ struct Dispatched {
   /// Where the experts' outputs need no copy. It is `rows` itself unless those are FP8.
   std::byte* outputs = nullptr;
   std::uint64_t serial = 0;
+  /// Null unless the layout is `rank`: the number of rows, and top-k ids and weights for each. A
+  /// slot without an expert on this rank has the id -1 and the weight 0.
+  const std::int32_t* row_count = nullptr;
+  const std::int32_t* ids = nullptr;
+  const float* weights = nullptr;
 };
 
 /// How a dispatch and its combine went, for a caller that counts and checks them.
@@ -73,13 +87,14 @@ class MOEBENCH_API MoeObserver {
 /// Dispatch and combine for layers of one shape.
 class MOEBENCH_API Moe {
  public:
-  Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity);
+  Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity,
+      MoeLayout layout = MoeLayout::expert);
   ~Moe();
   Moe(Moe&&) noexcept;
   Moe& operator=(Moe&&) noexcept;
   /// What the constructor would allocate. Collective.
   static MemoryNeed need(const Communicator& comm, const MoeShape& shape,
-                         const MoeCapacity& capacity);
+                         const MoeCapacity& capacity, MoeLayout layout = MoeLayout::expert);
 
   /// Sends each token to its experts. If any rank passes its capacity or names an unknown expert,
   /// all throw Refusal. Where the route only queues the work, the next Communicator::wait() throws
