@@ -1,7 +1,6 @@
 #include "kernels/cpu/copy.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -42,41 +41,6 @@ void copy_to_all(std::span<std::byte* const> destinations, const std::byte* sour
   }
 }
 
-std::uint32_t read_all(std::span<const std::byte> data, std::size_t streams) {
-  const Words d;
-  const std::size_t step = vector_bytes(d);
-  const std::size_t length = data.size() / streams;
-  auto even = hn::Zero(d);
-  auto odd = hn::Zero(d);
-  for (std::size_t at = 0; at < length; at += 4 * step) {
-    for (std::size_t stream = 0; stream < streams; ++stream) {
-      const std::byte* from = data.data() + stream * length + at;
-      even = hn::Xor(even, hn::Xor(get(d, from), get(d, from + 2 * step)));
-      odd = hn::Xor(odd, hn::Xor(get(d, from + step), get(d, from + 3 * step)));
-    }
-  }
-  std::array<std::uint32_t, most_words> lanes{};
-  hn::StoreU(hn::Xor(even, odd), d, lanes.data());
-  std::uint32_t result = 0;
-  for (const std::uint32_t lane : lanes) result ^= lane;
-  return result;
-}
-
-template <bool Streaming>
-void write_words(std::span<std::byte> data, std::uint32_t word) {
-  const Words d;
-  const auto words = hn::Set(d, word);
-  const std::size_t step = vector_bytes(d);
-  for (std::size_t at = 0; at < data.size(); at += 4 * step) {
-    for (std::size_t i = 0; i < 4; ++i) put<Streaming>(words, d, data.data() + at + i * step);
-  }
-}
-
-void write_all(std::span<std::byte> data, std::uint32_t word, Stores stores) {
-  if (stores == Stores::cached) return write_words<false>(data, word);
-  write_words<true>(data, word);
-}
-
 }  // namespace moebench::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -84,22 +48,12 @@ HWY_AFTER_NAMESPACE();
 namespace moebench::cpu {
 
 HWY_EXPORT(copy_to_all);
-HWY_EXPORT(read_all);
-HWY_EXPORT(write_all);
 
 void finish_streaming() { hwy::FlushStream(); }
 
 void copy_to_all(std::span<std::byte* const> destinations, const std::byte* source,
                  std::size_t bytes, Stores stores, const std::byte* upcoming) {
   HWY_DYNAMIC_DISPATCH(copy_to_all)(destinations, source, bytes, stores, upcoming);
-}
-
-std::uint32_t read_all(std::span<const std::byte> data, std::size_t streams) {
-  return HWY_DYNAMIC_DISPATCH(read_all)(data, streams);
-}
-
-void write_all(std::span<std::byte> data, std::uint32_t word, Stores stores) {
-  HWY_DYNAMIC_DISPATCH(write_all)(data, word, stores);
 }
 
 }  // namespace moebench::cpu

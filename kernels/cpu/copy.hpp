@@ -27,12 +27,4 @@ inline void copy(std::byte* destination, const std::byte* source, std::size_t by
   copy_to_all({&destination, 1}, source, bytes, stores);
 }
 
-// The bandwidth probes. `data` is aligned to `probe_unit_bytes` and a multiple of it long.
-
-inline constexpr std::size_t probe_unit_bytes = 2048;
-
-/// The XOR of all 32-bit words, read as 1, 2, 4 or 8 interleaved streams.
-std::uint32_t read_all(std::span<const std::byte> data, std::size_t streams);
-void write_all(std::span<std::byte> data, std::uint32_t word, Stores stores);
-
 }  // namespace moebench::cpu

@@ -65,15 +65,26 @@ struct SumRows {
 
   KOKKOS_FORCEINLINE_FUNCTION void sum_tile(std::size_t token, std::size_t first,
                                             std::size_t count) const {
-    float total[tile] = {};
+    // The first term sets the totals, since clearing them takes as long as a few terms.
+    float total[tile];
+    bool begun = false;
     for (std::size_t k = token * topk; k < (token + 1) * topk; ++k) {
       if (places[k] < 0) continue;
       const Element* row = rows + places[k] * hidden + first;
       const float weight = weights[k];
-      for (std::size_t i = 0; i < count; ++i) total[i] += weight * widen(row[i]);
+      if (begun) {
+        for (std::size_t i = 0; i < count; ++i) total[i] += weight * widen(row[i]);
+      } else {
+        for (std::size_t i = 0; i < count; ++i) total[i] = weight * widen(row[i]) + 0.0F;
+      }
+      begun = true;
     }
     Element* out = sums + token * hidden + first;
-    for (std::size_t i = 0; i < count; ++i) out[i] = shorten(total[i]);
+    if (begun) {
+      for (std::size_t i = 0; i < count; ++i) out[i] = shorten(total[i]);
+    } else {
+      for (std::size_t i = 0; i < count; ++i) out[i] = 0;
+    }
   }
 
   static KOKKOS_FORCEINLINE_FUNCTION float widen(Element element) {

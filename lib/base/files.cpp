@@ -48,12 +48,18 @@ std::filesystem::path partial_path(const std::filesystem::path& path, int proces
   return fmt::format("{}.{}.partial", path.string(), process);
 }
 
-void replace_file(const std::filesystem::path& path, std::string_view content) {
+bool sync_to_disk(int descriptor) {
+  // Some file systems offer no way to wait.
+  return fsync(descriptor) == 0 || errno == EINVAL || errno == ENOTSUP;
+}
+
+void replace_file(const std::filesystem::path& path, std::string_view content, Sync sync) {
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
   const std::string partial = partial_path(path, getpid());
   std::unique_ptr<std::FILE, CloseFile> file(std::fopen(partial.c_str(), "wb"));
   if (!file || std::fwrite(content.data(), 1, content.size(), file.get()) != content.size() ||
+      (sync == Sync::yes && (std::fflush(file.get()) != 0 || !sync_to_disk(fileno(file.get())))) ||
       std::fclose(file.release()) != 0 || std::rename(partial.c_str(), path.c_str()) != 0) {
     const std::string reason = system_reason();
     std::filesystem::remove(partial, ignored);

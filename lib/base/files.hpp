@@ -37,8 +37,15 @@ std::string read_bytes(const std::filesystem::path& path, std::size_t limit_byte
 /// that write the same file at once cannot mix their bytes.
 std::filesystem::path partial_path(const std::filesystem::path& path, int process);
 
+/// Whether to wait until a file's bytes are on the disk before it gets its name.
+enum class Sync { no, yes };
+
 /// Makes missing folders. Readers see the old file or the new one, never a part.
-void replace_file(const std::filesystem::path& path, std::string_view content);
+void replace_file(const std::filesystem::path& path, std::string_view content,
+                  Sync sync = Sync::no);
+
+/// Waits until an open file or folder is on the disk. False, with `errno` set, if it is not.
+bool sync_to_disk(int descriptor);
 
 /// The system's words for the current `errno`.
 std::string system_reason();

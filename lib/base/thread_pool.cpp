@@ -1,13 +1,12 @@
 #include "base/thread_pool.hpp"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 #include <future>
 #include <system_error>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
+#include "base/relax.hpp"
 
 namespace moebench {
 namespace {
@@ -16,7 +15,7 @@ namespace {
 /// for up to a time slice. That would be timed as part of the job.
 void wait_a_moment() {
 #ifdef __APPLE__
-  hwy::Pause();
+  relax();
 #else
   std::this_thread::yield();
 #endif

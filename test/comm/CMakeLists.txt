@@ -7,7 +7,9 @@ moebench_build_quickly(comm_reference)
 add_library(comm_cases OBJECT moe_test.cpp collectives_test.cpp timeout_test.cpp layer.cpp)
 target_link_libraries(comm_cases PUBLIC comm_reference)
 moebench_test_code(comm_cases)
-moebench_test(comm SOURCES on_host.cpp RANKS 1 2 3 4 7 LIBRARIES comm_cases moebench::comm)
+moebench_test(comm SOURCES on_host.cpp choices_test.cpp RANKS 1 2 3 4 7 LIBRARIES comm_cases moebench::comm)
+moebench_test(comm_shm_moe SOURCES shm_moe_test.cpp threads_test.cpp layer.cpp on_host.cpp RANKS 2 3
+              LIBRARIES comm_reference moebench::comm)
 
 set(gpu_libraries "")
 if(MOEBENCH_HAVE_CUDA)
@@ -36,10 +38,13 @@ set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
 check_cxx_source_runs("int main() {}" MOEBENCH_TSAN_RUNS)
 if(MOEBENCH_TSAN_RUNS AND NOT MOEBENCH_SANITIZE)
   set(sources lib/comm/api/call.cpp lib/comm/api/peer_buffers.cpp lib/comm/shm/mailboxes.cpp
-              lib/comm/shm/node_collectives.cpp kernels/cpu/copy.cpp kernels/cpu/reduce.cpp)
+              lib/comm/shm/coll/node_collectives.cpp lib/comm/shm/coll/slices.cpp lib/comm/shm/coll/tree.cpp
+              lib/comm/shm/coll/threaded.cpp lib/comm/shm/hierarchy.cpp lib/comm/shm/domains.cpp
+              kernels/cpu/copy.cpp kernels/cpu/reduce.cpp)
   list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/")
   moebench_test(flags_tsan SOURCES flags_test.cpp ${sources}
-                LIBRARIES comm_reference moebench_kernels_cpu PkgConfig::highway)
+                LIBRARIES comm_reference moebench_kernels_cpu moebench_base_mpi PkgConfig::highway
+                          PkgConfig::hwloc)
   target_compile_options(flags_tsan_test PRIVATE -O1 -g1 -fsanitize=thread -Wno-tsan
                          -DHWY_COMPILE_ONLY_SCALAR)
   target_link_options(flags_tsan_test PRIVATE -fsanitize=thread)

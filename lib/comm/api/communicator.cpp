@@ -49,6 +49,11 @@ std::shared_ptr<Route> make_route(MPI_Comm comm, CommOptions options) {
   return type.make({type, std::move(options), std::move(ranks)});
 }
 
+/// The memory, which keeps its route alive.
+Buffer keeping(const std::shared_ptr<Route>& route, Buffer memory) {
+  return {memory.release(), [route, free = memory.get_deleter()](std::byte* data) { free(data); }};
+}
+
 /// Makes this the route's call. False if there is nothing to do.
 bool take(Route& route, const Collective& call, const void* input, void* output) {
   require_support(route.info(), route.info().collectives, "collectives");
@@ -72,9 +77,15 @@ std::map<std::string, std::string> Communicator::choices() const {
 }
 
 Buffer Communicator::allocate(std::size_t bytes) {
-  Buffer memory = route_->allocate(bytes);
-  return {memory.release(),
-          [route = route_, free = memory.get_deleter()](std::byte* data) { free(data); }};
+  return keeping(route_, route_->allocate(bytes));
+}
+Buffer Communicator::allocate_registered(std::size_t bytes) {
+  return keeping(route_, route_->allocate_registered(bytes));
+}
+
+void Communicator::group(const std::function<void()>& runs) {
+  if (route_->under_way) throw std::invalid_argument("finish() the last collective first");
+  route_->group(runs);
 }
 
 void Communicator::run(const Collective& call, const void* input, void* output, Stream stream) {

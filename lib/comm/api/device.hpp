@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/expert_sort.hpp"
+#include "base/row_labels.hpp"
 #include "base/thread_pool.hpp"
 #include "moebench/memory.hpp"
 #include "moebench/types.hpp"
@@ -67,6 +68,8 @@ class Device {
   virtual void divide(std::span<std::byte> sums, Dtype dtype, int divisor, Stream stream) = 0;
   virtual void sort_selections(const SelectionSort& sort, Stream stream) = 0;
   virtual void order_rows(const RowOrdering& ordering, Stream stream) = 0;
+  virtual void write_labels(const Labelling& labelling, Stream stream) = 0;
+  virtual void read_labels(const LabelReading& reading, Stream stream) = 0;
   /// Each token goes to its places in `to`, as a dispatched row.
   virtual void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                               const MoeShape& shape, Stream stream) = 0;

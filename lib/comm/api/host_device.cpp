@@ -74,6 +74,17 @@ class HostDevice : public Device {
       if (++source == ordering.ranks) source = 0;
     }
   }
+  void write_labels(const Labelling& labelling, Stream /*stream*/) override {
+    // The compiler keeps a copy in registers, since no store can change it.
+    const Labelling job = labelling;
+    std::fill_n(job.expert_counts, job.own_experts, 0);
+    for (std::size_t token = 0; token < job.tokens; ++token) job.label(token);
+  }
+  void read_labels(const LabelReading& reading, Stream /*stream*/) override {
+    const LabelReading job = reading;
+    for (std::size_t row = 0, rows = *job.row_count; row < rows; ++row)
+      job.read(row, [&](std::uint32_t expert, int amount) { job.expert_counts[expert] += amount; });
+  }
   void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                       const MoeShape& shape, Stream stream) override {
     const std::size_t row_bytes = shape.dispatch_row_bytes();

@@ -34,23 +34,30 @@ PeerBuffers::Notice PeerBuffers::give_notice(const Call& call, bool copy_input, 
   Notice notice{copy_input ? 0 : locate(call.in), peers_write ? locate(call.out) : 0};
   const bool stages_input = !call.in.empty() && notice.input == 0;
   const bool stages_output = !call.out.empty() && notice.output == 0 && peers_write;
-  staged_input_ = staged_output_ = nullptr;
-  wanted_bytes_ = 0;
-  if (!stages_input && !stages_output) return notice;
-
-  std::size_t input_at = 0;
-  std::size_t output_at = stages_input ? round_up(call.in.size(), 512) : 0;
+  Extent input{0, stages_input ? call.in.size() : 0};
+  Extent output{round_up(input.bytes, 512), stages_output ? call.out.size() : 0};
   if (call.in_place && stages_input && stages_output && !copy_input) {
     // The call stays in place, which the other members count on.
-    input_at = gathers(call.op) ? call.rank * call.block : 0;
-    output_at = scatters(call.op) ? call.rank * call.block : 0;
+    input.offset = gathers(call.op) ? call.rank * call.block : 0;
+    output.offset = scatters(call.op) ? call.rank * call.block : 0;
   }
-  wanted_bytes_ = std::max(stages_input ? input_at + call.in.size() : 0,
-                           stages_output ? output_at + call.out.size() : 0);
+  return stage(notice, input, output);
+}
+
+PeerBuffers::Notice PeerBuffers::give_notice_with_scratch(const Call& call, std::size_t bytes) {
+  const Notice notice{locate(call.in)};
+  const Extent input{0, notice.input == 0 ? call.in.size() : 0};
+  return stage(notice, input, {round_up(input.bytes, 512), bytes});
+}
+
+PeerBuffers::Notice PeerBuffers::stage(Notice notice, Extent input, Extent output) {
+  staged_input_ = staged_output_ = nullptr;
+  wanted_bytes_ =
+      std::max(input.offset + input.bytes, output.bytes > 0 ? output.offset + output.bytes : 0);
   if (wanted_bytes_ > mappings_[0].own_bytes) return {.cramped = true};
   constexpr std::uint64_t staging = 1ULL << offset_bits;
-  if (stages_input) staged_input_ = address(member_, notice.input = staging + input_at);
-  if (stages_output) staged_output_ = address(member_, notice.output = staging + output_at);
+  if (input.bytes > 0) staged_input_ = address(member_, notice.input = staging + input.offset);
+  if (output.bytes > 0) staged_output_ = address(member_, notice.output = staging + output.offset);
   return notice;
 }
 

@@ -36,6 +36,8 @@ class PeerBuffers {
   /// `copy_input` stages even an input that peers could reach. The output needs reaching only if
   /// `peers_write` it.
   Notice give_notice(const Call& call, bool copy_input, bool peers_write);
+  /// As give_notice(), but in place of the output peers reach a staging area of `bytes`.
+  Notice give_notice_with_scratch(const Call& call, std::size_t bytes);
   /// Of the last notice; null where the operand is used as it lies.
   std::byte* staged_input() const { return staged_input_; }
   std::byte* staged_output() const { return staged_output_; }
@@ -57,6 +59,8 @@ class PeerBuffers {
 
   /// 0 if peers cannot reach it.
   std::uint64_t locate(std::span<const std::byte> data) const;
+  /// Gives each operand that has bytes to stage its place in the staging area.
+  Notice stage(Notice notice, Extent input, Extent output);
 
   int member_;
   Map map_;

@@ -50,6 +50,8 @@ class Route {
   }
 
   virtual Buffer allocate(std::size_t bytes) { return device().allocate(bytes); }
+  virtual Buffer allocate_registered(std::size_t bytes) { return allocate(bytes); }
+  virtual void group(const std::function<void()>& runs) { runs(); }
   virtual MemoryNeed need(std::size_t bytes) const { return private_need(bytes); }
   /// Of the device's own memory.
   MemoryNeed private_need(std::size_t bytes) const {

@@ -17,6 +17,9 @@ class IpcRoute final : public NcclRoute {
   }
   MemoryNeed need(std::size_t bytes) const override { return PeerMemory::need(bytes); }
 
+  Buffer allocate_registered(std::size_t bytes) override {
+    return one_node() ? allocate(bytes) : NcclRoute::allocate_registered(bytes);
+  }
   void prepare() override { one_node() ? inside().prepare(call) : NcclRoute::prepare(); }
   void start(Stream stream, bool split) override {
     one_node() ? inside().run(call, stream) : NcclRoute::start(stream, split);

@@ -115,7 +115,12 @@ void NcclComm::finish(ncclResult_t result, const char* call) {
 
 void NcclComm::group(const std::function<void()>& messages) {
   messages();
-  if (std::exchange(group_open_, false)) finish(ncclGroupEnd(), "a group of ncclSend and ncclRecv");
+  close_group();
+}
+
+void NcclComm::close_group() {
+  if (std::exchange(group_open_, false))
+    finish(ncclGroupEnd(), "a group of ncclSend, ncclRecv or collectives");
 }
 
 // Only once there is a message: in NCCL 2.19 to 2.25 an empty group follows a stale pointer.
@@ -147,6 +152,25 @@ Buffer NcclComm::allocate_window(std::size_t bytes) {
       std::make_shared<decltype(spare_windows_)::node_type>(spare_windows_.extract(fitting));
   return {lent->mapped().get(),
           [this, lent](std::byte* /*data*/) { spare_windows_.insert(std::move(*lent)); }};
+}
+
+Buffer NcclComm::allocate_registered([[maybe_unused]] std::size_t bytes) {
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 19, 0)
+  if (usable_nccl_version() >= NCCL_VERSION(2, 19, 0)) {
+    const std::size_t size = std::max<std::size_t>(bytes, 1);
+    void* memory = nullptr;
+    void* registration = nullptr;
+    check(ncclMemAlloc(&memory, size), ("ncclMemAlloc of " + format_bytes(size)).c_str());
+    finish(ncclCommRegister(handle_, memory, size, &registration), "ncclCommRegister");
+    return {static_cast<std::byte*>(memory), [this, registration, size](std::byte* data) {
+              if (!may_free_collectively()) return;
+              // With NCCL_LOCAL_REGISTER=0 there is none.
+              if (registration != nullptr) ncclCommDeregister(handle_, registration);
+              graph_memory_.release({data, ncclMemFree}, size);
+            }};
+  }
+#endif
+  throw RunError("NCCL {} cannot register buffers; update it to 2.19", nccl_version_text());
 }
 
 Buffer NcclComm::register_window([[maybe_unused]] std::size_t bytes) {

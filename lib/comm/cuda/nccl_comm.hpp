@@ -13,9 +13,13 @@
 
 // An older library lacks these, and must still load. usable_nccl_version() says which may be
 // called.
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 19, 0)
 #pragma weak ncclMemAlloc
 #pragma weak ncclMemFree
+#pragma weak ncclCommRegister
+#pragma weak ncclCommDeregister
+#endif
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
 #pragma weak ncclCommWindowRegister
 #pragma weak ncclCommWindowDeregister
 #endif
@@ -56,6 +60,9 @@ class NcclComm {
 
   /// The sends and receives that `messages` makes run side by side.
   void group(const std::function<void()>& messages);
+  /// The calls between these two are one group. Each does nothing if it is already so.
+  void open_group();
+  void close_group();
   /// Inside group(). Both sides give the same size, and nothing is sent for 0 bytes.
   void send(const std::byte* data, std::size_t bytes, int to, Stream stream);
   void receive(std::byte* data, std::size_t bytes, int from, Stream stream);
@@ -63,12 +70,13 @@ class NcclComm {
   /// Memory that is registered as a symmetric window. Collective, with one size. When it is freed
   /// it is kept for a later call, since NCCL 2.27 never gets a window's address space back.
   Buffer allocate_window(std::size_t bytes);
+  /// Memory that this rank registers by itself.
+  Buffer allocate_registered(std::size_t bytes);
 
  private:
   void check(ncclResult_t result, const char* call) const;
   bool settled() const;
   void abort() noexcept;
-  void open_group();
   Buffer register_window(std::size_t bytes);
 
   const Poller& poller_;

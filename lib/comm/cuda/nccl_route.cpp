@@ -72,6 +72,19 @@ Buffer NcclRoute::allocate(std::size_t bytes) {
   return window;
 }
 
+Buffer NcclRoute::allocate_registered(std::size_t bytes) {
+  Buffer memory = nccl().allocate_registered(bytes);
+  comm::CudaDevice::of(*this).clear(memory.get(), bytes);
+  return memory;
+}
+
+void NcclRoute::group(const std::function<void()>& runs) {
+  const auto stop = [](bool* grouping) { *grouping = false; };
+  const std::unique_ptr<bool, decltype(stop)> until_done(&(grouping_ = true), stop);
+  runs();
+  if (nccl_ != nullptr) nccl_->close_group();
+}
+
 void NcclRoute::prepare() {
   nccl();
   // A rank cannot receive into the bytes that it is sending. A barrier reduces one word.
@@ -81,11 +94,18 @@ void NcclRoute::prepare() {
 void NcclRoute::start(Stream stream, bool /*split*/) {
   NcclRoute::prepare();
   const std::byte* in = call.in.data();
-  if (call.in_place && exchanges(call.op)) {
+  const bool staged = call.in_place && exchanges(call.op);
+  // A group queues its calls only when it closes, too late for work of ours around one of them.
+  const bool grouped = grouping_ && !staged && !divides_afterwards(call, call.ranks);
+  if (!grouped) nccl().close_group();
+  // It must not stay empty, so where there may be no message, the first one opens it.
+  if (grouped && call.op != CollOp::alltoallv && call.ranks > 1) nccl().open_group();
+  if (staged) {
     device().copy(staging_.get(), in, call.in.size(), stream);
     in = staging_.get();
   }
-  if (!call_directly(in, stream)) nccl().group([&] { send_and_receive(in, stream); });
+  if (!call_directly(in, stream)) send_and_receive(in, stream);
+  if (!grouped) nccl().close_group();
   if (divides_afterwards(call, call.ranks) && !call.out.empty())
     device().divide(call.out, call.dtype, call.ranks, stream);
 }

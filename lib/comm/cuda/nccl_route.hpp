@@ -12,6 +12,8 @@ class NcclRoute : public Route {
   static void open(RouteSetup& setup);
 
   Buffer allocate(std::size_t bytes) override;
+  Buffer allocate_registered(std::size_t bytes) override;
+  void group(const std::function<void()>& runs) override;
   void prepare() override;
   void start(Stream stream, bool split) override;
   Forecast forecast(const Collective& collective, int size, bool in_place) const override;
@@ -29,6 +31,7 @@ class NcclRoute : public Route {
   void send_and_receive(const std::byte* in, Stream stream);
 
   NcclComm* nccl_ = nullptr;
+  bool grouping_ = false;
   comm::Scratch staging_{device()};
 };
 

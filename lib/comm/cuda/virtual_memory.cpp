@@ -8,7 +8,7 @@
 #include "base/blocks.hpp"
 #include "base/cuda/fabric.hpp"
 #include "base/cuda/memory.hpp"
-#include "comm/cuda/descriptor.hpp"
+#include "base/mpi/descriptor.hpp"
 
 namespace moebench::comm {
 

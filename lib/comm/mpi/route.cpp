@@ -66,7 +66,7 @@ class MpiRoute final : public Route {
 }  // namespace
 
 std::shared_ptr<Route> make_mpi_route(RouteSetup setup) {
-  if (!setup.device) setup.device = comm::make_host_device();
+  if (!setup.device) setup.device = comm::make_kokkos_device(setup.options);
   return std::make_shared<MpiRoute>(std::move(setup));
 }
 

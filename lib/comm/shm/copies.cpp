@@ -7,9 +7,9 @@ namespace {
 
 class ShmCopies final : public CopyBatch {
  public:
-  ShmCopies(const ShmNode& host, const CopyPlan& plan, const RouteInfo& route)
+  ShmCopies(const ShmNode& host, const CopyPlan& plan, const RouteInfo& route, cpu::Stores stores)
       : CopyBatch(host.all, plan, route),
-        stores_(host.stores_for(bytes_for(plan, route))),
+        stores_(stores),
         window_(*host.ranks, bytes_for(plan, route), plan.ping_pong ? plan.bytes : 0, host.wait),
         messages_(host.all.handle()) {
     use_memory(window_.mine());
@@ -88,8 +88,8 @@ class ShmCopies final : public CopyBatch {
 }  // namespace
 
 std::unique_ptr<CopyBatch> make_shm_copies(const ShmNode& node, const CopyPlan& plan,
-                                           const RouteInfo& route) {
-  return std::make_unique<ShmCopies>(node, plan, route);
+                                           const RouteInfo& route, cpu::Stores stores) {
+  return std::make_unique<ShmCopies>(node, plan, route, stores);
 }
 
 }  // namespace moebench

@@ -7,7 +7,7 @@
 
 #include "base/blocks.hpp"
 #include "base/host_memory.hpp"
-#include "base/mpi/mpi_ranks.hpp"
+#include "base/mpi/shared_memory.hpp"
 #include "comm/shm/mailboxes.hpp"
 
 namespace moebench {
@@ -17,9 +17,6 @@ void require_shared_memory(const MpiRanks& ranks);
 
 /// Memory of each rank of a node that all its ranks can load and store, and the mailboxes with
 /// which they take turns. Making it is collective.
-///
-/// It is a file without a name, not an MPI window: some MPIs have no shared windows as sites set
-/// them up, and this needs no room in /dev/shm and leaves nothing behind after a kill.
 class SharedWindow {
  public:
   /// `node` outlives it. Sizes may differ between ranks; capacities may not.
@@ -34,7 +31,7 @@ class SharedWindow {
 
  private:
   int rank_;
-  Buffer memory_;
+  SharedMemory memory_;
   std::vector<std::byte*> segments_;
   std::unique_ptr<Mailboxes> mailboxes_;
 };

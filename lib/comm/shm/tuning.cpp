@@ -59,6 +59,21 @@ void SizeTable::set_from(std::size_t size, std::size_t variant) {
   if (rows_.empty() || rows_.back().variant != variant) rows_.push_back({size, variant});
 }
 
+void Tuner::check_given(std::span<const std::string> keys) const {
+  // A subset has its parent's, which were checked.
+  if (!device_.choices().empty()) return;
+  std::string all;
+  for (const auto& [key, value] : options_.choices) all += fmt::format("{}={}\n", key, value);
+  if (!ranks_.agree(ranks_.broadcast(all, 0) == all))
+    throw Refusal("the ranks fixed different choices; give all the same");
+  for (const auto& [key, value] : options_.choices) {
+    if (key.starts_with("moe.") || std::ranges::count(keys, key) > 0) continue;
+    throw std::invalid_argument(
+        fmt::format("'{}' is not known; choose from {}, or a name that starts with moe.",
+                    excerpt(key), join(keys, ", ")));
+  }
+}
+
 std::optional<SizeTable> Tuner::known(const std::string& key, SizeTable::Names names) const {
   for (const auto* choices : {&options_.choices, &device_.choices()}) {
     if (choices->contains(key)) return SizeTable::parse(choices->at(key), names, key);

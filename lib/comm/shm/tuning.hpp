@@ -46,6 +46,9 @@ class Tuner {
   Tuner(MpiRanks& ranks, const CommOptions& options, comm::Device& device)
       : ranks_(ranks), options_(options), device_(device) {}
 
+  /// Throws std::invalid_argument if the caller fixed a choice that is neither one of `keys` nor of
+  /// MoE, and Refusal if the ranks fixed different ones. Collective.
+  void check_given(std::span<const std::string> keys) const;
   /// What the caller fixed, or else what was recorded before.
   std::optional<SizeTable> known(const std::string& key, SizeTable::Names names) const;
   void record(const std::string& key, const SizeTable& table, SizeTable::Names names) const {

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "kernels/cpu/fp8.hpp"
+#include "kernels/cpu/probe.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/targets.hpp"
 #include "kernels/portable/host.hpp"
@@ -204,7 +205,7 @@ TEST(Highway, ProbesTouchEveryWord) {
   on_every_target([] {
     Guarded memory(2 * cpu::probe_unit_bytes, 0);
     const std::span data(memory.data(), 2 * cpu::probe_unit_bytes);
-    cpu::write_all(data, 0, Stores::streaming);
+    cpu::read_and_write({}, data, 0, {2, Stores::streaming_to_others});
     cpu::finish_streaming();
     EXPECT_TRUE(memory.content() == Bytes(data.size()));
     for (std::size_t at = 0; at < data.size(); at += 4) {

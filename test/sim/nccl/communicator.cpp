@@ -255,7 +255,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   });
 }
 
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 19, 0)
 
 ncclResult_t ncclMemAlloc(void** pointer, std::size_t bytes) {
   return nccl_call(__func__, [&] {
@@ -271,6 +271,30 @@ ncclResult_t ncclMemFree(void* pointer) {
     return ncclSuccess;
   });
 }
+
+ncclResult_t ncclCommRegister(ncclComm_t comm, void* buffer, std::size_t bytes, void** handle) {
+  return nccl_call(__func__, [&] {
+    NcclRank& self = *ready_rank(comm);
+    const Allocation* allocation = find_allocation(buffer, bytes);
+    require(allocation != nullptr, ncclInvalidArgument, "the buffer is not in a GPU's memory");
+    if (driver().injects_failure("ncclCommRegister")) throw Refusal{cudaErrorMemoryAllocation};
+    ++allocation->users();
+    self.windows.push_back(*handle = buffer);
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle) {
+  return nccl_call(__func__, [&] {
+    require(std::erase(ready_rank(comm)->windows, handle) == 1, ncclInvalidUsage,
+            "the buffer is not registered");
+    --find_allocation(handle, 0)->users();
+    return ncclSuccess;
+  });
+}
+
+#endif
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
 
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buffer, std::size_t bytes,
                                     ncclWindow_t* window, int /*flags*/) {

@@ -190,6 +190,7 @@ ncclResult_t ncclGroupStart() {
 ncclResult_t ncclGroupEnd() {
   return nccl_call(__func__, [] {
     require(open_group().depth > 0, ncclInvalidUsage, "no group is open");
+    require(!driver().injects_failure("ncclGroupEnd"), ncclInternalError, "a simulated failure");
     if (open_group().depth == 1 && open_group().comm == nullptr && !open_group().doomed) {
       open_group() = {};
       require(false, ncclInvalidUsage, "the group is empty, which crashes NCCL 2.19 to 2.25");

@@ -137,12 +137,17 @@ class MOEBENCH_API Communicator {
   /// Zeroed memory on which the route is fastest, of one size on all ranks. Other memory works too,
   /// and may cost a copy.
   Buffer allocate(std::size_t bytes);
+  /// The same, but each rank registers its own with NCCL if the route uses that.
+  Buffer allocate_registered(std::size_t bytes);
 
   void run(const Collective& call, const void* input, void* output, Stream stream = nullptr);
   /// As run() in two halves, between which the caller can work but must leave the buffers and
   /// counts alone. Starting may wait for other ranks to start. The next collective finishes it too.
   void start(const Collective& call, const void* input, void* output, Stream stream = nullptr);
   void finish(Stream stream = nullptr);
+  /// `runs` calls run() on one stream and on buffers that do not overlap. NCCL gets those calls as
+  /// one group, and other routes make them one after another.
+  void group(const std::function<void()>& runs);
   /// Sets up what such a call would at its first use, which a graph's capture does not allow.
   void prepare(const Collective& call, const void* input, void* output);
 

@@ -17,7 +17,7 @@ using Buffer = std::unique_ptr<std::byte[], std::function<void(std::byte*)>>;
 /// What something allocates on one rank.
 struct MemoryNeed {
   double private_bytes = 0;
-  /// Host memory that peers map, which lives in /dev/shm.
+  /// Host memory that peers map.
   double shared_bytes = 0;
   double gpu_bytes = 0;
 

@@ -6,7 +6,7 @@
 #include "base/mpi/mpi_ranks.hpp"
 #include "comm/api/device.hpp"
 #include "comm/mpi/collectives.hpp"
-#include "comm/shm/node_collectives.hpp"
+#include "comm/shm/coll/node_collectives.hpp"
 
 namespace moebench {
 

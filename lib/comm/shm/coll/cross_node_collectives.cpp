@@ -1,4 +1,4 @@
-#include "comm/shm/cross_node_collectives.hpp"
+#include "comm/shm/coll/cross_node_collectives.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "comm/shm/moe_pull.hpp"
+#include "comm/shm/moe/pull.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "comm/shm/row_lists.hpp"
+#include "comm/shm/moe/row_lists.hpp"
 
 #include "base/blocks.hpp"
 #include "base/units.hpp"

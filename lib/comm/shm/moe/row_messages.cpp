@@ -1,4 +1,4 @@
-#include "comm/shm/row_messages.hpp"
+#include "comm/shm/moe/row_messages.hpp"
 
 #include <algorithm>
 

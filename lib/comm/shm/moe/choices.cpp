@@ -1,4 +1,4 @@
-#include "comm/shm/moe_choices.hpp"
+#include "comm/shm/moe/choices.hpp"
 
 #include <algorithm>
 #include <array>

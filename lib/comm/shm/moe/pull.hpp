@@ -3,7 +3,7 @@
 #include <array>
 
 #include "comm/api/moe_slot.hpp"
-#include "comm/shm/row_lists.hpp"
+#include "comm/shm/moe/row_lists.hpp"
 #include "comm/shm/shared_window.hpp"
 
 namespace moebench {

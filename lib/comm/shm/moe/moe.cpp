@@ -2,10 +2,10 @@
 #include <numeric>
 
 #include "base/units.hpp"
-#include "comm/shm/moe_choices.hpp"
-#include "comm/shm/moe_pull.hpp"
-#include "comm/shm/node_layout.hpp"
-#include "comm/shm/row_messages.hpp"
+#include "comm/shm/moe/choices.hpp"
+#include "comm/shm/moe/node_layout.hpp"
+#include "comm/shm/moe/pull.hpp"
+#include "comm/shm/moe/row_messages.hpp"
 #include "kernels/cpu/targets.hpp"
 
 namespace moebench {

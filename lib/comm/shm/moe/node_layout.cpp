@@ -1,4 +1,4 @@
-#include "comm/shm/node_layout.hpp"
+#include "comm/shm/moe/node_layout.hpp"
 
 #include <algorithm>
 
