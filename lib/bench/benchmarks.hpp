@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct Benchmark {
   std::vector<std::string> examples;
   std::vector<Option> options;
   /// Collective. It throws InputError on all ranks or on none.
-  std::vector<Experiment> (*plan)(const Arguments& arguments, const Context& context) = nullptr;
+  std::function<std::vector<Experiment>(const Arguments& arguments, const Context& context)> plan;
   /// What `suite` passes it under each preset.
   OptionValues quick;
   OptionValues full;

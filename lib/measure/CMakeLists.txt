@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp device/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp device/*.cpp floor/*.cpp)
 moebench_layer(measure
   SOURCES ${sources}
   PUBLIC moebench_record

@@ -23,6 +23,12 @@ struct Demand {
   double link_us = 0;
   /// What must enter or leave this rank, whichever is more, if no peer needs the network.
   double peer_bytes = 0;
+  /// On the host, what the mean rank's core must take from or hand to another's.
+  double core_bytes = 0;
+  /// Whether no rank can finish before it has heard from all others of its group.
+  bool waits_for_all = false;
+  /// Whether the output is written over the input.
+  bool in_place = false;
 };
 
 struct PlannedCase {

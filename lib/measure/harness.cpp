@@ -8,7 +8,7 @@
 
 #include "base/clock.hpp"
 #include "measure/device/host_device.hpp"
-#include "measure/memory_limit.hpp"
+#include "measure/floor/floor.hpp"
 #include "measure/progress.hpp"
 #include "record/keys.hpp"
 
@@ -29,24 +29,6 @@ double estimate_seconds(const Experiment& experiment, const Settings& settings) 
   const double memory = experiment.memory().host_bytes();
   return 0.001 + experiment.soak_seconds + rounds * memory / bytes_a_second +
          (fixed > 0 || memory == 0 ? 0 : sampling / 2);
-}
-
-std::size_t working_set(const Experiment& experiment) {
-  double most = 0;
-  for (const Candidate& candidate : experiment.candidates) {
-    for (const PlannedCase& step : candidate.steps) {
-      if (!candidate.skip_reason.empty()) continue;
-      most = std::max(most, step.demand.read_bytes + step.demand.written_bytes);
-    }
-  }
-  return static_cast<std::size_t>(most) * experiment.batch;
-}
-
-/// NaN if unknown.
-double floor_us(const Demand& demand, const MemoryRates& rates) {
-  if (std::isnan(demand.link_us) || rates.read == 0) return demand.link_us;
-  return std::max(demand.link_us,
-                  demand.read_bytes / rates.read + demand.written_bytes / rates.write);
 }
 
 void append_note(std::string& note, const std::string& more) {
@@ -83,8 +65,16 @@ void add_to_total(CaseRecord& total, const CaseRecord& step) {
 
 class Harness {
  public:
-  Harness(const Settings& settings, Ranks& world, Journal& journal, Heartbeat& heartbeat)
-      : settings_(settings), world_(world), journal_(journal), heartbeat_(heartbeat) {}
+  Harness(const Settings& settings, Ranks& world, Journal& journal, Heartbeat& heartbeat,
+          const Cores& cores)
+      : settings_(settings),
+        world_(world),
+        journal_(journal),
+        heartbeat_(heartbeat),
+        probes_(cores, *host_, heartbeat) {}
+
+  /// If set, it gets a copy of each measured case.
+  std::optional<std::vector<CaseRecord>> copies;
 
   /// `plan` is the experiment's planned_cases().
   void run(const Experiment& experiment, std::span<const CaseRecord> plan) {
@@ -93,21 +83,21 @@ class Harness {
     const std::unique_ptr<Ranks> own_team =
         experiment.colour ? world_.team(*experiment.colour) : nullptr;
     Ranks* team = experiment.colour ? own_team.get() : &world_;
-    std::vector<std::vector<StepSamples>> samples;
-    MemoryRates rates;
     if (team != nullptr) {
       Ranks& together = experiment.lockstep ? world_ : *team;
-      // Probing first keeps its buffer out of the peak memory.
+      // The probes' buffers and the trials' never exist at once, which keeps the peak memory down.
       heartbeat_.enter(Phase::probing);
-      rates = probe_memory(together, *host_, working_set(experiment), &heartbeat_);
-      samples = measure(experiment, *team, together);
-    }
-    heartbeat_.enter(Phase::recording);
-    auto next = samples.begin();
-    for (const Candidate& candidate : experiment.candidates) {
-      if (candidate.skip_reason.empty())
-        record(experiment, candidate, plan, std::move(*next++), rates);
-      plan = plan.subspan(candidate.steps.size() + (candidate.total ? 1 : 0));
+      Floor floor(experiment, settings_.cache, together, &together == &world_, probes_);
+      floor.measure();
+      std::vector<std::vector<StepSamples>> samples = measure(experiment, *team, together);
+      floor.measure();
+      heartbeat_.enter(Phase::recording);
+      auto next = samples.begin();
+      for (const Candidate& candidate : experiment.candidates) {
+        if (candidate.skip_reason.empty())
+          record(experiment, candidate, plan, std::move(*next++), floor);
+        plan = plan.subspan(candidate.steps.size() + (candidate.total ? 1 : 0));
+      }
     }
     heartbeat_.enter(Phase::resting);
     if (experiment.colour) world_.rest();
@@ -146,25 +136,20 @@ class Harness {
 
   void record(const Experiment& experiment, const Candidate& candidate,
               std::span<const CaseRecord> plan, std::vector<StepSamples> samples,
-              const MemoryRates& rates) {
+              const Floor& floor) {
     const auto planned = [&](std::size_t offset) {
       CaseRecord record = plan[offset];
       record.status = Status::ok;
       record.facts[keys::batch] = static_cast<double>(experiment.batch);
       record.facts[keys::warmup] = static_cast<double>(settings_.warmup);
       record.facts[keys::memory_bytes] = candidate.memory.host_bytes() + candidate.memory.gpu_bytes;
-      if (rates.read > 0 && candidate.memory.gpu_bytes == 0) {
-        record.facts[keys::memory_read_GBs] = rates.read / 1e3;
-        record.facts[keys::memory_write_GBs] = rates.write / 1e3;
-        record.facts[keys::memory_copy_GBs] = rates.copy / 1e3;
-      }
+      if (candidate.memory.gpu_bytes == 0) floor.describe(record.facts);
       return record;
     };
     CaseRecord total = candidate.total ? planned(samples.size()) : CaseRecord{};
     for (std::size_t step = 0; step < samples.size(); ++step) {
       CaseRecord record = planned(step);
-      const double floor = floor_us(candidate.steps[step].demand, rates);
-      if (floor > 0) record.facts[keys::floor_us] = floor;
+      floor.describe(record.facts, step, candidate.steps[step].demand);
       record_step(record, std::move(samples[step]));
       add_to_total(total, record);
       store(std::move(record));
@@ -174,6 +159,7 @@ class Harness {
 
   /// A case that an earlier attempt finished stays, unless wrong data would go unreported.
   void store(CaseRecord record) {
+    if (copies) copies->push_back(record);
     const std::size_t index = journal_.index_of(record.order);
     const Status before = journal_.record().cases.at(index).status;
     if (before == Status::incomplete || record.status > before)
@@ -185,12 +171,14 @@ class Harness {
   Journal& journal_;
   Heartbeat& heartbeat_;
   std::unique_ptr<Queue> host_ = make_inline_queue();
+  Probes probes_;
 };
 
 }  // namespace
 
 void run_experiments(std::span<const Experiment> experiments, const Settings& settings,
-                     Ranks& world, Journal& journal, Heartbeat* heartbeat, std::size_t first) {
+                     Ranks& world, Journal& journal, Heartbeat* heartbeat, std::size_t first,
+                     const Cores& cores, const MeasureAll& measure_all) {
   // It stays 0 for an experiment in which this rank has nothing left to measure.
   std::vector<double> estimates(experiments.size());
   for (const CaseRecord& record : journal.record().cases) {
@@ -207,7 +195,14 @@ void run_experiments(std::span<const Experiment> experiments, const Settings& se
   };
 
   Heartbeat unwatched;
-  Harness harness(settings, world, journal, heartbeat != nullptr ? *heartbeat : unwatched);
+  Harness harness(settings, world, journal, heartbeat != nullptr ? *heartbeat : unwatched, cores);
+  if (measure_all) {
+    return measure_all([&](std::size_t i) {
+      const std::vector<CaseRecord>& cases = harness.copies.emplace();
+      harness.run(experiments[i], planned_cases(experiments.subspan(i, 1), first + i));
+      return cases;
+    });
+  }
   const double start = now_seconds();
   for (std::size_t i = 0; i < experiments.size(); ++i) {
     if (estimates[i] == 0) continue;

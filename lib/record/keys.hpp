@@ -16,6 +16,7 @@
   KEY(topk, axis, integer, "", "experts that a token selects") \
   KEY(routing, axis, text, "", "how tokens choose their experts") \
   KEY(redundant_experts, axis, integer, "", "spare copies of busy experts") \
+  KEY(layout, axis, text, "", "a row for each expert, or for each rank; only where it was given") \
   KEY(case_id, axis, text, "", "the CaseId of an imported row") \
   KEY(experts_per_rank, fact | axis, integer, "", "the most experts on one rank") \
   KEY(workers, fact | axis, integer, "", "a rank's threads or GPU blocks") \
@@ -97,6 +98,9 @@
   KEY(memory_read_GBs, fact, real, "GB/s", "a rank's measured rate of reading") \
   KEY(memory_write_GBs, fact, real, "GB/s", "of writing") \
   KEY(memory_copy_GBs, fact, real, "GB/s", "of copying") \
+  KEY(memory_mixed_GBs, fact, real, "GB/s", "of reading and writing, as the case mixes them") \
+  KEY(core_to_core_GBs, fact, real, "GB/s", "of lines that move between two ranks' cores") \
+  KEY(flag_us, fact, real, "us", "the time in which a flag reaches another rank's core") \
   KEY(network_GBs, fact, real, "GB/s", "the network's rate for this rank or pair") \
   KEY(floor_us, fact, real, "us", "the least time that the hardware allows") \
   KEY(time_us, series, real, "us", "one whole operation") \
@@ -152,6 +156,7 @@
   KEY(cpus, env, text, "", "the CPUs that it was bound to") \
   KEY(gpu, env, integer, "", "its GPU") \
   KEY(machine, env, text, "", "the host's hardware in a line") \
+  KEY(nics, env, text, "", "the host's ports that the network's rate counts, and those left out") \
   KEY(cores_shared, env, flag, "", "ranks had to share cores") \
   KEY(launcher_binding_kept, env, flag, "", "the launcher's binding was left alone") \
   KEY(gpu_name, env, text, "", "the GPU's model") \

@@ -54,7 +54,36 @@ TEST(Coll, TheFloorSharesARootsWorkAmongTheRanks) {
   const Launched run(4, std::string(small) + "--op gather --sizes 400000");
   const Facts facts = run.rank(3).cases.at(0).facts;
   EXPECT_NEAR(facts.at("floor_us"),
-              100 / facts.at("memory_read_GBs") + 100 / facts.at("memory_write_GBs"), 1e-6);
+              std::max(200 / facts.at("memory_mixed_GBs"),
+                       75 / value_or(facts, "core_to_core_GBs", HUGE_VAL)),
+              1e-6);
+}
+
+TEST(Coll, TheFloorOfASmallCallIsAFlagAndItsLines) {
+  const Launched run(2, "coll --backend shm --samples 2 --op allreduce,broadcast --sizes 256");
+  const RankRecord record = run.rank(0);
+  const Facts& sum = record.cases.at(0).facts;
+  if (!sum.contains("core_to_core_GBs")) GTEST_SKIP() << "the ranks have no cores of their own";
+  EXPECT_NEAR(sum.at("floor_us"),
+              std::max(sum.at("flag_us") + 0.192 / sum.at("core_to_core_GBs"),
+                       0.512 / sum.at("memory_mixed_GBs")),
+              1e-9);
+  EXPECT_FALSE(record.cases.at(1).facts.contains("flag_us")) << "a root can run ahead";
+}
+
+TEST(Coll, ChoicesAreRecordedAndCanBeRepeated) {
+  const std::string command =
+      "coll --backend shm --samples 1 --op allreduce --sizes 64K --choices ";
+  const Launched first(2, command + "shm.allreduce=pull-streaming");
+  ASSERT_TRUE(first.passed(1));
+  const Launched second(2, command + first.path());
+  for (const char* key : {"choice.shm.allreduce", "choice.shm.gather"})
+    EXPECT_EQ(second.rank(0).environment.at(key), first.rank(0).environment.at(key));
+  EXPECT_EQ(second.rank(0).environment.at("choice.shm.allreduce"), "pull-streaming");
+  EXPECT_THAT(Launched(2, command + "allreduce=pull").outcome.err,
+              HasSubstr("write it as shm.allreduce=push"));
+  EXPECT_THAT(Launched(2, command + "shm.allreduce=x").outcome.err,
+              HasSubstr("--choices: allreduce: 'x' is not known"));
 }
 
 TEST(Coll, AFlippedBitSpoilsOnlyItsGroup) {

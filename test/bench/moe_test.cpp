@@ -36,7 +36,8 @@ TEST(Moe, ARealModelFileEndsInEveryTable) {
   EXPECT_THAT(run.text("raw/rank00001.h5"), Not(HasSubstr("HF_TOKEN")));
   const Facts& facts = rank.cases.at(9).facts;
   EXPECT_EQ(rank.cases.at(9).key.backend, "shm");
-  EXPECT_LE(facts.at("memory_bytes"), 1.2 * facts.at("io_bytes"));
+  // Pulling needs room for each token and for its partial sum in FP32.
+  EXPECT_LE(facts.at("memory_bytes"), 1.2 * facts.at("io_bytes") + 32 * 7168 * (2 + 4));
 }
 
 TEST(Moe, ReportRebuildsTheSameTablesFromTheRankFiles) {
@@ -101,7 +102,8 @@ TEST(Moe, OneFlippedBitInALateSampleIsFoundAtEveryPositionOnBothLegs) {
     expect_every_bit_found("--backend mpi --dtype fp16", "Alltoallv", leg, 16, 200, 100);
     expect_every_bit_found("--backend mpi --dtype fp32", "Alltoallv", leg, 32, 200, 50);
     expect_every_bit_found("--backend mpi --dtype int32", "Alltoallv", leg, 32, 200, 50);
-    expect_every_bit_found("--backend shm --ranks-per-node 1", "Irecv", leg, 16, 200, 100);
+    expect_every_bit_found("--backend shm --ranks-per-node 1 --choices shm.moe.piece=1M", "Irecv",
+                           leg, 16, 200, 100);
   }
   expect_every_bit_found("--backend mpi --dtype fp8", "Alltoallv", 0, 8, 200, 200);
   // The scale of the second block.

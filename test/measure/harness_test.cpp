@@ -117,8 +117,7 @@ TEST_F(Sampler, TheHarnessJournalsStepsTotalsFloorsAndSkips) {
   EXPECT_THAT(cases[3].note, HasSubstr("back: rank 1, sample 1, element 3"));
   EXPECT_THAT(cases[3].series.at(keys::time_us).values, ElementsAre(0 + 1, 2 + 3));
   const Facts& facts = cases[1].facts;
-  EXPECT_NEAR(facts.at("floor_us"),
-              4.096 / facts.at("memory_read_GBs") + 8.192 / facts.at("memory_write_GBs"), 1e-9);
+  EXPECT_NEAR(facts.at("floor_us"), (4.096 + 8.192) / facts.at("memory_mixed_GBs"), 1e-9);
   EXPECT_EQ(cases[3].facts.at("floor_us"), facts.at("floor_us") + 1e6);
   EXPECT_FALSE(cases[4].facts.contains("floor_us"));
 }

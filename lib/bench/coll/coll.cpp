@@ -135,7 +135,8 @@ double network_bytes(const CollLayout& call, std::size_t here, bool root_here) {
 
 /// Of the mean rank, since a direct route lets every rank share a root's work.
 Demand mean_memory_demand(const CollLayout& call) {
-  Demand demand;
+  Demand demand{.in_place = call.in_place && (reduces(call.op) || transposes(call.op) ||
+                                              call.op == CollOp::sendrecv)};
   for (int rank = 0; rank < call.ranks; ++rank) {
     // In place, a rank's own data need not move.
     std::size_t kept = std::min(call.input(rank).bytes, call.output(rank).bytes);
@@ -145,6 +146,20 @@ Demand mean_memory_demand(const CollLayout& call) {
     demand.written_bytes += static_cast<double>(call.output(rank).bytes - kept) / call.ranks;
   }
   return demand;
+}
+
+/// What must reach the mean rank from others.
+double mean_core_bytes(const CollLayout& call) {
+  const double others = static_cast<double>(call.ranks - 1) / call.ranks;
+  const auto size = static_cast<double>(call.size_bytes);
+  if (call.op == CollOp::allreduce) return 2 * others * size;
+  if (call.op == CollOp::sendrecv) return call.ranks > 1 ? size : 0;
+  if (call.op == CollOp::gather || call.op == CollOp::scatter) return others * size / call.ranks;
+  if (!transposes(call.op)) return others * size;
+  double bytes = 0;
+  for (int rank = 0; rank < call.ranks; ++rank)
+    bytes += static_cast<double>(call.input(rank).bytes - call.block(rank, rank).bytes);
+  return bytes / call.ranks;
 }
 
 Demand demand_of(const Context& context, const Backend& backend, const Group& group,
@@ -159,8 +174,13 @@ Demand demand_of(const Context& context, const Backend& backend, const Group& gr
   // Groups run at once, so each rank brings its share of its host's network.
   demand.link_us = context.network_us(network_bytes(call, here, is_here(root))) *
                    context.pinning.host().size() / static_cast<double>(here);
-  if (here == group.members.size())
-    demand.peer_bytes = network_bytes(call, 1, root == context.world.rank());
+  if (here < group.members.size()) return demand;
+  demand.peer_bytes = network_bytes(call, 1, root == context.world.rank());
+  // However small a call is, whole lines move.
+  demand.core_bytes = std::max(mean_core_bytes(call), cache_line_bytes * (1 - 1.0 / call.ranks));
+  // In a batch, a rank that only gives can run ahead, and in a ring each hears from only one.
+  demand.waits_for_all = call.ranks > 1 && !from_root(call.op) && !to_root(call.op) &&
+                         (call.op != CollOp::sendrecv || call.ranks == 2);
   return demand;
 }
 

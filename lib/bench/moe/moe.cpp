@@ -49,6 +49,8 @@ struct Loads {
   int domains = 1;
   /// The (token, other rank) pairs that leave or enter this rank, whichever are more.
   double peer_rows = 0;
+  /// Those that enter the mean rank.
+  double mean_peer_rows = 0;
 };
 
 Loads measure_loads(const Context& context, std::span<const int> domain_of, const LaidOut& workload,
@@ -87,6 +89,7 @@ Loads measure_loads(const Context& context, std::span<const int> domain_of, cons
   const double tokens_out = std::accumulate(tokens_to.begin(), tokens_to.end(), 0.0);
   context.world.sum(tokens_to);
   loads.peer_rows = std::max(tokens_out, tokens_to[world.rank()]);
+  loads.mean_peer_rows = std::accumulate(tokens_to.begin(), tokens_to.end(), 0.0) / world.size();
   context.world.sum(rows_at);
   context.world.sum(experts);
   context.world.sum(entering);
@@ -139,7 +142,9 @@ Demand demand_of(const Context& context, const MoeShape& shape, const Loads& loa
   return {.read_bytes = combines ? rows : tokens,
           .written_bytes = combines ? tokens : rows,
           .link_us = context.network_us(loads.network_rows * row_bytes),
-          .peer_bytes = loads.domains == 1 ? loads.peer_rows * row_bytes : 0};
+          .peer_bytes = loads.domains == 1 ? loads.peer_rows * row_bytes : 0,
+          .core_bytes = loads.domains == 1 ? loads.mean_peer_rows * row_bytes : 0,
+          .waits_for_all = loads.domains == 1 && loads.mean_peer_rows > 0 && !combines};
 }
 
 /// The dispatch and combine cases.

@@ -78,6 +78,11 @@ class CudaChecks final : public Checks {
     return verdict;
   }
 
+  void fill_sums(std::byte* sums, const MoeShape& shape,
+                 std::span<const SumPattern> patterns) override {
+    finish(cuda::sweep_sums(stream(), filling(sums), shape, stage(patterns), patterns.size()));
+  }
+
   Verdict check_sums(const std::byte* sums, const MoeShape& shape,
                      std::span<const SumPattern> patterns) override {
     return in_row(outcome(cuda::sweep_sums(stream(), checking(sums), shape, stage(patterns),

@@ -48,6 +48,8 @@ class Checks {
                                       std::span<const RowPattern> patterns) = 0;
   virtual Verdict check_sums(const std::byte* sums, const MoeShape& shape,
                              std::span<const SumPattern> patterns) = 0;
+  virtual void fill_sums(std::byte* sums, const MoeShape& shape,
+                         std::span<const SumPattern> patterns) = 0;
 };
 
 }  // namespace moebench

@@ -49,17 +49,12 @@ double cgroup_room(const fs::path& root) {
 
 }  // namespace
 
-FreeMemory free_memory(const fs::path& root) {
+double free_memory(const fs::path& root) {
   // Without /proc, as on macOS, all that is known is how much there is.
   const auto installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   const double kernel =
       number_in(root / "proc/meminfo", "MemAvailable:").value_or(installed / kib) * kib;
-  std::error_code unknown;
-  const fs::space_info shm = fs::space(root / "dev/shm", unknown);
-  // A tmpfs without a size limit reports no capacity.
-  const bool limited = !unknown && shm.capacity > 0;
-  return {std::min(kernel, cgroup_room(root)),
-          limited ? static_cast<double>(shm.available) : unlimited};
+  return std::min(kernel, cgroup_room(root));
 }
 
 }  // namespace moebench

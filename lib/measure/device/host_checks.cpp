@@ -107,6 +107,12 @@ class HostChecks final : public Checks {
     return {};
   }
 
+  void fill_sums(std::byte* sums, const MoeShape& shape,
+                 std::span<const SumPattern> patterns) override {
+    for (std::size_t i = 0; i < patterns.size(); ++i)
+      cpu::fill_sum(sums + i * shape.value_row_bytes(), shape, patterns[i]);
+  }
+
   Verdict check_sums(const std::byte* sums, const MoeShape& shape,
                      std::span<const SumPattern> patterns) override {
     scratch_.resize(shape.value_row_bytes());

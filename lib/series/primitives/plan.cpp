@@ -1,7 +1,7 @@
 #include "series/primitives/plan.hpp"
 
 #include "base/units.hpp"
-#include "kernels/cpu/copy.hpp"
+#include "kernels/cpu/probe.hpp"
 #include "measure/device/free_memory.hpp"
 #include "record/keys.hpp"
 #include "series/primitives/series_data.hpp"
@@ -119,7 +119,7 @@ Experiment plan_primitive(const SeriesProblem& problem, const SeriesContext& con
 
 void require_memory(const Experiment& experiment, double reserved_bytes) {
   const double need = experiment.memory().host_bytes() + reserved_bytes;
-  const double free = free_memory().total;
+  const double free = free_memory();
   if (need <= 0.95 * free) return;
   throw InputError("{} needs {} of memory, and {} is free; use a smaller shape", experiment.title,
                    format_bytes(static_cast<std::size_t>(need)),
