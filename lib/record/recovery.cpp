@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 
 #include "base/files.hpp"
 #include "base/units.hpp"
+#include "record/keys.hpp"
 #include "record/run_directory.hpp"
 
 namespace moebench {
@@ -91,6 +94,14 @@ std::unique_ptr<Journal> restart_rank(const fs::path& run, RankRecord planned) {
 Lock lock_of_rank(const fs::path& run, int rank) {
   if (rank == 0 && try_lock(run / "raw", LOCK_EX) == Lock::held) return Lock::held;
   return try_lock(file_of(run, rank, true), LOCK_SH);
+}
+
+bool died_on_this_host(const fs::path& run, const RankRecord& record) {
+  utsname system{};
+  uname(&system);
+  const auto process = static_cast<pid_t>(to_integer(record.setting(keys::pid)).value_or(0));
+  return record.setting(keys::host) == system.nodename && process > 0 && kill(process, 0) != 0 &&
+         errno == ESRCH && lock_of_rank(run, record.rank) == Lock::free;
 }
 
 void show_life(const fs::path& run) { utimensat(AT_FDCWD, (run / "raw").c_str(), nullptr, 0); }

@@ -39,6 +39,9 @@ enum class Lock { held, free, unknown };
 /// Whether a process still holds the rank's journal or, for rank 0, is ending the run.
 Lock lock_of_rank(const std::filesystem::path& run, int rank);
 
+/// Whether the record's rank ran on this host, and both its process and its lock are gone.
+bool died_on_this_host(const std::filesystem::path& run, const RankRecord& record);
+
 /// A job calls show_life() this often, for those who cannot see its locks.
 inline constexpr std::chrono::seconds life_interval{1};
 void show_life(const std::filesystem::path& run);

@@ -11,6 +11,7 @@
 #include "base/files.hpp"
 #include "base/units.hpp"
 #include "record/rank_file.hpp"
+#include "record/recovery.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;
@@ -151,7 +152,11 @@ std::vector<std::string> for_each_rank(const fs::path& run,
   std::vector<std::string> problems;
   for (const auto& [rank, path] : files) {
     try {
-      visit(read_listed(path, rank));
+      const std::uint64_t journal = path.extension() == ".h5" ? 0 : journal_id(path);
+      RankRecord record = read_listed(path, rank);
+      if (journal != 0 && died_on_this_host(run, record))
+        settle_rank(run, record.rank, journal, {});
+      visit(std::move(record));
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
     }

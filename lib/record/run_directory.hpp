@@ -52,9 +52,9 @@ void finish_rank(const Journal& journal);
 RankRecord read_rank(const std::filesystem::path& path, std::int64_t rank);
 
 /// Passes on each readable rank, in order and one at a time, so that memory does not grow with
-/// their number. It changes no file, since nothing proves to a reader that a journal's rank is
-/// dead. Returns a message for each file that could not be read. Throws InputError if `run` is no
-/// run.
+/// their number. A journal becomes an HDF5 file only if its rank died on this host, since nothing
+/// proves that of another. Returns a message for each file that could not be read. Throws
+/// InputError if `run` is no run.
 std::vector<std::string> for_each_rank(const std::filesystem::path& run,
                                        const std::function<void(RankRecord&&)>& visit);
 

@@ -1,3 +1,6 @@
+#include <sys/utsname.h>
+#include <unistd.h>
+
 #include "record/hdf5_tables.hpp"
 #include "record/rank_file.hpp"
 #include "record/recovery.hpp"
@@ -107,6 +110,25 @@ TEST(RunDirectory, AReaderLeavesEvenAnUnlockedJournal) {
   EXPECT_TRUE(read_run(scratch.path("run")).at(0) == expected);
   EXPECT_TRUE(fs::exists(scratch.path("run/raw/rank00001.journal")));
   EXPECT_FALSE(fs::exists(scratch.path("run/raw/rank00001.h5")));
+}
+
+TEST(RunDirectory, AJournalIsConvertedOnlyIfItsProcessDiedOnThisHost) {
+  utsname system{};
+  uname(&system);
+  // Above Linux's largest process number.
+  constexpr int gone = 5'000'000;
+  for (const auto& [host, process, converted] :
+       {std::tuple<std::string, int, bool>(system.nodename, gone, true),
+        {system.nodename, getpid(), false},
+        {"elsewhere", gone, false}}) {
+    const Scratch scratch;
+    RankRecord record = make_rank(Status::ok);
+    record.environment = {{"host", host}, {"pid", std::to_string(process)}};
+    start_rank(scratch.path(), record);
+    EXPECT_TRUE(read_run(scratch.path()).at(0) == record);
+    EXPECT_EQ(fs::exists(scratch.path("raw/rank00001.h5")), converted) << host << process;
+    EXPECT_NE(fs::exists(scratch.path("raw/rank00001.journal")), converted);
+  }
 }
 
 TEST(RunDirectory, AJobThatWasTakenForDeadLeavesItsSuccessorsJournal) {

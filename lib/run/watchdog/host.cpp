@@ -16,14 +16,12 @@ namespace moebench::watch {
 namespace fs = std::filesystem;
 namespace {
 
-/// The job's number in a name such as vader_segment.HOST.JOB.RANK or osc_sm.HOST.JOB.RANK.WINDOW.
+/// The job's number in a name such as vader_segment.HOST.JOB.RANK. MPICH's is its own job.
 std::string job_of_segment(const std::string& name) {
+  if (name.starts_with("mpich_shm_")) return name;
   const auto fields = split(name, '.');
-  const std::string& kind = fields.front();
-  const std::size_t from_end = kind == "vader_segment" || kind == "sm_segment" ? 2
-                               : kind == "osc_sm"                              ? 3
-                                                                               : SIZE_MAX;
-  return from_end < fields.size() ? fields[fields.size() - from_end] : "";
+  const bool known = fields.front() == "vader_segment" || fields.front() == "sm_segment";
+  return known && fields.size() > 2 ? fields[fields.size() - 2] : "";
 }
 
 }  // namespace

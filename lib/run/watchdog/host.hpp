@@ -38,8 +38,7 @@ std::vector<Neighbour> neighbours();
 /// wait for a rank that no watchdog can reach; mpirun kills its own ranks.
 void end_slurm_step();
 
-/// Open MPI's files in /dev/shm, which it leaves behind unless a run ends in MPI_Finalize. A
-/// SIGKILL that takes the watchdogs too can still leave that of a window which was being made.
+/// MPI's files in /dev/shm, which it leaves behind unless a run ends in MPI_Finalize.
 class Segments {
  public:
   Segments();

@@ -162,7 +162,7 @@ TEST(SharedMemory, NoFileIsLeft) {
   const Words then_list{"sh", "-c", R"sh("$@" >&2; for i in $(seq 100); do
     [ -z "$(ls -A /dev/shm)" ] && break; sleep 0.1; done; ls -A /dev/shm)sh",
                         "sh"};
-  for (const char* mishap : {"0 segment 1 kill", "0 segment 1 term", "1 allreduce 4 kill",
+  for (const char* mishap : {"0 segment 2 kill", "0 segment 2 term", "1 allreduce 4 kill",
                              "1 allreduce 4 launcher 9;1 allreduce 4 nap 1e9"}) {
     const TroubledRun run;
     const Outcome outcome = run_to_the_end(own + then_list + run.words(mishap));

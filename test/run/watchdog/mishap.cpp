@@ -2,8 +2,8 @@
 //
 // MISHAP="RANK PLACE N ACTION MS;...": at the Nth time from 0 that RANK passes PLACE, do ACTION. A
 // RANK or N of -1 means every one.
-//   places   load init allreduce irecv entry (after a journal entry; the plan is 0) segment (before
-//            a shared window's file is unlinked) table (before summary.csv is written) finalize
+//   places   load init allreduce irecv entry (after a journal entry; the plan is 0) segment (once
+//            a shared window's file has been made) table (before summary.csv is written) finalize
 //            exit
 //   actions  stop kill term int: that signal, MS later; nap or burn: sleep or compute for MS;
 //            orphan or freeze: kill or stop the rank's watchdog; launcher: send signal MS to the
@@ -188,10 +188,11 @@ int connect(int descriptor, const sockaddr* address, socklen_t size) {
   return next<decltype(connect)>("connect")(descriptor, address, size);
 }
 
-int unlink(const char* path) noexcept {
+int memfd_create(const char* name, unsigned flags) noexcept {
   static long calls = 0;
-  if (std::string_view(path).starts_with("/dev/shm/osc_sm")) pass("segment", calls++);
-  return next<int(const char*)>("unlink")(path);
+  const int file = next<int(const char*, unsigned)>("memfd_create")(name, flags);
+  if (std::string_view(name) == "moebench") pass("segment", calls++);
+  return file;
 }
 
 int rename(const char* from, const char* to) noexcept {

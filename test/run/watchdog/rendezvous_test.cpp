@@ -96,6 +96,21 @@ TEST_F(Rendezvous, ARankThatGaveUpHasNotJoinedAndCanCallAgain) {
   EXPECT_THAT(join(1), ElementsAre(1));
 }
 
+TEST_F(Rendezvous, ARanksChannelCarriesLargeMessages) {
+  const std::string large(3'000'000, 'x');
+  auto caller = std::async(std::launch::async, [&] {
+    Channel channel = connect_to_leader(listener.contact(), 2);
+    channel.await(60);
+    channel.send(Kind::file, 1, large);
+  });
+  std::vector<Follower> joined;
+  while (joined.empty() && wait_for(listener.descriptor(), POLLIN, 60)) joined = listener.admit();
+  ASSERT_EQ(joined.size(), 1U);
+  joined[0].channel.send(Kind::ping);
+  EXPECT_TRUE(joined[0].channel.await(60).value_or(Message{}).text == large);
+  caller.get();
+}
+
 TEST_F(Rendezvous, AWrongSecretOrRankIsTurnedAway) {
   for (const auto& [rank, text] : {std::pair(1, std::string(32, 'x')),
                                    {1, secret() + "x"},

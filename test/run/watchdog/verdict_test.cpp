@@ -1,10 +1,5 @@
 #include "run/watchdog/verdict.hpp"
 
-#include <poll.h>
-
-#include <future>
-
-#include "run/watchdog/rendezvous.hpp"
 #include "support/fixtures.hpp"
 
 namespace moebench::watch {
@@ -70,24 +65,6 @@ TEST(Verdict, ARankThatSitsOutTrustsRanksThatItCannotSee) {
   EXPECT_GT(seconds_left(all, 10), 0);
   all[0].condition = Condition::stopped;
   EXPECT_EQ(seconds_left(all, 10), 0);
-}
-
-TEST(Rendezvous, AdmitsOnlyItsOwnSecretAndCarriesLargeMessages) {
-  const Listener listener(false);
-  const std::string large(3'000'000, 'x');
-  auto caller = std::async(std::launch::async, [&] {
-    connect_to_leader(listener.contact(), 7).send(Kind::file, 1, large);
-  });
-  ASSERT_TRUE(wait_for(listener.descriptor(), POLLIN, 60));
-  Channel channel = listener.accept();
-  Message hello = channel.await(60, 64).value_or(Message{});
-  EXPECT_EQ(hello.number, 7);
-  EXPECT_TRUE(listener.admits(hello));
-  hello.text += "0";
-  EXPECT_FALSE(listener.admits(hello));
-  channel.send(Kind::ping);
-  EXPECT_TRUE(channel.await(60).value_or(Message{}).text == large);
-  caller.get();
 }
 
 }  // namespace
