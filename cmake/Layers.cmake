@@ -29,6 +29,13 @@ function(moebench_precompile name)
   set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
+# Open MPI 5 asks for -pthread, which changes no code but would void the precompiled headers.
+if(TARGET MPI::MPI_CXX)
+  get_property(mpi_options TARGET MPI::MPI_CXX PROPERTY INTERFACE_COMPILE_OPTIONS)
+  list(FILTER mpi_options EXCLUDE REGEX "-pthread>*$")
+  set_property(TARGET MPI::MPI_CXX PROPERTY INTERFACE_COMPILE_OPTIONS ${mpi_options})
+endif()
+
 set(moebench_common_headers <algorithm> <array> <chrono> <cmath> <filesystem> <fstream> <functional>
     <map> <memory> <numeric> <optional> <set> <span> <string> <vector> <fmt/core.h>)
 # Code that is never timed compiles in half the time at this level, and runs almost as fast.

@@ -27,8 +27,9 @@ std::string verdict(const Run& run, bool unhealthy) {
   const char* grade = unhealthy ? "" : "OK: ";
   if (run.imported()) return fmt::format("{}{} {}.", grade, counted(ok, "case"), where);
   return fmt::format(
-      "{}{} passed, with {} checked; {}.", grade, counted(ok, "case"),
-      run.setting(keys::check) == "first" ? "the first sample of each" : "every sample", where);
+      "{}{} passed, with {} checked; {}.{}", grade, counted(ok, "case"),
+      run.setting(keys::check) == "first" ? "the first sample of each" : "every sample", where,
+      run.cores_shared() ? " Cores were shared, so do not rely on the times." : "");
 }
 
 bool is_warning(const std::string& name) { return name.starts_with(keys::warning); }

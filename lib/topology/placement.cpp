@@ -131,8 +131,9 @@ Cpus share_of(const Domain& domain, std::size_t nth, Bind bind) {
   const Blocks ranks(domain.ranks, domain.cores.size());
   const std::size_t core = ranks.owner(nth);
   const Cpus& threads = domain.cores[core];
-  if (ranks.size(core) > threads.size()) return threads;
-  const Blocks split(threads.size(), ranks.size(core));
+  const std::size_t sharers = ranks.size(core);
+  if (sharers <= 1 || sharers > threads.size()) return threads;
+  const Blocks split(threads.size(), sharers);
   const std::size_t turn = nth - ranks.first(core);
   const auto own = std::span(threads).subspan(split.first(turn), split.size(turn));
   return {own.begin(), own.end()};
@@ -148,6 +149,36 @@ bool bound_sensibly(const Machine& machine, std::span<const Cpus> launched) {
   }
   if (launched.size() == 1) return claimed < cores_in(machine, machine.allowed_cpus);
   return claimed == cores_in(machine, united(launched));
+}
+
+/// Deals `allowed` to some ranks, each of which has a GPU or null.
+std::vector<Cpus> share_out(const Machine& machine, Bind bind, const Cpus& allowed,
+                            std::span<const PciDevice* const> gpus) {
+  std::vector<Domain> domains = find_domains(machine, allowed);
+  std::map<const Domain*, std::size_t> bound;
+  std::vector<Cpus> shares;
+  for (const Domain* domain : choose_domains(domains, gpus))
+    shares.push_back(share_of(*domain, bound[domain]++, bind));
+  return shares;
+}
+
+/// Deals each set that the launcher chose, such as a NUMA node, to the ranks that it put there.
+/// Nothing if that leaves a rank without a core of its own.
+std::optional<std::vector<Cpus>> share_in_place(const Machine& machine,
+                                                std::span<const Cpus> launched,
+                                                std::span<const PciDevice* const> gpus) {
+  std::map<Cpus, std::vector<std::size_t>> ranks_on;
+  for (std::size_t rank = 0; rank < launched.size(); ++rank)
+    ranks_on[launched[rank]].push_back(rank);
+  std::vector<Cpus> cpus(launched.size());
+  for (const auto& [set, ranks] : ranks_on) {
+    if (cores_in(machine, set) == 0) return std::nullopt;
+    std::vector<const PciDevice*> theirs;
+    for (const std::size_t rank : ranks) theirs.push_back(gpus[rank]);
+    const std::vector<Cpus> shares = share_out(machine, Bind::automatic, set, theirs);
+    for (std::size_t i = 0; i < ranks.size(); ++i) cpus[ranks[i]] = shares[i];
+  }
+  return bound_sensibly(machine, cpus) ? std::optional(cpus) : std::nullopt;
 }
 
 /// Looks for a core of its own for every rank, by bipartite matching.
@@ -191,20 +222,18 @@ Placement plan_placement(const Machine& machine, Bind bind, std::span<const Cpus
   std::vector<Cpus> cpus(launched.begin(), launched.end());
   for (Cpus& set : cpus) std::ranges::sort(set);
   const Cpus allowed = united(cpus);
-  std::vector<Domain> domains = find_domains(machine, allowed);
+  const bool known = cores_in(machine, allowed) > 0;
 
   Placement placement;
-  placement.kept_launcher_binding = bind == Bind::none || domains.empty() ||
-                                    (bind == Bind::automatic && bound_sensibly(machine, cpus));
+  placement.kept_launcher_binding =
+      bind == Bind::none || !known || (bind == Bind::automatic && bound_sensibly(machine, cpus));
   if (!placement.kept_launcher_binding) {
-    const std::vector<Domain*> chosen =
-        choose_domains(domains, assign_gpus(machine, std::vector(cpus.size(), allowed)));
-    std::map<const Domain*, std::size_t> bound;
-    for (std::size_t rank = 0; rank < cpus.size(); ++rank) {
-      cpus[rank] = share_of(*chosen[rank], bound[chosen[rank]]++, bind);
-    }
+    const auto first_gpus = assign_gpus(machine, std::vector(cpus.size(), allowed));
+    const auto in_place =
+        bind == Bind::automatic ? share_in_place(machine, cpus, first_gpus) : std::nullopt;
+    cpus = in_place ? *in_place : share_out(machine, bind, allowed, first_gpus);
   }
-  placement.cores_shared = !domains.empty() && !CoreMatching(machine, cpus).matches_all();
+  placement.cores_shared = known && !CoreMatching(machine, cpus).matches_all();
   // Assigned anew, since a rank that found no core by its first GPU may be near another.
   const std::vector<const PciDevice*> gpus = assign_gpus(machine, cpus);
   for (std::size_t rank = 0; rank < cpus.size(); ++rank) {

@@ -5,8 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
-#include "record/keys.hpp"
-#include "run/launch/variants.hpp"
+#include "run/job/choices.hpp"
 
 namespace moebench {
 namespace {
@@ -70,10 +69,12 @@ std::vector<const RouteInfo*> wanted_routes(const Arguments& arguments) {
 Backends make_backends(const Arguments& arguments, const CommOptions& options, MpiRanks& world,
                        const Pinning& pinning, Device& host, Gpus* gpus) {
   const std::vector<std::uint64_t> all_blocks = wanted_blocks(arguments);
+  auto chosen = fixed_choices(arguments, world);
   Backends backends;
   for (const RouteInfo* route : wanted_routes(arguments)) {
     CommOptions own = options;
     own.route = route->name;
+    own.choices = chosen[route->name];
     // The watchdog sees all ranks and so names the right one. This deadline is for when it is gone.
     if (!route->on_gpu) own.timeout_seconds = 2 * options.timeout_seconds + 30;
     try {
@@ -97,22 +98,11 @@ Backends make_backends(const Arguments& arguments, const CommOptions& options, M
       }
       backends.absent.push_back({*route, refusal.what()});
     } catch (const std::invalid_argument& unmet) {
-      throw InputError("--register: {}", unmet.what());
+      throw InputError("{}: {}", route->on_gpu ? "--register" : "--choices", unmet.what());
     }
   }
   require_gpu_for_options(arguments, backends);
   return backends;
-}
-
-Texts choices_of(const Backends& backends, const MpiRanks& world) {
-  Texts choices;
-  for (const Backend& backend : backends.present) {
-    for (const auto& [name, value] : backend.comm.choices())
-      choices.emplace(fmt::format("{}{}.{}", keys::choice, backend.name(), name), value);
-  }
-  for (const Variant& variant : gather_variants(world.handle(), choices))
-    choices.insert(variant.settings.begin(), variant.settings.end());
-  return choices;
 }
 
 }  // namespace moebench

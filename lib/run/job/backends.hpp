@@ -17,7 +17,4 @@ std::vector<const RouteInfo*> wanted_routes(const Arguments& arguments);
 Backends make_backends(const Arguments& arguments, const CommOptions& options, MpiRanks& world,
                        const Pinning& pinning, Device& host, Gpus* gpus);
 
-/// What the routes have chosen so far, for the environment. Rank 0 gets those of all. Collective.
-Texts choices_of(const Backends& backends, const MpiRanks& world);
-
 }  // namespace moebench

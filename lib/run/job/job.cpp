@@ -9,6 +9,7 @@
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
 #include "run/job/backends.hpp"
+#include "run/job/choices.hpp"
 #include "run/job/print.hpp"
 #include "run/job/resume.hpp"
 #include "run/job/setup.hpp"
@@ -55,6 +56,8 @@ ExitStatus report(const Benchmark& benchmark, const Presentation& presentation,
       print_results(benchmark, arguments, run, result.text);
     }
     std::fflush(stdout);
+    if (result.status == ExitStatus::success && presentation.failed && presentation.failed())
+      return ExitStatus::verdict_failed;
     const bool failed =
         result.status == ExitStatus::success && benchmark.exits_on_findings && result.unhealthy;
     return failed ? ExitStatus::verdict_failed : result.status;
@@ -195,8 +198,13 @@ class Job {
   }
 
   void measure(std::vector<Experiment> experiments, Journal& journal) const {
+    MeasureAll measure_all;
+    if (presentation_.measure)
+      measure_all =
+          std::bind_front(presentation_.measure, std::ref(world_), std::cref(journal.record()));
     for (std::size_t first = 0; !experiments.empty();) {
-      run_experiments(experiments, settings_, world_, journal, &heartbeat_, first);
+      run_experiments(experiments, settings_, world_, journal, &heartbeat_, first, setup_.cores(),
+                      measure_all);
       if (benchmark_.follow_up == nullptr) break;
       heartbeat_.begin(Phase::planning);
       first += experiments.size();
@@ -204,8 +212,7 @@ class Job {
       journal.add_cases(planned_cases(experiments, first));
     }
     // A route chooses at its first use of each path.
-    if (const Backends& backends = setup_.context().backends; backends.any_on_gpu())
-      journal.add_settings(choices_of(backends, world_));
+    journal.add_settings(choices_of(setup_.context().backends, world_));
   }
 
   /// Whether every rank's file was written and reached rank 0. If not, the report goes on with

@@ -10,6 +10,8 @@
 #include "measure/device/host_device.hpp"
 #include "record/keys.hpp"
 #include "run/job/backends.hpp"
+#include "run/job/choices.hpp"
+#include "run/job/job_network.hpp"
 #include "run/launch/environment.hpp"
 #include "run/launch/warnings.hpp"
 
@@ -20,13 +22,6 @@ std::size_t cache_share(const Pinning& pinning) {
   const std::size_t all =
       pinning.machine().cache_bytes > 0 ? pinning.machine().cache_bytes : 32 * mib;
   return all / pinning.placement().bindings.size();
-}
-
-NetworkRate choose_network(const Arguments& arguments, const Pinning& pinning) {
-  if (!arguments.given("--inter-node"))
-    return network_rate().value_or(NetworkRate{no_value, no_value});
-  const double rate = parse_rate(arguments.text("--inter-node"), "--inter-node");
-  return {rate * pinning.host().size(), rate};
 }
 
 void choose_simd_target() {
@@ -43,6 +38,7 @@ std::vector<Option> context_options() {
       {"--timeout", "SECONDS", "End the run when no rank has made progress for this long", "120"},
       {"--bind", "MODE", "Pin ranks: auto, core, numa or none", "auto"},
       {"--threads", "N", "Threads of each rank on the host, each pinned to a core of its own", "1"},
+      choices_option(),
       {"--ranks-per-node", "N", "Cut each host into virtual nodes of N ranks"},
       {"--inter-node", "RATE",
        "The network's rate for each rank, as 400Gb/s, for limit_percent [from the NICs]"}};
@@ -92,15 +88,22 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   options.on_thread_start = pinning.thread_pinner();
   backends_ = make_backends(arguments, options, *world_, pinning, *host_, gpus_.get());
   heartbeat.enter(Phase::starting);
+  cores_ = {pin.threads, options.on_thread_start};
+  if (hosts_->agree(!pinning.placement().cores_shared) && why_no_shared_memory(*hosts_).empty()) {
+    const auto host = hosts_->split(hosts_->node());
+    cores_.shared = probed_.emplace(*host, Cores::shared_bytes).parts();
+    cores_.own = host->rank();
+  }
   if (gpus_) gpus_->describe(pinning, record_);
   heartbeat.enter(Phase::starting);
   warn_about_launch(*world_, pinning, record_);
   heartbeat.enter(Phase::starting);
   memory_.emplace(*world_, pinning.host(), gpus_ ? gpus_->free_bytes() : INFINITY);
   memory_->reserve(static_cast<double>(eviction_bytes));
+  const NetworkRate network =
+      job_network(arguments, *world_, pinning.host(), backends_.any_on_gpu(), record_.environment);
   context_ = std::make_unique<Context>(Context{*world_, *hosts_, pinning, backends_, *memory_, seed,
-                                               choose_network(arguments, pinning),
-                                               session.allows_threads()});
+                                               network, session.allows_threads()});
 
   axes_[keys::cache] = name_in(cache_names, cache);
   if (ranks_per_node > 0) axes_[keys::ranks_per_node] = std::to_string(ranks_per_node);

@@ -4,7 +4,9 @@
 #include <optional>
 
 #include "base/heartbeat.hpp"
+#include "base/mpi/shared_memory.hpp"
 #include "bench/context.hpp"
+#include "measure/floor/cores.hpp"
 #include "measure/sampler.hpp"
 #include "run/gpus/gpus.hpp"
 #include "run/launch/mpi_session.hpp"
@@ -25,6 +27,7 @@ class JobSetup {
   const Context& context() const { return *context_; }
   /// This rank's environment, without cases.
   const RankRecord& record() const { return record_; }
+  const Cores& cores() const { return cores_; }
   /// The axes that the machine adds to every case's key.
   const Texts& axes() const { return axes_; }
 
@@ -37,6 +40,8 @@ class JobSetup {
   Texts axes_;
   std::unique_ptr<Device> host_;
   Backends backends_;
+  std::optional<SharedMemory> probed_;
+  Cores cores_;
   std::optional<MemoryBudget> memory_;
   std::unique_ptr<Context> context_;
 };

@@ -205,7 +205,7 @@ ExitStatus relaunch(const NcclTestsCall& call, const Request& request) {
 
   const cpu_set_t cpus = task_cpus();
   Standby child(leave_launch);
-  const MpiSession session(false);
+  const MpiSession session;
   return session.run([&] {
     require_one_job(request.command->name, request.command->options, request.arguments);
     return Relaunch(call, child, cpus).run();
