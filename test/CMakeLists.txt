@@ -9,7 +9,7 @@ endif()
 if(MOEBENCH_MPI)
   foreach(folder topology workload predict kernels/cpu record measure comm bench diagnose
                  report apps run/launch run/watchdog tools/ab tools/compare tools/import
-                 tools/nccl_tests fuzz)
+                 tools/nccl_tests fuzz jobscripts)
     add_subdirectory(${folder})
   endforeach()
 endif()

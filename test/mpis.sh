@@ -36,10 +36,11 @@ install_mpi() {
 build_with() {
   local work=${MOEBENCH_MPIS_WORK:-build-mpis/work}
   if command -v ninja >/dev/null; then local -x CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
-  # Conda's wrappers would call a compiler that is not installed.
+  # Conda's wrappers would call a compiler that is not installed, and CMake would drop a run path
+  # that lies inside the project.
   MPICH_CXX=${CXX:-c++} OMPI_CXX=${CXX:-c++} "build-mpis/$1/with" \
     cmake -S . -B "$work" --log-level=WARNING -U 'MPI*' "-DMPI_CXX_COMPILER=$2/bin/mpicxx" \
-    "-DMPIEXEC_EXECUTABLE=$2/bin/mpiexec" -DCMAKE_INSTALL_LIBDIR=lib \
+    "-DMPIEXEC_EXECUTABLE=$2/bin/mpiexec" -DCMAKE_INSTALL_LIBDIR=lib "-DCMAKE_INSTALL_RPATH=$2/lib" \
     -DMOEBENCH_CUDA=OFF -DMOEBENCH_METAL=OFF -DMOEBENCH_TESTS=OFF
   cmake --build "$work" --target programs --parallel "$(nproc)"
   # Otherwise a file with the time of the installed one is taken to be the same.

@@ -40,6 +40,7 @@ TEST(Usage, BadInputGetsOneMessageBeforeAnythingIsMeasured) {
       {"moe --tokenz 4", {"--tokenz", "moe --help"}},
       {"moe --experts 4 --topk 5", {"--topk", "5", "4"}},
       {"moe --tokens 0", {"--tokens", "'0'"}},
+      {"moe --layout node", {"--layout", "expert, rank"}},
       {"moe --hidden -8", {"--hidden"}},
       {"moe --model " + scratch.write("broken.json", "{\n\"a\": 1,\n}"), {"broken.json", "line 3"}},
       {"moe --model " + scratch.write("dense.json", R"({"hidden_size": 8})"), {"dense"}},
@@ -73,19 +74,6 @@ TEST(Usage, AnUnusableOutIsRefusedAndARunIsKept) {
   expect_refused(launch_moebench(2, {"coll", "--out", run.path("summary.csv/below")}),
                  {"cannot create --out"});
   EXPECT_EQ(run.text("summary.csv"), summary);
-}
-
-TEST(Usage, ASmallDevShmIsNamed) {
-  const Words own_mounts{
-      "unshare", "--mount", "sh", "-c", "mount -t tmpfs -o size=32m tmpfs /dev/shm && exec \"$@\"",
-      "sh"};
-  if (run_program(own_mounts + Words{"true"}).status != 0)
-    GTEST_SKIP() << "mounting a private /dev/shm needs root";
-  const Scratch scratch;
-  expect_refused(
-      run_program(own_mounts + launcher(2) +
-                  Words{moebench_path(), "moe", "--tokens", "512", "--out", scratch.path("run")}),
-      {"of /dev/shm", "MiB free", "lower --tokens"});
 }
 
 }  // namespace

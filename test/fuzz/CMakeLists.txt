@@ -8,7 +8,8 @@ target_link_libraries(moebench_fuzz_targets
   PUBLIC moebench_text
   PRIVATE moebench_tools_ab moebench_tools_import moebench_report moebench_topology moebench_workload)
 
-moebench_test(fuzz SOURCES mutation_test.cpp LIBRARIES moebench_fuzz_targets)
+moebench_test(fuzz SOURCES mutation_test.cpp sanitizers_test.cpp LIBRARIES moebench_fuzz_targets)
+target_compile_definitions(fuzz_test PRIVATE MOEBENCH_SANITIZERS="${MOEBENCH_SANITIZE}")
 
 # Always compiled, so that it cannot rot; run.sh makes the build that can link it.
 add_library(moebench_fuzz_entry OBJECT fuzzer.cpp)

@@ -9,7 +9,6 @@ endforeach()
 
 add_test(NAME gpu_defaults
          COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}"
-                 "-DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/gpu_defaults"
                  -P "${CMAKE_CURRENT_SOURCE_DIR}/gpu_defaults_test.cmake")
 
 find_package(Python3 3.8 QUIET COMPONENTS Interpreter)

@@ -27,8 +27,11 @@ Outcome run_program(const Words& command) {
   if (failure != 0) throw RunError("cannot start {}", command[0]);
   int status = 0;
   waitpid(child, &status, 0);
+  const std::string err = scratch.read("err");
+  // A sanitizer's exit status may be the one that a test expects, or be lost with a child's.
+  EXPECT_THAT(err, Not(testing::ContainsRegex(": runtime error: |ERROR: [A-Za-z]+Sanitizer")));
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), scratch.read("out"),
-          scratch.read("err")};
+          err};
 }
 
 std::string moebench_path() { return MOEBENCH_PROGRAM; }

@@ -66,7 +66,10 @@ TEST(Placement, AutoKeepsOnlyASensibleBinding) {
   // Two ranks on the threads of one core while the third has two cores.
   EXPECT_EQ(bindings(plan({{0}, {8}, {1, 2}})), "0,8@0 1@0 2@0");
   // Open MPI binds three or more ranks to whole sockets.
-  EXPECT_EQ(bindings(plan({{0, 1}, {4, 5}, {0, 1}})), "0@0 1@0 4-5@1");
+  EXPECT_EQ(bindings(plan({{0, 1}, {4, 5}, {0, 1}})), "0@0 4-5@1 1@0");
+  EXPECT_EQ(bindings(plan({{4, 5}, {0, 1}, {4, 5}, {0, 1}})), "4@1 0@0 5@1 1@0");
+  // Only for want of a core does a rank leave the launcher's NUMA node.
+  EXPECT_EQ(bindings(plan({{0}, {0}, {4, 5}})), "0@0 4@1 5@1");
 }
 
 TEST(Placement, KnowsWhenCoresAreShared) {

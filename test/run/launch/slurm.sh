@@ -5,6 +5,7 @@
 #
 #   --nodes N             compute nodes, named node1, node2, ... [2]
 #   --default-mpi TYPE    Slurm's MpiDefault, such as pmix [none]
+#   --gpus N              let each node claim N GPUs and 1000 MiB, for Slurm to hand out [0]
 #   --local DIR           give each node an empty file system of its own at DIR
 #
 # Each node has its own name and network stack and claims 4 CPUs, but all use this machine's cores.
@@ -14,11 +15,13 @@ set -euo pipefail
 nodes=2
 default_mpi=none
 local_dir=
+gpus=0
 typed=("$@")
 while (($# > 1)); do
   case $1 in
     --nodes) nodes=$2 ;;
     --default-mpi) default_mpi=$2 ;;
+    --gpus) gpus=$2 ;;
     --local) local_dir=$2 ;;
     *) break ;;
   esac
@@ -58,6 +61,8 @@ mount -t tmpfs cluster /dev/shm
 mkdir -p "$home"/{state,log,tmp} /run/munge
 unset "${!SLURM_@}" "${!SBATCH_@}" "${!SRUN_@}"
 export SLURM_CONF=$home/slurm.conf TMPDIR=$home/tmp
+# With Slurm's own choice, Open MPI 4.1 crashes in MPI_Init on one start in ten of 3 busy nodes.
+export SLURM_PMIX_FENCE=tree
 
 echo login >/proc/sys/kernel/hostname
 {
@@ -90,6 +95,12 @@ TmpFS=$home/%n
 NodeName=node[1-$nodes] CPUs=4
 PartitionName=all Nodes=ALL Default=YES
 END
+if ((gpus > 0)); then
+  for n in $(seq "$gpus"); do ln -s /dev/null "$home/gpu$n"; done
+  echo "Name=gpu Type=toy File=$home/gpu[1-$gpus]" >"$home/gres.conf"
+  sed -i "s/^NodeName=.*/GresTypes=gpu\nDefMemPerNode=10\n& Gres=gpu:toy:$gpus RealMemory=1000/" \
+    "$SLURM_CONF"
+fi
 
 install -m 600 <(head -c 1024 /dev/urandom) "$home/key"
 munged --force --key-file "$home/key" --log-file "$home/log/munge" --seed-file "$home/seed"

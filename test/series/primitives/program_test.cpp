@@ -116,7 +116,10 @@ TEST(Program, LinksNoMpiKokkosOrCuda) {
   const std::string linked = libraries.out.substr(libraries.out.find('\n'));
   ASSERT_THAT(linked, HasSubstr("libhdf5"));
   ASSERT_NE(symbols.out.find("H5Fcreate"), std::string::npos);
-  for (const char* library : {"libmpi", "kokkos", "libcuda", "libnccl"})
+#if !MOEBENCH_PARALLEL_HDF5
+  EXPECT_THAT(linked, Not(HasSubstr("libmpi")));
+#endif
+  for (const char* library : {"kokkos", "libcuda", "libnccl"})
     EXPECT_THAT(linked, Not(HasSubstr(library)));
   for (const char* symbol : {"MPI_Init", "6Kokkos", "cudaMalloc", "ncclComm"})
     EXPECT_EQ(symbols.out.find(symbol), std::string::npos) << symbol;
