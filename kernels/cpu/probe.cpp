@@ -40,7 +40,9 @@ std::uint32_t walk_through(std::span<const std::byte> from, std::span<std::byte>
   std::size_t read_credit = 0;
   std::size_t write_credit = 0;
   for (std::size_t at = 0; at < longer; at += turn_bytes) {
-    if ((read_credit += read_length) >= longer) {
+    read_credit += read_length;
+    write_credit += write_length;
+    if (read_credit >= longer) {
       read_credit -= longer;
       for (std::size_t stream = 0; stream < walk.streams; ++stream) {
         const std::byte* lines = reading + stream * read_length;
@@ -53,7 +55,7 @@ std::uint32_t walk_through(std::span<const std::byte> from, std::span<std::byte>
       }
       reading += turn_bytes;
     }
-    if ((write_credit += write_length) >= longer) {
+    if (write_credit >= longer) {
       write_credit -= longer;
       for (std::size_t stream = 0; stream < cached; ++stream)
         write_turn<false>(words, writing + stream * write_length);

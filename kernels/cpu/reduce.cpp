@@ -148,8 +148,9 @@ void reduce_as(Destinations destinations, Sources sources, std::size_t bytes, in
     }
     for (std::byte* to : destinations.first(cached)) Codec::template store<false>(a, b, to + at);
     for (std::byte* to : destinations.subspan(cached)) Codec::template store<true>(a, b, to + at);
-    if (bytes <= 4 * lead_bytes) continue;
-    // The hardware's prefetcher stops at every page end, and is slow to start.
+    // The hardware's prefetcher stops at every page end, and is slow to start. What lies past the
+    // end may be another core's to write.
+    if (bytes <= 4 * lead_bytes || at + lead_bytes >= bytes) continue;
     for (const std::byte* source : sources) {
       for (std::size_t i = 0; i < step; i += line_bytes)
         hwy::Prefetch(source + at + lead_bytes + i);

@@ -51,8 +51,9 @@ std::string stress(Mailboxes& mailboxes, const std::vector<std::byte*>& segments
       layout = random_call(shared, call.ranks,
                            i % 200 == 130 ? 200 : stress_segment_bytes / 8 >> shared.below(4));
     if (i % 200 == 130) layout.op = i / 200 % 2 == 0 ? CollOp::broadcast : CollOp::reduce;
-    const Variant variant =
-        i % 200 < 130 ? collective_variants[shared.below(collective_variants.size())] : Variant();
+    const CollVariant variant = i % 200 < 130
+                                    ? collective_variants[shared.below(collective_variants.size())]
+                                    : CollVariant();
     std::byte* in = slot.get() + layout.input(rank).offset;
     std::byte* out = slot.get() + layout.output(rank).offset;
     std::ranges::copy(input_of(layout, rank, i), in);

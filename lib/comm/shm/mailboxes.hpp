@@ -28,8 +28,8 @@ struct WaitPolicy {
 class Mailboxes {
  public:
   static constexpr std::size_t depth = 32;
-  /// The most that post_flagged() takes.
-  static constexpr std::size_t flagged_capacity = 14 * 56;
+  /// The most that post_flagged() takes, in 14 lines.
+  static constexpr std::size_t flagged_capacity = 784;
 
   /// The zeroed, line-aligned memory that each rank must provide.
   static std::size_t bytes_for(std::size_t payload_capacity);

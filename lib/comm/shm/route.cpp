@@ -75,10 +75,10 @@ class ShmRoute final : public Route {
   void choose() {
     variant_ = choices_.of(call.op, call.size, call.in_place);
     variant_ =
-        across_
-            ? Variant{Method::push, variant_.stores == cpu::Stores::cached ? cpu::Stores::cached
-                                                                           : cpu::Stores::streaming}
-            : NodeCollectives::nearest(variant_, call.op, call.size, call.in_place, call.ranks);
+        across_ ? CollVariant{Method::push, variant_.stores == cpu::Stores::cached
+                                                ? cpu::Stores::cached
+                                                : cpu::Stores::streaming}
+                : NodeCollectives::nearest(variant_, call.op, call.size, call.in_place, call.ranks);
     inside().use(variant_);
   }
 
@@ -103,7 +103,7 @@ class ShmRoute final : public Route {
   std::optional<CrossNodeCollectives> across_;
   CollectiveChoices choices_{Tuner(ranks(), options(), device()), node_, buffers_,
                              [this]() -> NodeCollectives& { return inside(); }};
-  Variant variant_;
+  CollVariant variant_;
 };
 
 }  // namespace

@@ -78,8 +78,9 @@ void Floor::describe(Facts& facts, std::size_t step, const Demand& demand) const
   const double flag_us = demand.waits_for_all ? flag_us_ : 0;
   if (flag_us > 0) facts[keys::flag_us] = flag_us;
   const double between_cores_us =
-      flag_us + time_at(steps_[step].lines, keys::core_to_core_GBs,
-                        std::max(0.0, demand.core_bytes - (flag_us > 0 ? cache_line_bytes : 0)));
+      flag_us +
+      time_at(steps_[step].lines, keys::core_to_core_GBs,
+              std::max(0.0, demand.core_bytes - (flag_us > 0 ? double{cache_line_bytes} : 0)));
   const double floor = std::max({memory_us, between_cores_us, demand.link_us});
   if (floor > 0 && !std::isnan(demand.link_us)) facts[keys::floor_us] = floor;
 }

@@ -142,7 +142,7 @@ void Probes::lines(Ranks& ranks, std::size_t bytes, Rate& best) {
 }
 
 double Probes::flag_us(Ranks& ranks, bool far) {
-  constexpr std::uint64_t signals = 2 * flags_in_ring;
+  constexpr std::uint64_t signals = 8 * flags_in_ring;
   const std::size_t pairs = cores_.shared.size() / 2;
   const bool paired = cores_.own < 2 * pairs;
   if (ranks.agree(!paired)) return 0;

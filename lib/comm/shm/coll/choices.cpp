@@ -16,9 +16,9 @@ constexpr double measuring_seconds = 0.15;
 constexpr std::size_t measuring_bytes = 32 * mib;
 constexpr std::size_t smallest_size = 64;
 /// Below this size, calls are too short to time alone.
-constexpr std::size_t batch_bytes = 64 * kib;
+constexpr std::size_t batch_bytes = 128 * kib;
 
-std::size_t number_of(Variant variant) {
+std::size_t number_of(CollVariant variant) {
   return std::ranges::find(collective_variants, variant) - collective_variants.begin();
 }
 
@@ -52,7 +52,7 @@ class CollectiveChoices::Contest {
     call_.ranks = node.ranks->size();
   }
 
-  double seconds(const Kind& kind, std::size_t size, Variant variant) {
+  double seconds(const Kind& kind, std::size_t size, CollVariant variant) {
     const bool blocks = gathers(kind.op) || scatters(kind.op) || transposes(kind.op);
     const Collective collective{kind.op, size / sizeof(float) / (blocks ? call_.ranks : 1)};
     const std::size_t stride = std::max(size, cpu::probe_unit_bytes);
@@ -65,7 +65,8 @@ class CollectiveChoices::Contest {
       cpu::write_all({inputs, calls * stride}, std::bit_cast<std::uint32_t>(1.0F));
       run({CollOp::barrier}, nullptr, nullptr, {});
       const double seconds = seconds_for([&] {
-        for (std::size_t i = 0; i < calls; ++i)
+        // Backwards, or each call would prefetch the next one's input.
+        for (std::size_t i = calls; i-- > 0;)
           run(collective, inputs + i * stride, outputs + i * stride, variant);
       });
       cpu::read_all({outputs, calls * stride});
@@ -76,7 +77,7 @@ class CollectiveChoices::Contest {
 
  private:
   void run(const Collective& collective, const std::byte* input, std::byte* output,
-           Variant variant) {
+           CollVariant variant) {
     call_.assign(collective, input, output, route_);
     collectives_.use(
         NodeCollectives::nearest(variant, call_.op, call_.size, call_.in_place, call_.ranks));
@@ -105,7 +106,7 @@ CollectiveChoices::CollectiveChoices(const Tuner& tuner, const ShmNode& node, Pe
   if (unknown.empty()) return;
 
   const Machine machine = largest_machine(node);
-  const auto nearest = [&](const Kind& kind, std::size_t size, Variant variant) {
+  const auto nearest = [&](const Kind& kind, std::size_t size, CollVariant variant) {
     if (variant.method == Method::tree && !machine.has_tree) variant.method = Method::mailbox;
     if (variant.method == Method::levels && !machine.has_domains) variant.method = Method::push;
     return NodeCollectives::nearest(variant, kind.op, size, kind.in_place(), machine.ranks);
@@ -128,10 +129,10 @@ CollectiveChoices::CollectiveChoices(const Tuner& tuner, const ShmNode& node, Pe
       if (!dense && std::countr_zero(size) % 2 != 0) continue;
       if (kind.op == CollOp::barrier && size > smallest_size) continue;
       // By now the signals count for little, so the method that has led keeps its lead.
-      const bool settled = size > 4 * batch_bytes;
+      const bool settled = size > 2 * batch_bytes;
       const Method leader = nearest(kind, size, collective_variants[tables_[i].at(size)]).method;
       std::vector<std::size_t> rivals;
-      for (const Variant variant : collective_variants) {
+      for (const CollVariant variant : collective_variants) {
         if (nearest(kind, size, variant) == variant && (!settled || variant.method == leader))
           rivals.push_back(number_of(variant));
       }
@@ -149,7 +150,7 @@ CollectiveChoices::CollectiveChoices(const Tuner& tuner, const ShmNode& node, Pe
   for (const std::size_t i : unknown) {
     // Operands past the caches would only be fetched to be overwritten and evicted.
     const std::size_t past = std::bit_ceil(std::max(machine.cache_bytes / 2, 16 * kib) + 1) / 4 * 3;
-    Variant last = collective_variants[tables_[i].at(past)];
+    CollVariant last = collective_variants[tables_[i].at(past)];
     last.stores = cpu::Stores::streaming;
     if (is_mailed(last.method)) last.method = Method::levels;
     if (kinds[i].op != CollOp::barrier && !kinds[i].in_place())

@@ -16,7 +16,7 @@ class CollectiveChoices {
   CollectiveChoices(const Tuner& tuner, const ShmNode& node, PeerBuffers& buffers,
                     const std::function<NodeCollectives&()>& collectives);
 
-  Variant of(CollOp op, std::size_t size, bool in_place) const {
+  CollVariant of(CollOp op, std::size_t size, bool in_place) const {
     return collective_variants[tables_[kind_of(op, in_place)].at(size)];
   }
 

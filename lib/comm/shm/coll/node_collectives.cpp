@@ -47,8 +47,8 @@ std::size_t NodeCollectives::swap_bytes(std::size_t ranks) {
   return ranks == 2 ? 4 * most_mailed_bytes : 0;
 }
 
-Variant NodeCollectives::nearest(Variant variant, CollOp op, std::size_t size, bool in_place,
-                                 std::size_t ranks) {
+CollVariant NodeCollectives::nearest(CollVariant variant, CollOp op, std::size_t size,
+                                     bool in_place, std::size_t ranks) {
   auto& [method, stores] = variant;
   if (op == CollOp::barrier) return {method == Method::mailbox ? method : Method::tree};
   if (method == Method::flagged || method == Method::swap) {

@@ -20,8 +20,8 @@ class NodeCollectives {
   /// The buffer that each of them should have besides, for Method::swap.
   static std::size_t swap_bytes(std::size_t ranks);
   /// The variant itself if it can make the call, and otherwise the nearest that can.
-  static Variant nearest(Variant variant, CollOp op, std::size_t size, bool in_place,
-                         std::size_t ranks);
+  static CollVariant nearest(CollVariant variant, CollOp op, std::size_t size, bool in_place,
+                             std::size_t ranks);
 
   /// `members` are the node's ranks, as calls number them.
   NodeCollectives(Mailboxes& mailboxes, std::span<std::byte* const> swap_buffers,
@@ -30,7 +30,7 @@ class NodeCollectives {
 
   /// For the calls from now on; alike on all ranks. It is nearest() for a call of this node alone,
   /// and a push for one of several nodes.
-  void use(Variant variant) { variant_ = variant; }
+  void use(CollVariant variant) { variant_ = variant; }
   /// Grows the staging area now, if the call would.
   void make_room(const Call& call);
   /// Offers this rank's operands, and waits for nobody unless it is far ahead.
@@ -77,7 +77,7 @@ class NodeCollectives {
   ThreadedKernels kernels_;
   TreeCollectives tree_;
   SlicedCollectives sliced_;
-  Variant variant_;
+  CollVariant variant_;
   Operands operands_;
   /// Each member's input, without its flags.
   std::vector<std::byte> flagged_;

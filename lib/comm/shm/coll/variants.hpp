@@ -30,13 +30,13 @@ enum class Method {
 /// Whether the ranks work on copies of the inputs.
 constexpr bool is_mailed(Method method) { return method < Method::pull; }
 
-struct Variant {
+struct CollVariant {
   Method method = Method::mailbox;
   cpu::Stores stores = cpu::Stores::cached;
-  bool operator==(const Variant&) const = default;
+  bool operator==(const CollVariant&) const = default;
 };
 
-inline constexpr auto collective_variants = std::to_array<Variant>({
+inline constexpr auto collective_variants = std::to_array<CollVariant>({
     {Method::mailbox},
     {Method::flagged},
     {Method::swap},

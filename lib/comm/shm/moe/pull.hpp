@@ -21,7 +21,9 @@ class MoePull {
   static std::size_t capacity(const MpiRanks& comm, const MoeRoom& room);
   static std::size_t bytes(const MpiRanks& comm, const MoeRoom& room);
   /// Of the mailboxes.
-  static std::size_t payload_bytes(const MpiRanks& comm) { return 4 * (2 + comm.size()); }
+  static std::size_t payload_bytes(const MpiRanks& comm) {
+    return sizeof(std::uint32_t) * (2 + comm.size());
+  }
 
   /// Each rank's segment of the window starts with its bytes().
   MoePull(const MpiRanks& comm, const MoeRoom& room, SharedWindow& window, ThreadPool& threads);
