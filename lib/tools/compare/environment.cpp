@@ -12,7 +12,9 @@ bool differs_trivially(const std::string& name) {
       keys::run_id,        keys::started,    keys::resumed,  keys::pid,      "env.SLURM_JOB_ID",
       "env.SLURM_STEP_ID", keys::host,       keys::node,     keys::gpu,      keys::numa,
       keys::gpu_uuid,      keys::gpu_bus_id, keys::imported, keys::gpu_name, keys::options};
-  return names.contains(name) || name.starts_with(keys::warning);
+  // Variants that are nearly as fast win by turns, which is part of the spread between runs.
+  const bool measured = name.starts_with(keys::choice) && name.find(".fallback.") == name.npos;
+  return names.contains(name) || name.starts_with(keys::warning) || measured;
 }
 
 std::string without_out(const std::string& command) {

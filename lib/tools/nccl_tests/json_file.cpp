@@ -87,8 +87,10 @@ NcclTestsJson::NcclTestsJson(const NcclTestsCall& call, const Texts& environment
                              std::span<const LoggedDevice> devices)
     : sweep_(call.sweep), path_(call.json_file) {
   for (int number = 0;; path_ = fmt::format("{}.{}", call.json_file, number++)) {
-    file_.reset(std::fopen(path_.c_str(), "wxe"));
-    if (file_) break;
+    if (std::FILE* made = std::fopen(path_.c_str(), "wxe")) {
+      file_.reset(made);
+      break;
+    }
     if (errno != EEXIST) throw RunError("-J cannot make {}: {}", path_, system_reason());
   }
   std::string start = text_of({{"version", 3},

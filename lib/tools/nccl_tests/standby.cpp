@@ -24,7 +24,8 @@ void become(std::vector<std::string> words, const cpu_set_t& cpus) {
   argv.push_back(nullptr);
   sched_setaffinity(0, sizeof cpus, &cpus);
   // mpiexec would swallow the input of a script that calls this in a loop.
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC); nothing >= 0)
+    dup2(nothing, STDIN_FILENO);
   execvp(argv[0], argv.data());
   throw RunError("cannot start {}: {}", words[0], system_reason());
 }
