@@ -1,4 +1,9 @@
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
 #include <cmath>
+#include <cstdio>
 
 #include "base/cuda/inventory.hpp"
 #include "comm/cuda/device.hpp"
@@ -8,15 +13,17 @@
 // NVLink domains, multicast, and the choice among all-reduces, on three simulated GPUs.
 namespace {
 
-/// What MPI is made to take for this rank's host, and the gathers that it has seen.
+/// This rank's pretended host, and the gathers that MPI has seen.
 int pretended_host = 0;
 int gathers_seen = 0;
 
 }  // namespace
 
-int MPI_Comm_split_type(MPI_Comm comm, int /*split_type*/, int key, MPI_Info /*info*/,
-                        MPI_Comm* newcomm) {
-  return PMPI_Comm_split(comm, pretended_host, key, newcomm);
+int uname(utsname* name) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_uname, name));
+  if (pretended_host != 0)
+    std::snprintf(name->nodename, sizeof name->nodename, "%d", pretended_host);
+  return result;
 }
 
 int MPI_Allgather(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,

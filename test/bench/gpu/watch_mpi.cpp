@@ -1,14 +1,21 @@
 #include <mpi.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 
 // Prints what a CUDA-aware MPI would act on. Ranks that differ in PRETENDED_HOST share no host.
 
-int MPI_Comm_split_type(MPI_Comm comm, int /*split_type*/, int key, MPI_Info /*info*/,
-                        MPI_Comm* newcomm) {
+int uname(utsname* name) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_uname, name));
+  int started = 0;
+  PMPI_Initialized(&started);
   const char* host = std::getenv("PRETENDED_HOST");
-  return PMPI_Comm_split(comm, host != nullptr ? *host : 0, key, newcomm);
+  if (host != nullptr && started != 0)
+    std::snprintf(name->nodename, sizeof name->nodename, "host%s", host);
+  return result;
 }
 
 int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {

@@ -62,7 +62,7 @@ mkdir -p "$home"/{state,log,tmp} /run/munge
 unset "${!SLURM_@}" "${!SBATCH_@}" "${!SRUN_@}"
 export SLURM_CONF=$home/slurm.conf TMPDIR=$home/tmp
 # With Slurm's own choice, Open MPI 4.1 crashes in MPI_Init on one start in ten of 3 busy nodes.
-export SLURM_PMIX_FENCE=tree
+((nodes < 3)) || export SLURM_PMIX_FENCE=tree
 
 echo login >/proc/sys/kernel/hostname
 {

@@ -3,8 +3,8 @@
 // MISHAP="RANK PLACE N ACTION MS;...": at the Nth time from 0 that RANK passes PLACE, do ACTION. A
 // RANK or N of -1 means every one.
 //   places   load init allreduce irecv entry (after a journal entry; the plan is 0) segment (once
-//            a shared window's file has been made) table (before summary.csv is written) finalize
-//            exit
+//            a shared window's file has been made for a case) table (before summary.csv is written)
+//            finalize exit
 //   actions  stop kill term int: that signal, MS later; nap or burn: sleep or compute for MS;
 //            orphan or freeze: kill or stop the rank's watchdog; launcher: send signal MS to the
 //            parent; fill: write up to 8 MiB to run/filler beside the log; wait: make the file
@@ -45,6 +45,7 @@ std::filesystem::path beside_log(const char* name) {
 enum class Locks { working, absent, local };
 Locks locks = Locks::working;
 bool unplugged = false;
+long entries = 0;
 
 int own_rank() {
   return std::stoi("0" + variable(variable("PMIX_RANK").empty() ? "PMI_RANK" : "PMIX_RANK"));
@@ -162,7 +163,6 @@ int MPI_Irecv(void* buf, int count, MPI_Datatype datatype, int source, int tag, 
 }
 
 ssize_t write(int descriptor, const void* bytes, size_t count) {
-  static long entries = 0;
   const ssize_t written = next<decltype(write)>("write")(descriptor, bytes, count);
   if (written < 100 || !is_journal(descriptor)) return written;
   if (!variable("MISHAP_LOG").empty())
@@ -191,7 +191,7 @@ int connect(int descriptor, const sockaddr* address, socklen_t size) {
 int memfd_create(const char* name, unsigned flags) noexcept {
   static long calls = 0;
   const int file = next<int(const char*, unsigned)>("memfd_create")(name, flags);
-  if (std::string_view(name) == "moebench") pass("segment", calls++);
+  if (std::string_view(name) == "moebench" && entries > 0) pass("segment", calls++);
   return file;
 }
 
