@@ -16,6 +16,8 @@
 #SBATCH --time=60
 set -euo pipefail
 program=${MOEBENCH:-$(command -v build/bin/moebench || echo moebench)}
+# On few nodes Slurm's other fences do not wait, and Open MPI can then crash in MPI_Init.
+export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring}
 out=${OUT:-moebench-$SLURM_JOB_ID}
 # Newer versions of srun inherit these, and then cut a step down to some of the node.
 unset SLURM_CPUS_PER_TASK SLURM_CPUS_PER_GPU SLURM_TRES_PER_TASK SLURM_GPU_BIND

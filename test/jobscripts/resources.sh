@@ -10,10 +10,12 @@ scripts=$(realpath "$(dirname "$0")/../../jobscripts")
 cd "$(mktemp -d)"
 
 export MOEBENCH=$PWD/stand-in SLURM_MPI_TYPE=none
+unset SLURM_PMIX_FENCE
 cat >"$MOEBENCH" <<'END'
 #!/bin/sh
 [ "$SLURM_PROCID" = 0 ] || exit 0
 echo "ranks=$SLURM_STEP_TASKS_PER_NODE cpus=$SLURM_CPUS_ON_NODE each=$SLURM_CPUS_PER_TASK" \
+  "fence=$SLURM_PMIX_FENCE" \
   "bind=$SLURM_CPU_BIND_TYPE gpus=$CUDA_VISIBLE_DEVICES $(scontrol show job "$SLURM_JOB_ID" | grep -o 'MinMemory[^ ]*')"
 END
 chmod +x "$MOEBENCH"
@@ -35,7 +37,7 @@ expect() {
 }
 
 # step <ranks on each node> <visible GPUs>: always with all cores, unbound, and all memory.
-step() { echo "ranks=$1 cpus=4 each= bind=none gpus=$2 MinMemoryNode=0"; }
+step() { echo "ranks=$1 cpus=4 each= fence=ring bind=none gpus=$2 MinMemoryNode=0"; }
 
 expect cpu_suite "--ntasks-per-node=1" "$(step '1(x2)' '')"
 expect gpu_suite "--gpus-per-node=toy:3" "$(step '3(x2)' 0,1,2)"

@@ -61,8 +61,8 @@ mount -t tmpfs cluster /dev/shm
 mkdir -p "$home"/{state,log,tmp} /run/munge
 unset "${!SLURM_@}" "${!SBATCH_@}" "${!SRUN_@}"
 export SLURM_CONF=$home/slurm.conf TMPDIR=$home/tmp
-# With Slurm's own choice, Open MPI 4.1 crashes in MPI_Init on one start in ten of 3 busy nodes.
-((nodes < 3)) || export SLURM_PMIX_FENCE=tree
+# Without it Open MPI now and then crashes in MPI_Init; docs/slurm.md says why.
+export SLURM_PMIX_FENCE=ring
 
 echo login >/proc/sys/kernel/hostname
 {
