@@ -5,14 +5,11 @@
 #include "comm/shm/moe/choices.hpp"
 #include "comm/shm/moe/node_layout.hpp"
 #include "comm/shm/moe/pull.hpp"
-#include "comm/shm/moe/row_messages.hpp"
+#include "comm/shm/moe/row_pipeline.hpp"
 #include "kernels/cpu/targets.hpp"
 
 namespace moebench {
 namespace {
-
-constexpr int dispatch_tag = 2;
-constexpr int combine_tag = 3;
 
 /// Where the parts of a rank's segment of the window start. The buffers for pulling come first, and
 /// the node's table of counts is in its first rank's.
@@ -58,7 +55,9 @@ class ShmMoe final : public MoeSlot {
                 node.wait),
         layout_(comm_, room, window_.segments()[0] + Segment(comm_, room, comm_.rank()).table),
         relay_(comm_, room),
-        messages_(comm_.handle()),
+        // The rows that are worked on between two looks at the network take microseconds.
+        pipeline_(comm_.handle(), relay_,
+                  ceil_div(256 * kib, value_bytes_) * host.threads().size()),
         expert_counts_(room.experts),
         forwarded_(host.allocate(NodeRelay::most_forwarded(comm_, room, comm_.rank()) *
                                  widest_row_bytes(shape_))),
@@ -95,7 +94,7 @@ class ShmMoe final : public MoeSlot {
     room_.moving(stream);
     if (pulled_) return pull_->take(mine().rows, mine().origins, expert_counts_);
     list_tokens();
-    if (relays()) return forward_tokens();
+    if (relays()) return pipeline_.send_tokens(crossing(row_bytes_), tokens_.count, copying());
     copies_.run();
     signal();
   }
@@ -132,7 +131,7 @@ class ShmMoe final : public MoeSlot {
 
   void finish_combine(Stream stream) override {
     if (relays()) {
-      sum_as_rows_return();
+      pipeline_.receive_tokens(tokens_.count, summing());
     } else {
       window_.mailboxes().await_all();
       if (pulled_) {
@@ -165,16 +164,17 @@ class ShmMoe final : public MoeSlot {
     std::byte* outputs;
     RowOrigin* origins;
   };
-  /// The first rows of a relayed message, and the items of a list, that a step ends with.
-  struct Step {
-    std::size_t message, rows, items;
-  };
 
   const Holder& mine() const { return holders_[node_.ranks->rank()]; }
   bool relays() const { return !relay_.outgoing().empty(); }
-  /// The rows that are worked on between two looks at the network, which take microseconds.
-  std::size_t step_rows() const {
-    return ceil_div(256 * kib, value_bytes_) * host_.threads().size();
+  RowPipeline::Rows crossing(std::size_t row_bytes) const {
+    return {forwarded_.get(), relayed_.get(), row_bytes, choices_.piece_bytes};
+  }
+  RowPipeline::Work copying() {
+    return [this](std::size_t first, std::size_t end) { copies_.run(first, end); };
+  }
+  RowPipeline::Work summing() {
+    return [this](std::size_t first, std::size_t end) { sums_.run(first, end); };
   }
 
   /// Tells the node that all this rank has stored is there.
@@ -275,80 +275,23 @@ class ShmMoe final : public MoeSlot {
     }
   }
 
-  /// Cuts the relayed rows into steps that take turns between the messages, as their pieces do on
-  /// the network. `list(message, row)` lists one item.
-  template <class List>
-  void list_relayed(const List& list) {
-    const std::span<const NodeMessage> incoming = relay_.incoming();
-    steps_.clear();
-    for (std::size_t first = 0, items = 0; items < relay_.relayed_rows(); first += step_rows()) {
-      for (std::size_t i = 0; i < incoming.size(); ++i) {
-        const std::size_t end = std::min(first + step_rows(), incoming[i].tokens.size());
-        if (end <= first) continue;
-        for (std::size_t row = first; row < end; ++row) list(i, row);
-        items += end - first;
-        steps_.push_back({i, end, items});
-      }
-    }
-  }
-
-  /// How many rows of a message to another node belong to this rank's first `tokens`.
-  std::size_t rows_among(std::size_t message, std::size_t tokens) const {
-    const std::span<const std::int32_t> listed = relay_.outgoing()[message].tokens;
-    return std::ranges::lower_bound(listed, static_cast<std::int32_t>(tokens)) - listed.begin();
-  }
-
-  void forward_tokens() {
-    messages_.start({relay_.outgoing(), forwarded_.get()}, {relay_.incoming(), relayed_.get()},
-                    row_bytes_, choices_.piece_bytes, dispatch_tag);
-    for (std::size_t first = 0; first < tokens_.count; first += step_rows()) {
-      const std::size_t end = std::min(first + step_rows(), tokens_.count);
-      copies_.run(first, end);
-      for (std::size_t i = 0; i < relay_.outgoing().size(); ++i)
-        messages_.send(i, rows_among(i, end));
-      messages_.poll();
-    }
-  }
-
   void spread_relayed() {
     copies_.reset(false, stores_);
-    list_relayed([&](std::size_t message, std::size_t row) {
+    pipeline_.list_relayed([&](std::size_t message, std::size_t row) {
       add_targets(places_[1 + message], row);
       copies_.close(relayed_.get() + (relay_.incoming()[message].first_row + row) * row_bytes_);
     });
-    for (std::size_t done = 0; const Step& step : steps_) {
-      messages_.await(step.message, step.rows);
-      copies_.run(std::exchange(done, step.items), step.items);
-      messages_.poll();
-    }
-    messages_.finish();
+    pipeline_.receive_relayed(copying());
   }
 
   void return_partial_sums() {
-    messages_.start({relay_.incoming(), relayed_.get()}, {relay_.outgoing(), forwarded_.get()},
-                    value_bytes_, choices_.piece_bytes, combine_tag);
     sums_.reset(stores_);
-    list_relayed([&](std::size_t message, std::size_t row) {
+    pipeline_.list_relayed([&](std::size_t message, std::size_t row) {
       const NodeMessage& relayed = relay_.incoming()[message];
       add_terms(places_[1 + message], relayed.weights.data(), row);
       sums_.close(relayed_.get() + (relayed.first_row + row) * value_bytes_);
     });
-    for (std::size_t done = 0; const Step& step : steps_) {
-      sums_.run(std::exchange(done, step.items), step.items);
-      messages_.send(step.message, step.rows);
-      messages_.poll();
-    }
-  }
-
-  void sum_as_rows_return() {
-    for (std::size_t first = 0; first < tokens_.count; first += step_rows()) {
-      const std::size_t end = std::min(first + step_rows(), tokens_.count);
-      for (std::size_t i = 0; i < relay_.outgoing().size(); ++i)
-        messages_.await(i, rows_among(i, end));
-      sums_.run(first, end);
-      messages_.poll();
-    }
-    messages_.finish();
+    pipeline_.send_relayed(crossing(value_bytes_), summing());
   }
 
   const ShmNode& node_;
@@ -364,7 +307,7 @@ class ShmMoe final : public MoeSlot {
   SharedWindow window_;
   NodeLayout layout_;
   NodeRelay relay_;
-  RowMessages messages_;
+  RowPipeline pipeline_;
   /// Null if these ranks cannot pull.
   std::unique_ptr<MoePull> pull_;
 
@@ -380,7 +323,6 @@ class ShmMoe final : public MoeSlot {
   std::vector<std::vector<RowPlace>> places_;
   RowCopies copies_;
   RowSums sums_;
-  std::vector<Step> steps_;
 };
 
 }  // namespace
