@@ -1,5 +1,6 @@
 #include "comm/mpi/collectives.hpp"
 #include "comm/shm/shared_window.hpp"
+#include "comm/shm/tuning.hpp"
 #include "reference.hpp"
 #include "support/fixtures.hpp"
 
@@ -38,15 +39,37 @@ TEST(MpiCollectives, WorkPastTheirCountLimit) {
 }
 
 TEST(CrossNodeCollectives, LanesLongerThanOnePiece) {
-  Communicator comm(MPI_COMM_WORLD, {.ranks_per_node = 1});
-  for (const CollOp op : {CollOp::allreduce, CollOp::allgather, CollOp::reduce_scatter}) {
-    CollLayout layout{.op = op, .dtype = Dtype::fp64, .ranks = comm.size()};
-    layout.size_bytes = layout.fitting_size(5'000'000);
-    const Bytes input = input_of(layout, comm.rank(), 1);
-    Bytes output(layout.output(comm.rank()).bytes);
-    comm.run(layout.call(), input.data(), output.data());
-    EXPECT_TRUE(output == output_of(layout, comm.rank(), 1)) << describe(layout);
+  for (const bool fixed : {false, true}) {
+    CommOptions options{.ranks_per_node = 1};
+    if (fixed) options.choices["piece"] = "100001";
+    Communicator comm(MPI_COMM_WORLD, options);
+    EXPECT_EQ(comm.choices()["piece"] == "100001", fixed);
+    EXPECT_THAT(comm.choices()["piece"], testing::AnyOf("4194304", "1048576", "262144", "100001"));
+    for (const CollOp op : {CollOp::allreduce, CollOp::allgather, CollOp::reduce_scatter}) {
+      CollLayout layout{.op = op, .dtype = Dtype::fp64, .ranks = comm.size()};
+      layout.size_bytes = layout.fitting_size(5'000'000);
+      const Bytes input = input_of(layout, comm.rank(), 1);
+      Bytes output(layout.output(comm.rank()).bytes);
+      comm.run(layout.call(), input.data(), output.data());
+      EXPECT_TRUE(output == output_of(layout, comm.rank(), 1)) << describe(layout);
+    }
   }
+}
+
+TEST(Tuner, TakesAPieceThatClearlyWinsIfThereIsTimeToCompare) {
+  const auto world = MpiRanks::world();
+  const CommOptions options{.cores_shared = false};
+  const auto host = comm::make_host_device();
+  const auto fastest = [&](std::array<double, 3> seconds) {
+    constexpr std::array<std::size_t, 3> sizes{0, 1, 2};
+    return Tuner(*world, options, *host).fastest_piece(sizes, [&](std::size_t size) {
+      // The slowest rank counts.
+      return world->rank() == 1 ? seconds[size] : 0;
+    });
+  };
+  EXPECT_EQ(fastest({1e-3, 0.8e-3, 0.5e-3}), 2U);
+  EXPECT_EQ(fastest({1e-3, 0.95e-3, 2e-3}), 0U);
+  EXPECT_EQ(fastest({1, 0.8, 0.5}), 0U);
 }
 
 TEST(SharedWindow, LargeSegmentsOfAnySizeAreSeenByEveryRank) {

@@ -1,5 +1,15 @@
 #include "layer.hpp"
 
+namespace {
+int largest_send = 0;
+}  // namespace
+
+int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+              MPI_Request* request) {
+  largest_send = std::max(largest_send, count);
+  return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
 // Every method of shm's dispatch and combine, since which of them a machine chooses is not known.
 namespace moebench::test {
 namespace {
@@ -78,7 +88,9 @@ TEST(ShmMoe, PiecesOfAnySizeCrossBetweenNodes) {
         run_layer(comm, moe, shape, counts, 1, comm.size());
       }
       if (comm.size() <= ranks_per_node) continue;
-      EXPECT_EQ(comm.choices()["moe.piece"], piece[0] == '1' ? "1" : "4096");
+      const auto key =
+          fmt::format("moe.fp8.hidden677.top2of14.ranks{}.tokens16.piece", comm.size());
+      EXPECT_EQ(comm.choices()[key], piece[0] == '1' ? "1" : "4096");
     }
   }
 }
@@ -115,6 +127,30 @@ TEST(ShmMoe, MeasuredChoicesAreAlikeAndCanBeGivenBack) {
   value = "push-streaming 3:pull";
   Communicator fixed = shm_with(choices);
   const Moe again(fixed, ragged, {.tokens = 7});
+  EXPECT_EQ(moe_choices_of(fixed), choices);
+}
+
+TEST(ShmMoe, PiecesAreMeasuredAndCanBeGivenBack) {
+  if (world_size() > 2) GTEST_SKIP() << "measuring needs a core for each rank";
+  const MoeShape shape{4099, 14, 3, Dtype::bf16};
+  const std::string key = "moe.bf16.hidden4099.top3of14.ranks2.tokens32.piece";
+  const auto largest_send_while_making = [&](Communicator& comm) {
+    largest_send = 0;
+    Moe moe(comm, shape, {.tokens = 40});
+    const int largest = largest_send;
+    run_layer(comm, moe, shape, each_rank(40), 1, comm.size());
+    return largest;
+  };
+  Communicator comm(MPI_COMM_WORLD, {.ranks_per_node = 1, .cores_shared = false});
+  // On a busy machine only the first size is tried, and that holds 7 rows.
+  EXPECT_GE(largest_send_while_making(comm), 7 * shape.value_row_bytes());
+  Choices choices = moe_choices_of(comm);
+  EXPECT_THAT(choices[key], testing::AnyOf("61440", "245760", "983040"));
+
+  choices[key] = "9000";
+  Communicator fixed(MPI_COMM_WORLD,
+                     {.ranks_per_node = 1, .cores_shared = false, .choices = choices});
+  EXPECT_EQ(largest_send_while_making(fixed), 0);
   EXPECT_EQ(moe_choices_of(fixed), choices);
 }
 

@@ -26,7 +26,7 @@ class ShmRoute final : public Route {
  public:
   explicit ShmRoute(RouteSetup setup) : Route(std::move(setup)) {
     check_moe_choices(options());
-    if (ranks().nodes() > 1) across_.emplace(ranks());
+    if (ranks().nodes() > 1) across_.emplace(ranks(), choices_.piece_bytes());
   }
 
   Buffer allocate(std::size_t bytes) override { return buffers_.allocate(bytes); }
@@ -58,7 +58,7 @@ class ShmRoute final : public Route {
     const std::size_t members = node_.ranks->size();
     return {SharedWindow::need(staged + NodeCollectives::swap_bytes(members),
                                NodeCollectives::payload_capacity(members), members) +
-            private_need(across_ ? CrossNodeCollectives::scratch_bytes(collective, size) : 0)};
+            private_need(across_ ? across_->scratch_bytes(collective, size) : 0)};
   }
 
   std::unique_ptr<MoeSlot> make_moe(const MoeRoom& room) override {

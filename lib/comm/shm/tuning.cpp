@@ -1,6 +1,7 @@
 #include "comm/shm/tuning.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "base/error.hpp"
@@ -59,6 +60,18 @@ void SizeTable::set_from(std::size_t size, std::size_t variant) {
   if (rows_.empty() || rows_.back().variant != variant) rows_.push_back({size, variant});
 }
 
+std::size_t parse_piece(const std::string& text, std::string_view key) try {
+  return parse_count(text, key, 1, gib);
+} catch (const InputError& error) {
+  throw std::invalid_argument(error.what());
+}
+
+std::size_t winner_of(std::span<const double> times) {
+  constexpr double clear_win = 0.9;
+  const auto best = std::ranges::min_element(times);
+  return *best < clear_win * times[0] ? best - times.begin() : 0;
+}
+
 void Tuner::check_given(std::span<const std::string> keys) const {
   // A subset has its parent's, which were checked.
   if (!device_.choices().empty()) return;
@@ -74,9 +87,9 @@ void Tuner::check_given(std::span<const std::string> keys) const {
   }
 }
 
-std::optional<SizeTable> Tuner::known(const std::string& key, SizeTable::Names names) const {
+std::optional<std::string> Tuner::known(const std::string& key) const {
   for (const auto* choices : {&options_.choices, &device_.choices()}) {
-    if (choices->contains(key)) return SizeTable::parse(choices->at(key), names, key);
+    if (choices->contains(key)) return choices->at(key);
   }
   return std::nullopt;
 }
@@ -97,6 +110,25 @@ std::vector<double> Tuner::compare(std::span<const std::size_t> variants, std::s
   for (std::size_t i = 0; i < variants.size(); ++i)
     medians[i] = Distribution(std::span(times).subspan(i * rounds, rounds)).median();
   return medians;
+}
+
+std::size_t Tuner::fastest_piece(std::span<const std::size_t> sizes,
+                                 const std::function<double(std::size_t)>& seconds_of) const {
+  constexpr double budget_seconds = 0.05;
+  if (sizes.size() == 1 || !has_time(INFINITY)) return sizes[0];
+  const auto together = [&](std::size_t size) {
+    ranks_.barrier();
+    return seconds_of(size);
+  };
+  // There is time for too few rounds for a median, and noise only ever adds.
+  std::vector<double> least(sizes.size(), INFINITY);
+  least[0] = compare(sizes.first(1), 1, together)[0];
+  const double round_seconds = least[0] * static_cast<double>(sizes.size());
+  const auto rounds = static_cast<int>(std::min(budget_seconds / round_seconds, 5.0));
+  for (int round = 0; round < rounds; ++round) {
+    std::ranges::transform(least, compare(sizes, 1, together), least.begin(), std::ranges::min);
+  }
+  return sizes[winner_of(least)];
 }
 
 }  // namespace moebench

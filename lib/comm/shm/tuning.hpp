@@ -40,6 +40,11 @@ class SizeTable {
   std::vector<Row> rows_;
 };
 
+/// Throws std::invalid_argument, which names the `key`.
+std::size_t parse_piece(const std::string& text, std::string_view key);
+/// Noise must not decide, so a later rival has to beat the first clearly.
+std::size_t winner_of(std::span<const double> times);
+
 /// Makes a route's choices by a short measurement, alike on all of `ranks`.
 class Tuner {
  public:
@@ -50,9 +55,9 @@ class Tuner {
   /// MoE, and Refusal if the ranks fixed different ones. Collective.
   void check_given(std::span<const std::string> keys) const;
   /// What the caller fixed, or else what was recorded before.
-  std::optional<SizeTable> known(const std::string& key, SizeTable::Names names) const;
-  void record(const std::string& key, const SizeTable& table, SizeTable::Names names) const {
-    device_.record_choice(key, table.text(names));
+  std::optional<std::string> known(const std::string& key) const;
+  void record(const std::string& key, const std::string& text) const {
+    device_.record_choice(key, text);
   }
 
   /// Whether to go on measuring: no ranks share a core, and `seconds` have not passed since this
@@ -62,6 +67,10 @@ class Tuner {
   /// one once. Collective.
   std::vector<double> compare(std::span<const std::size_t> variants, std::size_t rounds,
                               const std::function<double(std::size_t)>& seconds_of) const;
+  /// Compares `sizes` of the pieces that cross between nodes. The first stays if the link is too
+  /// slow for that. Collective.
+  std::size_t fastest_piece(std::span<const std::size_t> sizes,
+                            const std::function<double(std::size_t)>& seconds_of) const;
 
  private:
   MpiRanks& ranks_;

@@ -9,7 +9,7 @@ using ::testing::ContainsRegex;
 
 /// Runs a script on the login host of two nodes that do not share the folder `$local`. In it,
 /// `job MISHAP OPTION...` runs the sweep with a rank on each node and prints its exit status.
-/// Between nodes both back ends call MPI_Allreduce, so call 4n starts size n.
+/// Between nodes both back ends call MPI_Allreduce, so with a fixed piece call 4n starts size n.
 class Slurm : public testing::Test {
  protected:
   void run(const std::string& script) {
@@ -18,7 +18,8 @@ class Slurm : public testing::Test {
         R"sh(local=$1 program=$2 preload=$3 asan=$4
 job() {{
   mishap=$1; shift
-  srun -N2 --mpi=pmix env "$preload" "$asan" "MISHAP=$mishap" "$program" {} --out "$local/run" "$@"
+  srun -N2 --mpi=pmix env "$preload" "$asan" "MISHAP=$mishap" "$program" {} \
+    --choices shm.piece=4M --out "$local/run" "$@"
   echo "exit $?"
 }}
 count() {{ echo "$1 $(srun -w node1 grep -c ",$1," "$local/run/summary.csv")"; }}

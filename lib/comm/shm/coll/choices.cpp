@@ -4,12 +4,14 @@
 #include <bit>
 #include <cmath>
 
+#include "base/cast.hpp"
 #include "base/units.hpp"
 #include "kernels/cpu/probe.hpp"
 
 namespace moebench {
 namespace {
 
+constexpr const char* lane_piece_key = "piece";
 /// No measurement is begun after this.
 constexpr double measuring_seconds = 0.15;
 /// The most memory that a node's measurement takes.
@@ -38,6 +40,27 @@ Machine largest_machine(const ShmNode& node) {
   node.all.max(most);
   return {static_cast<std::size_t>(most[0]), static_cast<std::size_t>(most[1]), most[2] > 1,
           most[3] > 1};
+}
+
+/// Times what one lane of an all-reduce between nodes does with its slice. Large pieces take the
+/// fewest messages, and small ones stay in cache.
+std::size_t measure_lane_piece(const Tuner& tuner, const ShmNode& node) {
+  constexpr std::array<std::size_t, 3> sizes{4 * mib, mib, 256 * kib};
+  const std::unique_ptr<MpiRanks> lane = node.all.split(node.ranks->rank() == 0 ? 0 : -1);
+  std::vector<float> slice(lane ? sizes[0] / sizeof(float) : 0);
+  std::vector<float> sum(slice.size());
+  return tuner.fastest_piece(sizes, [&](std::size_t piece_bytes) {
+    const auto count = narrow<int>(piece_bytes / sizeof(float));
+    return seconds_for([&] {
+      for (auto piece = slice.begin(); piece != slice.end(); piece += count) {
+        std::copy_n(piece, count, sum.begin());
+        check_mpi(
+            MPI_Allreduce(MPI_IN_PLACE, sum.data(), count, MPI_FLOAT, MPI_SUM, lane->handle()),
+            "MPI_Allreduce");
+        std::copy_n(sum.begin(), count, piece);
+      }
+    });
+  });
 }
 
 }  // namespace
@@ -94,14 +117,22 @@ class CollectiveChoices::Contest {
 CollectiveChoices::CollectiveChoices(const Tuner& tuner, const ShmNode& node, PeerBuffers& buffers,
                                      const std::function<NodeCollectives&()>& collectives) {
   std::vector<std::string> keys;
-  keys.reserve(kinds.size());
+  keys.reserve(kinds.size() + 1);
   for (const Kind& kind : kinds) keys.emplace_back(kind.key);
+  keys.emplace_back(lane_piece_key);
   tuner.check_given(keys);
+  if (const auto text = tuner.known(lane_piece_key))
+    piece_bytes_ = parse_piece(*text, lane_piece_key);
+  if (piece_bytes_ == 0 && node.all.nodes() > 1) piece_bytes_ = measure_lane_piece(tuner, node);
+  if (piece_bytes_ > 0) tuner.record(lane_piece_key, std::to_string(piece_bytes_));
   std::vector<std::size_t> unknown;
   for (std::size_t i = 0; i < kinds.size(); ++i) {
-    const std::optional<SizeTable> table = tuner.known(keys[i], collective_variant_names);
-    if (!table) unknown.push_back(i);
-    if (table) tuner.record(keys[i], tables_[i] = *table, collective_variant_names);
+    if (const std::optional<std::string> text = tuner.known(keys[i])) {
+      tables_[i] = SizeTable::parse(*text, collective_variant_names, keys[i]);
+      tuner.record(keys[i], tables_[i].text(collective_variant_names));
+    } else {
+      unknown.push_back(i);
+    }
   }
   if (unknown.empty()) return;
 
@@ -155,7 +186,7 @@ CollectiveChoices::CollectiveChoices(const Tuner& tuner, const ShmNode& node, Pe
     if (is_mailed(last.method)) last.method = Method::levels;
     if (kinds[i].op != CollOp::barrier && !kinds[i].in_place())
       tables_[i].set_from(past, number_of(nearest(kinds[i], past, last)));
-    tuner.record(keys[i], tables_[i], collective_variant_names);
+    tuner.record(keys[i], tables_[i].text(collective_variant_names));
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace moebench {
 
-/// Which variant makes each collective inside a node, at each size.
+/// Which variant makes each collective inside a node at each size, and the pieces between nodes.
 class CollectiveChoices {
  public:
   /// Takes what `tuner` knows, measures the rest on `node`, and records all. `collectives` is
@@ -19,6 +19,7 @@ class CollectiveChoices {
   CollVariant of(CollOp op, std::size_t size, bool in_place) const {
     return collective_variants[tables_[kind_of(op, in_place)].at(size)];
   }
+  std::size_t piece_bytes() const { return piece_bytes_; }
 
  private:
   /// Calls that share a table.
@@ -47,6 +48,7 @@ class CollectiveChoices {
   class Contest;
 
   std::array<SizeTable, kinds.size()> tables_;
+  std::size_t piece_bytes_ = 0;
 };
 
 }  // namespace moebench

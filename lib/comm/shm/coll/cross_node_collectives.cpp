@@ -13,21 +13,20 @@ namespace {
 
 std::size_t blocks_of(CollOp op, int ranks) { return gathers(op) || scatters(op) ? ranks : 1; }
 
-/// Large enough for the network's full rate, and small enough to stay in cache.
-std::size_t piece_bytes(const Collective& call, int ranks) {
+}  // namespace
+
+std::size_t CrossNodeCollectives::piece_bytes(const Collective& call, int ranks) const {
   return round_up(
-      std::min(4 * mib / blocks_of(call.op, ranks) + 1, call.count * size_of(call.dtype)),
+      std::min(ceil_div(piece_bytes_, blocks_of(call.op, ranks)), call.count * size_of(call.dtype)),
       cache_line_bytes);
 }
 
-}  // namespace
-
-std::size_t CrossNodeCollectives::scratch_bytes(const Collective& call, int ranks) {
+std::size_t CrossNodeCollectives::scratch_bytes(const Collective& call, int ranks) const {
   return exchanges(call.op) ? 0 : piece_bytes(call, ranks) * blocks_of(call.op, ranks);
 }
 
-CrossNodeCollectives::CrossNodeCollectives(const MpiRanks& comm)
-    : comm_(comm), local_(comm.neighbours()), messages_(comm.handle()) {
+CrossNodeCollectives::CrossNodeCollectives(const MpiRanks& comm, std::size_t piece_bytes)
+    : comm_(comm), piece_bytes_(piece_bytes), local_(comm.neighbours()), messages_(comm.handle()) {
   for (int node = 0; node < comm.nodes(); ++node) {
     by_node_.insert(by_node_.end(), comm.members(node).begin(), comm.members(node).end());
     most_lanes_ = std::max(most_lanes_, comm.members(node).size());

@@ -18,9 +18,10 @@ namespace moebench {
 /// All-to-alls and sendrecv have nothing to merge, and send their remote blocks directly.
 class CrossNodeCollectives {
  public:
-  static std::size_t scratch_bytes(const Collective& call, int ranks);
+  /// A lane is worked on `piece_bytes` at a time, over all of its blocks.
+  CrossNodeCollectives(const MpiRanks& comm, std::size_t piece_bytes);
 
-  explicit CrossNodeCollectives(const MpiRanks& comm);
+  std::size_t scratch_bytes(const Collective& call, int ranks) const;
 
   /// Makes the lanes and the scratch memory that the call needs. Collective.
   void prepare(const Call& call);
@@ -28,6 +29,7 @@ class CrossNodeCollectives {
   void run(const Call& call, const NodeCollectives& node, cpu::Stores stores);
 
  private:
+  std::size_t piece_bytes(const Collective& call, int ranks) const;
   /// One piece of a lane, within each block.
   void run_piece(const Call& call, MPI_Comm lane, Extent piece);
   void reduce_piece(const Call& call, MPI_Comm lane, Extent piece);
@@ -46,6 +48,7 @@ class CrossNodeCollectives {
   void aim_at_node(std::size_t offset);
 
   const MpiRanks& comm_;
+  std::size_t piece_bytes_;
   MpiReductions reductions_;
   std::span<const int> local_;
   /// All ranks, node by node: the order of blocks in `scratch_`.

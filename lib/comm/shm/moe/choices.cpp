@@ -15,8 +15,8 @@ namespace {
 
 constexpr std::array<std::string_view, 4> moe_method_names{"pull", "push", "push-plain",
                                                            "push-streaming"};
+/// These serve every shape that has no key of its own.
 constexpr const char* piece_key = "moe.piece";
-/// It serves every shape that has no key of its own.
 constexpr const char* common_key = "moe.method";
 /// No size is begun after this, and each takes about three times as long as all before it.
 constexpr double moe_measuring_seconds = 0.04;
@@ -54,9 +54,11 @@ class LayerTrial {
         weights_(tried_tokens(node.all, room) * room.shape.topk, 1),
         random_(node.all.rank()) {}
 
-  double seconds(std::size_t tokens) {
+  /// The selections go round `holders`. Each rank must be in the lists of as many ranks as its own
+  /// list has, at different places, so that none gets more rows than one rank makes.
+  double seconds(std::size_t tokens, std::span<const int> holders) {
     tokens = std::min(tokens, room_.tokens);
-    route(tokens);
+    route(tokens, holders);
     std::fill_n(tokens_.get(), tokens * room_.shape.value_row_bytes(), std::byte{0});
     node_.ranks->barrier();
     return seconds_for([&] {
@@ -70,14 +72,12 @@ class LayerTrial {
   }
 
  private:
-  /// The selections go round the ranks of the node, so none gets more than one rank makes.
-  void route(std::size_t tokens) {
-    const std::span<const int> members = node_.all.neighbours();
+  void route(std::size_t tokens, std::span<const int> holders) {
     const Blocks experts(room_.shape.experts, node_.all.size());
     ids_.assign(tokens * room_.shape.topk, -1);
     const std::size_t selections = std::min(ids_.size(), std::ranges::min(room_.rows_of));
     for (std::size_t i = 0; i < selections; ++i) {
-      const int holder = members[(node_.ranks->rank() + i) % members.size()];
+      const int holder = holders[i % holders.size()];
       if (experts.size(holder) == 0) continue;
       ids_[i] =
           static_cast<std::int32_t>(experts.first(holder) + random_.below(experts.size(holder)));
@@ -111,19 +111,6 @@ class LayerTrial {
   Random random_;
 };
 
-std::size_t parse_piece(const std::string& text) try {
-  return parse_count(text, piece_key, 1, gib);
-} catch (const InputError& error) {
-  throw std::invalid_argument(error.what());
-}
-
-/// Noise must not decide, so a later rival has to beat the first clearly.
-std::size_t winner_of(std::span<const double> times) {
-  constexpr double clear_win = 0.9;
-  const auto best = std::ranges::min_element(times);
-  return *best < clear_win * times[0] ? best - times.begin() : 0;
-}
-
 SizeTable measure_methods(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room,
                           const ShmNode& node, const Tuner& tuner, comm::Device& host,
                           std::size_t most_pulled) {
@@ -134,6 +121,8 @@ SizeTable measure_methods(MoeChoices& choices, MoeSlot& slot, const MoeRoom& roo
   const bool merges = most_pulled > 0 && room.shape.topk >= 2 * node.all.neighbours().size();
   SizeTable table(number_of(merges ? MoeMethod::pull : MoeMethod::push_prefetched));
 
+  std::vector<int> holders(node.all.neighbours().begin(), node.all.neighbours().end());
+  std::ranges::rotate(holders, holders.begin() + node.ranks->rank());
   std::optional<LayerTrial> trial;
   std::size_t measured = 0;
   for (std::size_t tokens = std::countr_zero(largest) % 2 == 0 ? 1 : 2;
@@ -147,8 +136,8 @@ SizeTable measure_methods(MoeChoices& choices, MoeSlot& slot, const MoeRoom& roo
         tuner.compare(rivals, tokens <= cached / 8 ? 5 : 3, [&](std::size_t rival) {
           choices.methods = SizeTable(rival);
           // The caches must be as this method leaves them.
-          if (tokens <= cached) trial->seconds(tokens);
-          return trial->seconds(tokens);
+          if (tokens <= cached) trial->seconds(tokens, holders);
+          return trial->seconds(tokens, holders);
         });
     table.set_from(measured == 0 ? 0 : tokens / 2, rivals[winner_of(times)]);
     measured = tokens;
@@ -162,12 +151,44 @@ SizeTable measure_methods(MoeChoices& choices, MoeSlot& slot, const MoeRoom& roo
   return table;
 }
 
+/// Times a layer whose tokens go to another node.
+std::size_t measure_piece(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room,
+                          const ShmNode& node, const Tuner& tuner, comm::Device& host) {
+  const MpiRanks& all = node.all;
+  const std::size_t row_bytes = room.shape.value_row_bytes();
+  const std::size_t tokens =
+      std::min(tried_tokens(all, room), ceil_div(2 * piece_sizes.back(), row_bytes));
+  std::vector<std::size_t> rivals{piece_sizes[0]};
+  while (rivals.size() < piece_sizes.size() && rivals.back() < tokens * row_bytes)
+    rivals.push_back(piece_sizes[rivals.size()]);
+
+  int shift = 1;
+  while (all.node_of()[shift] == all.node_of()[0]) ++shift;
+  const std::array holders{(all.rank() + shift) % all.size(), all.rank()};
+  LayerTrial trial(slot, room, node, host);
+  return tuner.fastest_piece(rivals, [&](std::size_t piece_bytes) {
+    choices.piece_bytes = piece_bytes;
+    return trial.seconds(tokens, holders);
+  });
+}
+
+/// What the caller fixed for this shape or for all, or else what was recorded for this shape.
+/// Nothing unless every rank has the same, since a subset's records reach only its ranks.
+/// Collective.
+std::optional<std::string> known_to_all(MpiRanks& ranks, const CommOptions& options,
+                                        const Tuner& tuner, const std::string& key,
+                                        const std::string& common) {
+  const bool is_common = options.choices.contains(common) && !options.choices.contains(key);
+  const std::optional<std::string> text = tuner.known(is_common ? common : key);
+  return ranks.agree(text == ranks.broadcast(text.value_or(""), 0)) ? text : std::nullopt;
+}
+
 }  // namespace
 
 void check_moe_choices(const CommOptions& options) {
   for (const auto& [key, value] : options.choices) {
-    if (key == piece_key) {
-      parse_piece(value);
+    if (key == piece_key || (key.starts_with("moe.") && key.ends_with(".piece"))) {
+      parse_piece(value, key);
     } else if (key == common_key || (key.starts_with("moe.") && key.find(".hidden") != key.npos)) {
       SizeTable::parse(value, moe_method_names, key);
     } else if (key.starts_with("moe.")) {
@@ -191,20 +212,16 @@ void choose_for_moe(MoeChoices& choices, MoeSlot& slot, const MoeRoom& room, con
       "moe.{}.hidden{}.top{}of{}.ranks{}.tokens{}", name_of(shape.dtype), shape.hidden, shape.topk,
       shape.experts, ranks.size(), std::bit_floor(std::ranges::max(room.tokens_of)));
 
-  if (options.choices.contains(piece_key))
-    choices.piece_bytes = parse_piece(options.choices.at(piece_key));
-  if (ranks.nodes() > 1) host.record_choice(piece_key, std::to_string(choices.piece_bytes));
+  const auto methods = known_to_all(ranks, options, tuner, key, common_key);
+  choices.methods = methods ? SizeTable::parse(*methods, moe_method_names, key)
+                            : measure_methods(choices, slot, room, node, tuner, host, most_pulled);
+  tuner.record(key, choices.methods.text(moe_method_names));
+  if (ranks.nodes() == 1) return;
 
-  const bool is_common = options.choices.contains(common_key) && !options.choices.contains(key);
-  const std::optional<SizeTable> known =
-      tuner.known(is_common ? common_key : key, moe_method_names);
-  // What a subset has recorded may be known to only some of these ranks.
-  const std::string text = known ? known->text(moe_method_names) : "";
-  const bool all_know = ranks.agree(ranks.broadcast(text, 0) == text && known);
-  choices.methods = all_know && known
-                        ? *known
-                        : measure_methods(choices, slot, room, node, tuner, host, most_pulled);
-  tuner.record(key, choices.methods, moe_method_names);
+  const auto piece = known_to_all(ranks, options, tuner, key + ".piece", piece_key);
+  choices.piece_bytes = piece ? parse_piece(*piece, piece_key)
+                              : measure_piece(choices, slot, room, node, tuner, host);
+  tuner.record(key + ".piece", std::to_string(choices.piece_bytes));
 }
 
 }  // namespace moebench
