@@ -154,7 +154,7 @@ std::vector<PlannedCase> make_steps(const Context& context, const LaidOut& workl
   // Tokens, sums, rows and, where they need a buffer of their own, the experts' outputs.
   const std::size_t rows = capacity.rows.value_or(0);
   const std::size_t io_bytes =
-      (2 * capacity.tokens + (shape.dtype == Dtype::fp8 ? rows : 0)) * shape.value_row_bytes() +
+      (2 * capacity.tokens + (shape.casts() ? rows : 0)) * shape.value_row_bytes() +
       rows * shape.dispatch_row_bytes();
   const auto step = [&](const char* op, std::size_t row_bytes, Dtype element) {
     PlannedCase planned{make_case(context, workload, loads, op, row_bytes)};

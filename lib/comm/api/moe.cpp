@@ -183,6 +183,12 @@ void Moe::start_combine(const Dispatched& handle, const void* outputs, void* sum
 void Moe::finish(const Dispatched& handle, Stream stream) {
   state_->finish(state_->slot_of(handle), stream);
 }
+void Moe::progress() {
+  for (State::Slot& slot : state_->slots) {
+    if (slot.stage == State::Stage::dispatching || slot.stage == State::Stage::combining)
+      slot.buffers->progress();
+  }
+}
 void Moe::release(const Dispatched& handle) {
   state_->dispatched(handle).stage = State::Stage::free;
 }

@@ -25,9 +25,9 @@ struct MoeRoom {
   } labels;
 
   std::size_t selections() const { return tokens * shape.topk; }
-  /// Experts' outputs take the place of their rows, unless those are FP8.
+  /// Experts' outputs take the place of their rows, unless those are cast.
   std::size_t output_bytes(std::size_t count) const {
-    return shape.dtype == Dtype::fp8 ? count * shape.value_row_bytes() : 0;
+    return shape.casts() ? count * shape.value_row_bytes() : 0;
   }
   void moving(Stream stream) const {
     if (observer != nullptr) observer->moving(stream);
@@ -60,6 +60,8 @@ class MoeSlot {
   virtual void start_combine(const std::byte* outputs, std::byte* sums, Stream stream,
                              bool split) = 0;
   virtual void finish_combine(Stream /*stream*/) {}
+  /// Between a start and its finish, does what needs no wait for another rank.
+  virtual void progress() {}
   virtual MoeTrace trace(Stream stream) const = 0;
 };
 

@@ -127,7 +127,7 @@ MemoryNeed sorted_moe_need(const Route& route, const MoeRoom& room) {
                               (moved + room.selections()) * room.labels.bytes;
   const std::size_t copies = room.selections() + staged_rows(room);
   // The host casts its tokens before it permutes them.
-  const std::size_t cast = shape.dtype == Dtype::fp8 && !route.info().on_gpu ? room.tokens : 0;
+  const std::size_t cast = shape.casts() && !route.info().on_gpu ? room.tokens : 0;
   return route.private_need((room.rows + cast) * shape.dispatch_row_bytes() +
                             room.output_bytes(room.rows) + copies * widest_row_bytes(shape) +
                             indices) +

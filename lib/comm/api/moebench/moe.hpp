@@ -53,7 +53,7 @@ struct Dispatched {
   const std::int32_t* expert_counts = nullptr;
   std::size_t first_expert = 0;
   std::size_t experts = 0;
-  /// Where the experts' outputs need no copy. It is `rows` itself unless those are FP8.
+  /// Where the experts' outputs need no copy. It is `rows` itself unless those are cast.
   std::byte* outputs = nullptr;
   std::uint64_t serial = 0;
   /// Null unless the layout is `rank`: the number of rows, and top-k ids and weights for each. A
@@ -110,6 +110,9 @@ class MOEBENCH_API Moe {
   void start_combine(const Dispatched& handle, const void* outputs, void* sums,
                      Stream stream = nullptr);
   void finish(const Dispatched& handle, Stream stream = nullptr);
+  /// Moves started work along without waiting, for a caller on the host to call between pieces of
+  /// its own. Not collective.
+  void progress();
   /// Gives up a dispatch that will not be combined.
   void release(const Dispatched& handle);
 

@@ -58,8 +58,10 @@ struct MoeShape {
   /// Of dispatched rows: bf16, fp16, fp32, int32 or fp8.
   Dtype dtype = Dtype::bf16;
 
+  /// Whether dispatch casts the tokens to a narrower format.
+  bool casts() const { return dtype == Dtype::fp8; }
   /// The type of tokens, expert outputs and sums.
-  Dtype value_dtype() const { return dtype == Dtype::fp8 ? Dtype::bf16 : dtype; }
+  Dtype value_dtype() const { return casts() ? Dtype::bf16 : dtype; }
   std::size_t value_row_bytes() const { return hidden * size_of(value_dtype()); }
   /// An FP8 row is its codes, padded to 4 bytes, and then its scales.
   std::size_t dispatch_row_bytes() const {
