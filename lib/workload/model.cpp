@@ -1,6 +1,7 @@
 #include "workload/model.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <initializer_list>
 #include <optional>
@@ -45,6 +46,19 @@ class Config {
     if (const auto value = count(keys, 1, most)) return *value;
     throw InputError("{} does not give {} ({}); use a model's config.json, or {}", file_, meaning,
                      join(std::vector<std::string>(keys.begin(), keys.end()), ", "), by_hand);
+  }
+
+  /// The same, but 0 unless it is one usable number, alone or repeated for each layer. The other
+  /// commands must not refuse a file over a value that only `layer` needs.
+  std::size_t size_or_zero(KeyNames keys) const {
+    const Json* json = find(keys).second;
+    if (json == nullptr) return 0;
+    if (json->is_array() && !json->empty() &&
+        std::count(json->begin(), json->end(), json->front()) == std::ssize(*json)) {
+      json = &json->front();
+    }
+    const std::int64_t value = json_integer(*json).value_or(0);
+    return value > 0 && std::cmp_less_equal(value, most_hidden) ? value : 0;
   }
 
   std::string text(KeyNames keys, std::string_view fallback) const {
@@ -100,6 +114,30 @@ Gate read_gate(const Config& config) {
   return gate;
 }
 
+FeedForward read_feed_forward(const Config& config, std::size_t row_width) {
+  const std::size_t width = config.size_or_zero(
+      {"moe_intermediate_size", "expert_intermediate_size", "moe_ffn_hidden_size",
+       "expert_ffn_hidden_size", "ffn_hidden_size", "intermediate_size"});
+  if (width == 0) return {};
+  std::size_t shared =
+      config.size_or_zero({"moe_shared_expert_intermediate_size", "shared_expert_intermediate_size",
+                           "shared_intermediate_size"});
+  if (shared == 0) {
+    shared = width * config.size_or_zero({"n_shared_experts", "num_shared_experts",
+                                          "num_shared_expert", "moe_num_shared_experts"});
+  }
+  // Llama 4 has one that its file does not mention, and Gemma 4 a dense block beside its experts.
+  if (config.text({"model_type"}, "").starts_with("llama4") ||
+      config.text({"enable_moe_block"}, "") == "true") {
+    shared = config.size_or_zero({"intermediate_size"});
+  }
+  // Where the routed rows are latent, a shared expert still works on the whole hidden size.
+  const std::size_t whole = std::max(row_width, config.size_or_zero({"hidden_size", "d_model"}));
+  const double experts = static_cast<double>(shared) / static_cast<double>(width) *
+                         static_cast<double>(whole) / static_cast<double>(row_width);
+  return {width, static_cast<std::size_t>(std::min<double>(std::ceil(experts), most_experts))};
+}
+
 Model read_model(const fs::path& path) {
   const Config config(path);
   const KeyNames expert_keys{"n_routed_experts", "num_local_experts", "num_experts",
@@ -123,20 +161,19 @@ Model read_model(const fs::path& path) {
                                 "top_k_experts", "moe_top_k", "moe_topk", "moe_k"},
                                std::min(most_topk, model.experts), "top-k");
   model.gate = read_gate(config);
+  model.feed_forward = read_feed_forward(config, model.hidden);
   return model;
 }
 
 }  // namespace
 
 std::vector<Model> model_presets() {
-  return {{"deepseek-v3", 7168, 256, 8, {.groups = 8, .kept_groups = 4, .scoring = "sigmoid"}},
-          {"kimi-k2", 7168, 384, 8},
-          {"qwen3-235b", 4096, 128, 8},
-          {"qwen3-30b", 2048, 128, 8},
-          {"mixtral-8x7b", 4096, 8, 2},
-          {"gpt-oss-120b", 2880, 128, 4},
-          {"llama4-maverick", 5120, 128, 1},
-          {"olmoe", 2048, 64, 8}};
+  const Gate grouped{.groups = 8, .kept_groups = 4, .scoring = "sigmoid"};
+  return {
+      {"deepseek-v3", 7168, 256, 8, grouped, {2048, 1}}, {"kimi-k2", 7168, 384, 8, {}, {2048, 1}},
+      {"qwen3-235b", 4096, 128, 8, {}, {1536}},          {"qwen3-30b", 2048, 128, 8, {}, {768}},
+      {"mixtral-8x7b", 4096, 8, 2, {}, {14336}},         {"gpt-oss-120b", 2880, 128, 4, {}, {2880}},
+      {"llama4-maverick", 5120, 128, 1, {}, {8192, 1}},  {"olmoe", 2048, 64, 8, {}, {1024}}};
 }
 
 std::string preset_names() {

@@ -22,6 +22,14 @@ struct Gate {
   std::string scoring = "softmax";
 };
 
+/// The size of a model's experts, which only `layer` needs.
+struct FeedForward {
+  /// An expert's inner width; 0 if the model does not say.
+  std::size_t intermediate = 0;
+  /// The work that every token also gets on its own rank, in experts of that width.
+  std::size_t shared_experts = 0;
+};
+
 struct Model {
   std::string name;
   /// The width of a dispatched row, which is the latent width where the model has one.
@@ -29,6 +37,7 @@ struct Model {
   std::size_t experts = 0;
   std::size_t topk = 0;
   Gate gate;
+  FeedForward feed_forward;
 
   /// Whether it has several equal groups, and the kept ones hold top-k experts.
   bool has_groups() const {

@@ -9,7 +9,6 @@
 #include "base/strings.hpp"
 #include "base/units.hpp"
 #include "workload/balance.hpp"
-#include "workload/model.hpp"
 #include "workload/routing.hpp"
 
 namespace moebench {
@@ -79,7 +78,7 @@ std::vector<Model> model_variants(const Arguments& arguments) {
         throw InputError("top-k {} is above the expert count {}; lower --topk or raise --experts",
                          topk, experts);
       }
-      variants.push_back({base.name, base.hidden, experts, topk, base.gate});
+      variants.push_back({base.name, base.hidden, experts, topk, base.gate, base.feed_forward});
     }
   }
   return variants;
@@ -175,6 +174,7 @@ std::vector<Workload> expand(const Request& request, std::span<const int> node_o
                             .tokens = tokens,
                             .model = model.name,
                             .routing = label + suffix,
+                            .feed_forward = model.feed_forward,
                             .state = unbalanced};
           workloads.push_back(workload);
           if (!replicas) continue;

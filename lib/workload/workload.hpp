@@ -10,10 +10,11 @@
 #include "base/dtype.hpp"
 #include "base/options.hpp"
 #include "base/shape.hpp"
+#include "workload/model.hpp"
 
 namespace moebench {
 
-/// The options that `moe` and `plan` share.
+/// The options that `moe`, `layer` and `plan` share.
 std::vector<Option> workload_options();
 
 /// One MoE case: a shape and the ids that each rank sends. Cheap to copy.
@@ -24,6 +25,7 @@ struct Workload {
   std::size_t tokens = 0;  ///< The largest count of any rank.
   std::string model;       ///< The preset's or file's name, or "custom".
   std::string routing;     ///< Tells cases apart: "gate", "skew:1.5 dropped=10%".
+  FeedForward feed_forward;
 
   std::size_t tokens_of(std::size_t rank) const;
   /// `tokens_of(rank)` x top-k slot ids or -1, distinct within a token. A pure function of the
