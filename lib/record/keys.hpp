@@ -45,7 +45,7 @@
   KEY(dst, axis, integer, "", "the receiving rank") \
   KEY(pattern, axis, text, "", "which pairs copy at once") \
   KEY(numa, axis | env, integer, "", "NUMA node of the buffers (-1: each rank's own) or rank") \
-  KEY(route, axis, text, "", "how a GPU copy is made") \
+  KEY(route, axis, text, "", "how a GPU copy is made, or where it was given how tokens travel") \
   KEY(retest, axis, integer, "", "the pass in which a link was tested alone") \
   KEY(edges, fact, integer, "", "copies at once") \
   KEY(peer_access, fact, flag, "", "the pair's GPUs reach each other directly") \

@@ -4,11 +4,10 @@
 #include <numeric>
 
 #include "bench/benchmarks.hpp"
+#include "bench/moe/cases.hpp"
 #include "bench/moe/draw.hpp"
 #include "bench/moe/trial.hpp"
 #include "record/keys.hpp"
-#include "run/launch/mpi_session.hpp"
-#include "workload/traffic.hpp"
 
 namespace moebench {
 namespace {
@@ -16,24 +15,6 @@ namespace {
 constexpr const char* size_options = "--tokens, --hidden or --topk";
 /// A matrix by rank grows with the square of the job, so larger jobs store it by node.
 constexpr int most_matrix_ranks = 256;
-
-constexpr auto layout_names =
-    std::to_array<Name<MoeLayout>>({{MoeLayout::expert, "expert"}, {MoeLayout::rank, "rank"}});
-
-/// A workload in one layout.
-struct LaidOut : Workload {
-  MoeLayout layout = MoeLayout::expert;
-  /// Only a layout that the user gave is an axis.
-  bool named = false;
-
-  /// The most rows that one token becomes.
-  std::size_t copies(std::size_t ranks) const {
-    return layout == MoeLayout::rank ? std::min(shape.topk, ranks) : shape.topk;
-  }
-  const std::vector<std::size_t>& rows_to_rank(const SourceTraffic& traffic) const {
-    return layout == MoeLayout::rank ? traffic.tokens_to_rank : traffic.selections_to_rank;
-  }
-};
 
 /// Means over the routing draws.
 struct Loads {
@@ -53,8 +34,8 @@ struct Loads {
   double mean_peer_rows = 0;
 };
 
-Loads measure_loads(const Context& context, std::span<const int> domain_of, const LaidOut& workload,
-                    std::span<const std::vector<std::int32_t>> draws) {
+Loads measure_loads(const Context& context, std::span<const int> domain_of,
+                    const MoeVariant& workload, std::span<const std::vector<std::int32_t>> draws) {
   const MoeShape& shape = workload.shape;
   const MpiRanks& world = context.world;
   const bool by_node = world.size() > most_matrix_ranks;
@@ -108,22 +89,10 @@ Loads measure_loads(const Context& context, std::span<const int> domain_of, cons
   return loads;
 }
 
-CaseRecord make_case(const Context& context, const LaidOut& workload, const Loads& loads,
+CaseRecord make_case(const Context& context, const MoeVariant& workload, const Loads& loads,
                      const char* op, std::size_t row_bytes) {
-  const MoeShape& shape = workload.shape;
-  CaseRecord record = context.world_case("moe", op);
-  record.key.dtype = name_of(shape.dtype);
-  record.key.size_bytes = workload.tokens * workload.copies(context.world.size()) * row_bytes;
-  record.key.axes = {{keys::tokens, std::to_string(workload.tokens)},
-                     {keys::hidden, std::to_string(shape.hidden)},
-                     {keys::experts, std::to_string(workload.model_experts)},
-                     {keys::topk, std::to_string(shape.topk)},
-                     {keys::routing, workload.routing},
-                     {keys::redundant_experts, std::to_string(workload.redundant_experts)}};
-  if (workload.named) record.key.axes[keys::layout] = name_in(layout_names, workload.layout);
-  record.facts = {
-      {keys::experts_per_rank, static_cast<double>(ceil_div(shape.experts, context.world.size()))},
-      {keys::tile_kib, 0}};
+  CaseRecord record = moe_case(context, workload, "moe", op, row_bytes);
+  record.facts[keys::tile_kib] = 0;
   // Where a domain spans hosts, not all that leaves a host passes its NICs.
   if (loads.domains > 1 && loads.domains == context.hosts.nodes() &&
       !std::isnan(context.network.host)) {
@@ -148,7 +117,7 @@ Demand demand_of(const Context& context, const MoeShape& shape, const Loads& loa
 }
 
 /// The dispatch and combine cases.
-std::vector<PlannedCase> make_steps(const Context& context, const LaidOut& workload,
+std::vector<PlannedCase> make_steps(const Context& context, const MoeVariant& workload,
                                     const MoeCapacity& capacity, const Loads& loads) {
   const MoeShape& shape = workload.shape;
   // Tokens, sums, rows and, where they need a buffer of their own, the experts' outputs.
@@ -173,29 +142,15 @@ std::vector<PlannedCase> make_steps(const Context& context, const LaidOut& workl
   return {dispatch, combine};
 }
 
-/// The most rows that this rank gets in any of the `draws`. Collective.
-std::size_t most_rows(const MpiRanks& world, const LaidOut& workload,
-                      std::span<const std::vector<std::int32_t>> draws) {
-  std::size_t most = 0;
-  for (const auto& ids : draws) {
-    const SourceTraffic traffic = count_traffic(ids, workload.shape, world.node_of());
-    const auto rows = world.all_to_all(workload.rows_to_rank(traffic));
-    most = std::max(most, std::reduce(rows.begin(), rows.end()));
-  }
-  return most;
-}
-
-Experiment plan_workload(const Context& context, const LaidOut& workload) {
+Experiment plan_workload(const Context& context, const MoeVariant& workload) {
   const MoeShape& shape = workload.shape;
   const MoeLayout layout = workload.layout;
   const std::size_t copies = workload.copies(context.world.size());
-  Experiment experiment{.title = fmt::format("moe {} {} {}", workload.model, name_of(shape.dtype),
-                                             counted(workload.tokens, "token")),
+  Experiment experiment{.title = workload.title("moe"),
                         // Each slot is a handle with a shared window of its own.
                         .batch = std::min<std::size_t>(
                             batch_for(workload.tokens * copies * shape.value_row_bytes()), 16),
                         .size_options = size_options};
-  if (workload.named) experiment.title += " by " + name_in(layout_names, layout);
 
   // The routing sizes the buffers, but a hopeless shape may not even leave room for the routing.
   const std::size_t tokens = workload.tokens_of(context.world.rank());
@@ -236,19 +191,11 @@ Experiment plan_workload(const Context& context, const LaidOut& workload) {
 }
 
 std::vector<Experiment> plan_moe(const Arguments& arguments, const Context& context) {
-  std::vector<Workload> workloads;
-  std::vector<MoeLayout> layouts;
-  agree_on_input(context.world, [&] {
-    layouts = parse_names(layout_names, arguments.list("--layout"), "--layout");
-    workloads = make_workloads(arguments, context.world.node_of(), context.seed);
-  });
+  const auto layouts =
+      arguments.given("--layout") ? arguments.list("--layout") : std::vector<std::string>();
   std::vector<Experiment> experiments;
-  experiments.reserve(workloads.size() * layouts.size());
-  for (const Workload& workload : workloads) {
-    for (const MoeLayout layout : layouts)
-      experiments.push_back(
-          plan_workload(context, {workload, layout, arguments.given("--layout")}));
-  }
+  for (const MoeVariant& variant : read_moe_variants(arguments, context, layouts))
+    experiments.push_back(plan_workload(context, variant));
   return experiments;
 }
 
@@ -260,6 +207,7 @@ Benchmark moe_benchmark() {
       {"--layout", "LIST",
        "Dispatch leaves a token's row for each expert, or one for each rank: expert, rank",
        "expert"});
+  options.push_back(route_option());
   return {.name = "moe",
           .summary = "Mixture-of-Experts dispatch and combine",
           .examples =

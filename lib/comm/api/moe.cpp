@@ -9,16 +9,17 @@ namespace {
 
 /// Collective.
 MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapacity& capacity,
-                      MoeLayout layout) {
+                      MoeLayout layout, MoeRoute way) {
   const RouteInfo& info = route.info();
   MpiRanks& ranks = route.ranks();
   require_support(info, info.moe, "dispatch and combine");
-  const std::string mine =
-      fmt::format("{} {} {} {} {} {}", shape.hidden, shape.experts, shape.topk,
-                  name_of(shape.dtype), capacity.handles, static_cast<int>(layout));
+  const std::string mine = fmt::format("{} {} {} {} {} {} {}", shape.hidden, shape.experts,
+                                       shape.topk, name_of(shape.dtype), capacity.handles,
+                                       static_cast<int>(layout), static_cast<int>(way));
   if (!ranks.agree(ranks.broadcast(mine, 0) == mine))
     throw Refusal(
-        "the ranks differ in the shape, the layout or the number of handles; give all the same");
+        "the ranks differ in the shape, the layout, the route or the number of handles; give all "
+        "the same");
   if (std::min({shape.hidden, shape.experts, shape.topk, capacity.handles}) == 0)
     throw std::invalid_argument("hidden, experts, topk and handles must be at least 1");
   if (std::ranges::count(info.moe_dtypes, shape.dtype) == 0) {
@@ -133,9 +134,10 @@ struct Moe::State {
   }
 };
 
-Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity, MoeLayout layout)
+Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity, MoeLayout layout,
+         MoeRoute route)
     : state_(std::make_unique<State>(
-          State{comm.route_, agree_on_room(*comm.route_, shape, capacity, layout)})) {
+          State{comm.route_, agree_on_room(*comm.route_, shape, capacity, layout, route)})) {
   const MoeRoom& room = state_->room;
   const bool by_rank = layout == MoeLayout::rank;
   // Labels are counted in words.
@@ -161,10 +163,10 @@ Moe::Moe(Moe&&) noexcept = default;
 Moe& Moe::operator=(Moe&&) noexcept = default;
 
 MemoryNeed Moe::need(const Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity,
-                     MoeLayout layout) {
-  const Route& route = *comm.route_;
-  const MoeRoom room = agree_on_room(route, shape, capacity, layout);
-  return (layout == MoeLayout::rank ? moe_by_rank_need(route, room) : route.moe_need(room)) *
+                     MoeLayout layout, MoeRoute route) {
+  const Route& backend = *comm.route_;
+  const MoeRoom room = agree_on_room(backend, shape, capacity, layout, route);
+  return (layout == MoeLayout::rank ? moe_by_rank_need(backend, room) : backend.moe_need(room)) *
          capacity.handles;
 }
 

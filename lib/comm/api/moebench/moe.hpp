@@ -88,13 +88,14 @@ class MOEBENCH_API MoeObserver {
 class MOEBENCH_API Moe {
  public:
   Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity,
-      MoeLayout layout = MoeLayout::expert);
+      MoeLayout layout = MoeLayout::expert, MoeRoute route = MoeRoute::alltoall);
   ~Moe();
   Moe(Moe&&) noexcept;
   Moe& operator=(Moe&&) noexcept;
   /// What the constructor would allocate. Collective.
   static MemoryNeed need(const Communicator& comm, const MoeShape& shape,
-                         const MoeCapacity& capacity, MoeLayout layout = MoeLayout::expert);
+                         const MoeCapacity& capacity, MoeLayout layout = MoeLayout::expert,
+                         MoeRoute route = MoeRoute::alltoall);
 
   /// Sends each token to its experts. If any rank passes its capacity or names an unknown expert,
   /// all throw Refusal. Where the route only queues the work, the next Communicator::wait() throws

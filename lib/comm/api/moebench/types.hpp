@@ -45,6 +45,10 @@ enum class CollOp {
   barrier
 };
 
+/// How tokens reach their experts: each goes only where it is needed, or all are gathered on every
+/// rank and their sums are reduce-scattered.
+enum class MoeRoute { alltoall, allgather };
+
 /// Channels that share one FP32 scale in an FP8 row.
 inline constexpr std::size_t fp8_block = 128;
 
