@@ -58,17 +58,14 @@ struct RawWords {
   static HWY_INLINE WordVector written(WordVector words, std::size_t) { return words; }
 };
 
-/// The power of two, 0 or 1, by which an FP8 workload enlarges a block, so that scales differ.
-HWY_INLINE std::uint32_t block_exponent(std::uint32_t key, std::size_t block) {
-  return (key >> (block % 31)) & 1U;
-}
-
 /// Tokens, and what an expert makes of them. `SignsExpected` compares with the latter.
-template <bool Fp8, bool SignsExpected>
+template <bool InBlocks, bool SignsExpected>
 class TokenWords {
  public:
   TokenWords(const MoeShape& shape, RowPattern pattern)
-      : bits_(token_bits(shape.value_dtype())), key_(pattern.key) {
+      : bits_(token_bits(shape.dtype)),
+        key_(pattern.key),
+        block_shift_(std::countr_zero(block_format(shape.dtype).block / 2)) {
     const bool paired = size_of(shape.value_dtype()) == 2;
     // Inverting all but the lowest bit negates an odd integer.
     const std::uint32_t negation = shape.dtype == Dtype::int32 ? ~1U : 0x80000000U;
@@ -81,16 +78,16 @@ class TokenWords {
 
   HWY_INLINE WordVector expected(WordVector random, std::size_t word) const {
     const Words d;
-    std::uint32_t set = bits_.set;
-    if constexpr (Fp8) {
-      constexpr std::size_t block_words = fp8_block / 2;
-      // A block's first element has the largest magnitude, which makes its scale a power of two.
-      if (word % block_words == 0) {
-        random = hn::Or(random, hn::IfThenElseZero(hn::FirstN(d, 1), hn::Set(d, 0x7fffU)));
-      }
-      set += block_exponent(key_, word / block_words) * 0x00800080U;
+    auto set = hn::Set(d, bits_.set);
+    if constexpr (InBlocks) {
+      const auto words = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<std::uint32_t>(word)));
+      const auto starts = hn::Eq(hn::And(words, hn::Set(d, (1U << block_shift_) - 1)), hn::Zero(d));
+      random = hn::Or(random, hn::IfThenElseZero(starts, hn::Set(d, largest_magnitude)));
+      // The widest vectors span two of the smallest blocks.
+      const auto block = static_cast<std::uint32_t>(word >> block_shift_);
+      set = hn::IfThenElse(hn::FirstN(d, 1U << block_shift_), set_of(block), set_of(block + 1));
     }
-    const auto token = hn::Add(hn::And(random, hn::Set(d, bits_.keep)), hn::Set(d, set));
+    const auto token = hn::Add(hn::And(random, hn::Set(d, bits_.keep)), set);
     return SignsExpected ? flipped(token, word) : token;
   }
   HWY_INLINE WordVector written(WordVector words, std::size_t word) const {
@@ -98,12 +95,16 @@ class TokenWords {
   }
 
  private:
+  HWY_INLINE WordVector set_of(std::uint32_t block) const {
+    return hn::Set(Words(), bits_.set + block_exponent(key_, block) * 0x00800080U);
+  }
   HWY_INLINE WordVector flipped(WordVector words, std::size_t word) const {
     return hn::Xor(words, hn::LoadU(Words(), flips_.data() + word % sign_period));
   }
 
   TokenBits bits_;
   std::uint32_t key_;
+  int block_shift_;
   std::array<std::uint32_t, sign_period> flips_{};
 };
 
@@ -119,7 +120,7 @@ template <bool Compare, bool Write>
 HWY_INLINE std::size_t sweep_row(const std::byte* in, std::byte* out, const MoeShape& shape,
                                  RowPattern pattern) {
   const std::size_t bytes = shape.value_row_bytes();
-  if (shape.dtype == Dtype::fp8) {
+  if (shape.casts()) {
     return sweep<Compare, Write>(in, out, bytes, pattern.key,
                                  TokenWords<true, true>(shape, pattern));
   }
@@ -135,45 +136,59 @@ std::size_t check_row(const std::byte* row, const MoeShape& shape, RowPattern pa
   return sweep_row<true, false>(row, nullptr, shape, pattern);
 }
 
-/// Passes `use` each block of the token's FP8 row. The values are exact in FP8, so the codes come
-/// from moving bits, and owe nothing to the cast under test.
+/// Passes `use` the codes and the scales of the token's cast row, a stretch at a time.
 template <class Use>
-HWY_INLINE void for_each_fp8_block(const MoeShape& shape, std::uint32_t key, Use use) {
-  const MoeShape block{.hidden = fp8_block, .dtype = Dtype::bf16};
-  const TokenWords<false, true> source(block, {key, 0});
-  const std::size_t codes_end = round_up(shape.hidden, sizeof(float));
-  std::array<std::uint16_t, fp8_block> values{};
-  std::array<std::uint8_t, fp8_block> codes{};
-  for (std::size_t first = 0; first < shape.hidden; first += fp8_block) {
-    sweep<false, true>(nullptr, reinterpret_cast<std::byte*>(values.data()), sizeof values,
-                       key + static_cast<std::uint32_t>(first / 2) * pattern_step, source);
-    for (std::size_t i = 0; i < fp8_block; ++i) {
-      codes[i] =
-          static_cast<std::uint8_t>((values[i] >> 8U & 0x80U) | 0x70U | (values[i] >> 4U & 0xeU));
+HWY_INLINE void for_each_stretch(const MoeShape& shape, std::uint32_t key, Use use) {
+  constexpr std::size_t stretch = 256;
+  const auto [codes_per_byte, block, scale_bytes] = block_format(shape.dtype);
+  std::array<std::uint16_t, stretch> halves{};
+  std::array<std::uint8_t, stretch> codes{};
+  std::size_t codes_at = 0;
+  std::size_t scales_at = shape.scales_offset();
+  std::uint32_t blocks = 0;
+  for (std::size_t first = 0; first < shape.hidden; first += stretch) {
+    sweep<false, true>(nullptr, reinterpret_cast<std::byte*>(halves.data()), sizeof halves,
+                       key + static_cast<std::uint32_t>(first / 2) * pattern_step, RawWords());
+    const std::size_t count = std::min(stretch, shape.hidden - first);
+    std::array<std::uint8_t, stretch / 16> scales{};
+    std::size_t scaled = 0;
+    for (std::size_t i = 0; i < count; i += block) {
+      halves[i] |= largest_magnitude;
+      const std::uint32_t scale = pattern_scale(shape.dtype, key, blocks++);
+      for (std::size_t k = 0; k < scale_bytes; ++k) scales[scaled++] = scale >> (8 * k) & 0xffU;
     }
-    codes[0] |= 0xeU;
-    if (shape.hidden - first < fp8_block) std::fill(&codes[shape.hidden - first], codes.end(), 0);
-    const float scale = block_exponent(key, first / fp8_block) == 0 ? 0x1p-4F : 0x1p-3F;
-    use(first, codes.data(), std::min(fp8_block, codes_end - first));
-    use(codes_end + first / fp8_block * sizeof scale, &scale, sizeof scale);
+    std::size_t coded = count;
+    if (codes_per_byte == 1) {
+      for (std::size_t i = 0; i < stretch; ++i) codes[i] = pattern_code(false, halves[i]);
+    } else {
+      for (std::size_t i = 0; i < stretch / 2; ++i)
+        codes[i] = pattern_code(true, halves[2 * i]) | pattern_code(true, halves[2 * i + 1]) << 4U;
+      if (count % 2 == 1) codes[count / 2] &= 0xfU;
+      coded = ceil_div(count, 2);
+    }
+    std::fill(codes.begin() + coded, codes.begin() + round_up(coded, 4), 0);
+    use(codes_at, codes.data(), round_up(coded, 4));
+    use(scales_at, scales.data(), round_up(scaled, 4));
+    codes_at += coded;
+    scales_at += scaled;
   }
 }
 
 void fill_dispatched(std::byte* row, const MoeShape& shape, std::uint32_t key) {
-  if (shape.dtype != Dtype::fp8) return HWY_NAMESPACE::fill_row(row, shape, {key, 0});
-  for_each_fp8_block(shape, key, [&](std::size_t at, const void* piece, std::size_t bytes) {
+  if (!shape.casts()) return HWY_NAMESPACE::fill_row(row, shape, {key, 0});
+  for_each_stretch(shape, key, [&](std::size_t at, const void* piece, std::size_t bytes) {
     std::memcpy(row + at, piece, bytes);
   });
 }
 
 std::size_t check_and_transform(const std::byte* row, std::byte* out, const MoeShape& shape,
                                 RowPattern pattern) {
-  if (shape.dtype != Dtype::fp8) {
+  if (!shape.casts()) {
     return sweep<true, true>(row, out, shape.value_row_bytes(), pattern.key,
                              TokenWords<false, false>(shape, pattern));
   }
   bool same = true;
-  for_each_fp8_block(shape, pattern.key, [&](std::size_t at, const void* piece, std::size_t bytes) {
+  for_each_stretch(shape, pattern.key, [&](std::size_t at, const void* piece, std::size_t bytes) {
     same = same && std::memcmp(row + at, piece, bytes) == 0;
   });
   HWY_NAMESPACE::fill_row(out, shape, pattern);

@@ -23,7 +23,7 @@ std::size_t check_row(const std::byte* row, const MoeShape& shape, RowPattern pa
 /// The token as dispatch should deliver it.
 void fill_dispatched(std::byte* row, const MoeShape& shape, std::uint32_t key);
 
-/// Checks a dispatched row and writes the expert's output to `out`, which is `row` except for FP8.
+/// Checks a dispatched row and writes the expert's output to `out`, which is `row` unless cast.
 std::size_t check_and_transform(const std::byte* row, std::byte* out, const MoeShape& shape,
                                 RowPattern pattern);
 

@@ -82,6 +82,15 @@ HWY_INLINE hn::Vec<Tag<std::int32_t>> narrow_magnitudes(FloatVector magnitude) {
   return hn::IfThenElse(hn::Lt(bits, hn::Set(d, (128 - Bias) << 23U)), subnormal, normal);
 }
 
+/// The vector form of moebench::widen_magnitude. It makes no subnormal floats, which can be slow.
+template <unsigned Mantissa, unsigned Bias, class D>
+HWY_INLINE hn::Vec<D> widen_magnitudes(D d, hn::Vec<hn::RebindToSigned<D>> bits) {
+  const auto rebias = hn::Set(hn::RebindToSigned<D>(), (127 - Bias) << 23U);
+  const auto normal = hn::BitCast(d, hn::Add(hn::ShiftLeft<23 - Mantissa>(bits), rebias));
+  const auto least_normal = hn::Set(d, 2.0F / (1U << Bias));
+  return hn::Min(normal, hn::Sub(hn::Add(normal, normal), least_normal));
+}
+
 }  // namespace moebench::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

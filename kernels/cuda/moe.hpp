@@ -30,7 +30,7 @@ struct MoeVariant {
   /// Rows of whole vectors move by bulk copies, which needs moe_has_bulk_copies().
   bool bulk_dispatch = false;
   bool bulk_combine = false;
-  /// Rows that are aligned to only 4 bytes, as most FP8 rows are, are still written in vectors.
+  /// Rows that are aligned to only 4 bytes, as most cast rows are, are still written in vectors.
   bool realigned = false;
 };
 

@@ -6,13 +6,13 @@ namespace {
 
 /// Writes each carried token straight to its final rows; when merging, only to the first of them
 /// on each other member.
-template <bool Fp8, bool Whole>
+template <bool Casts, bool Whole>
 __device__ __forceinline__ void push(const MoeJob& job, const Channel& channel) {
   const RowFormat& format = job.format;
   const Rounds rounds(static_cast<std::uint32_t>(job.carried()) * job.pieces);
   for (std::uint32_t round = 0; round < rounds.count(); ++round) {
     const std::uint32_t token = rounds.item(round) / job.pieces;
-    Piece<Fp8, Whole> piece(format, rounds.item(round) % job.pieces);
+    Piece<Casts, Whole> piece(format, rounds.item(round) % job.pieces);
     if (token < job.own.count) {
       piece.read_token(job.own.rows + token * format.value_bytes);
     } else {
@@ -30,7 +30,7 @@ __device__ __forceinline__ void push(const MoeJob& job, const Channel& channel) 
 }
 
 /// Copies each token that has arrived from its first row here to its others.
-template <bool Fp8, bool Whole>
+template <bool Casts, bool Whole>
 __device__ __forceinline__ void expand(const MoeJob& job, Channel& channel) {
   std::byte* rows = job.holders[job.team.rank].rows;
   const Rounds rounds(job.most_carried() * job.pieces);
@@ -43,7 +43,7 @@ __device__ __forceinline__ void expand(const MoeJob& job, Channel& channel) {
         const unsigned held = __ballot_sync(all_lanes, row >= 0);
         if (__popc(held) < 2) continue;
         std::byte* target = row < 0 ? nullptr : rows + row * job.format.row_bytes;
-        Piece<Fp8, Whole> piece(job.format, index);
+        Piece<Casts, Whole> piece(job.format, index);
         piece.read(pointer_of_lane(target, first_lane(held)));
         piece.write_to_each(lane() == first_lane(held) ? nullptr : target);
       }
@@ -60,11 +60,13 @@ struct BulkDispatchMemory {
 };
 
 /// Turns the values in a slot into codes and scales.
-[[maybe_unused]] __device__ __forceinline__ void cast_slot(std::byte* slot, int value_bytes,
+[[maybe_unused]] __device__ __forceinline__ void cast_slot(std::byte* slot, RowFormat format,
+                                                           int value_bytes,
                                                            const PieceExtent& cast) {
-  const auto bytes = [](int count) { return static_cast<std::size_t>(count); };
-  Piece<true, true> piece(
-      {bytes(value_bytes), bytes(cast.data_bytes + cast.scale_bytes), bytes(cast.data_bytes)}, 0);
+  format.value_bytes = value_bytes;
+  format.row_bytes = cast.data_bytes + cast.scale_bytes;
+  format.data_bytes = cast.data_bytes;
+  Piece<true, true> piece(format, 0);
   piece.read_token(slot);
   __syncwarp();
   piece.write(slot);
@@ -73,7 +75,7 @@ struct BulkDispatchMemory {
 }
 
 /// As push(). The slots form a ring, in which loads run ahead and stores trail behind.
-template <bool Fp8>
+template <bool Casts>
 __device__ __forceinline__ void push_in_bulk(const MoeJob& job, const Channel& channel,
                                              DispatchSlots& slots) {
   constexpr int ahead = 2;
@@ -89,7 +91,7 @@ __device__ __forceinline__ void push_in_bulk(const MoeJob& job, const Channel& c
     } else {
       slots.load(round % dispatch_slots,
                  job.relayed.rows + (token - job.own.count) * format.row_bytes,
-                 extent_as_dispatched<Fp8>(format, index));
+                 extent_as_dispatched<Casts>(format, index));
     }
   };
   const auto signal = [&](std::uint32_t progress) {
@@ -104,11 +106,11 @@ __device__ __forceinline__ void push_in_bulk(const MoeJob& job, const Channel& c
     load(round + ahead);
     const std::uint32_t token = rounds.item(round) / job.pieces;
     const std::uint32_t index = rounds.item(round) % job.pieces;
-    const PieceExtent piece = extent_as_dispatched<Fp8>(format, index);
+    const PieceExtent piece = extent_as_dispatched<Casts>(format, index);
     const int slot = round % dispatch_slots;
     slots.await(slot);
-    if (Fp8 && token < job.own.count) {
-      cast_slot(slots[slot], extent_of_values(format, index).data_bytes, piece);
+    if (Casts && token < job.own.count) {
+      cast_slot(slots[slot], format, extent_of_values(format, index).data_bytes, piece);
     }
     for (std::uint32_t first = 0; first < job.topk; first += warp_size) {
       const Selection selection = job.select(token, first + lane());
@@ -150,14 +152,14 @@ __device__ __forceinline__ void push_in_bulk(const MoeJob& job, const Channel& c
 }
 
 /// As expand(), but a lane serves a sender, so that the senders' pieces are in flight together.
-template <bool Fp8>
+template <bool Casts>
 __device__ __forceinline__ void expand_in_bulk(const MoeJob& job, Channel& channel,
                                                DispatchSlots& slots) {
   const Rounds rounds(job.most_carried() * job.pieces);
   for (std::uint32_t round = 0; round < rounds.count(); ++round) {
     const std::uint32_t token = rounds.item(round) / job.pieces;
     const PieceExtent piece =
-        extent_as_dispatched<Fp8>(job.format, rounds.item(round) % job.pieces);
+        extent_as_dispatched<Casts>(job.format, rounds.item(round) % job.pieces);
     channel.await(round + 1);
     fence_bulk_copies();
     for (int sender = lane(); sender - lane() < job.team.size; sender += warp_size) {
@@ -185,36 +187,36 @@ __device__ __forceinline__ void lay_out_first(const MoeJob& job, layout::Tile& t
   layout::lay_out_for_grid(job, tile);
 }
 
-template <bool Fp8, Access How>
+template <bool Casts, Access How>
 __global__ void __launch_bounds__(block_threads, 1)
     dispatch_kernel(const __grid_constant__ MoeJob job) {
   if constexpr (How != Access::bulk) {
     lay_out_first(job, shared_memory<layout::Tile>());
     Channel channel(job.team, next_epoch(job.team), warp() % channels);
-    if (warp() < channels) return push<Fp8, How == Access::vectors>(job, channel);
-    if (job.variant.merged) expand<Fp8, How == Access::vectors>(job, channel);
+    if (warp() < channels) return push<Casts, How == Access::vectors>(job, channel);
+    if (job.variant.merged) expand<Casts, How == Access::vectors>(job, channel);
     channel.await(Channel::finished);
   } else if constexpr (compiled_for_bulk_copies) {
     auto& memory = large_shared_memory<BulkDispatchMemory>();
     lay_out_first(job, memory.tile);
     Channel channel(job.team, next_epoch(job.team), warp() % channels);
     DispatchSlots slots(memory.slots, job.team);
-    if (warp() < channels) return push_in_bulk<Fp8>(job, channel, slots);
-    if (job.variant.merged) expand_in_bulk<Fp8>(job, channel, slots);
+    if (warp() < channels) return push_in_bulk<Casts>(job, channel, slots);
+    if (job.variant.merged) expand_in_bulk<Casts>(job, channel, slots);
     channel.await(Channel::finished);
   }
 }
 
-template <bool Fp8>
+template <bool Casts>
 cudaError_t launch_dispatch(cudaStream_t stream, const MoeJob& job, int grid) {
   bool whole = job.format.whole() && whole_vectors(job.own.rows, job.relayed.rows);
   for (const Holder& holder : job.holders) whole = whole && whole_vectors(holder.rows);
   if (whole && job.variant.bulk_dispatch) {
-    return launch_with<BulkDispatchMemory>(dispatch_kernel<Fp8, Access::bulk>, stream, grid,
+    return launch_with<BulkDispatchMemory>(dispatch_kernel<Casts, Access::bulk>, stream, grid,
                                            block_threads, job);
   }
   return launch(
-      whole ? dispatch_kernel<Fp8, Access::vectors> : dispatch_kernel<Fp8, Access::unaligned>,
+      whole ? dispatch_kernel<Casts, Access::vectors> : dispatch_kernel<Casts, Access::unaligned>,
       stream, grid, block_threads, job);
 }
 
@@ -231,8 +233,8 @@ cudaError_t moe_dispatch(cudaStream_t stream, const Moe& moe, int blocks) {
   // A fused layout wants a block for each member, however few the tokens.
   const int grid =
       std::max(job.grid(blocks), moe.variant.fused ? std::min(blocks, moe.team.size) : 1);
-  return moe.sizes.shape.dtype == Dtype::fp8 ? launch_dispatch<true>(stream, job, grid)
-                                             : launch_dispatch<false>(stream, job, grid);
+  return moe.sizes.shape.casts() ? launch_dispatch<true>(stream, job, grid)
+                                 : launch_dispatch<false>(stream, job, grid);
 }
 
 }  // namespace moebench::cuda

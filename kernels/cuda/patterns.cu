@@ -37,23 +37,19 @@ struct Repeating {
   }
 };
 
-/// The power of two, 0 or 1, by which an FP8 workload enlarges a block.
-__device__ std::uint32_t block_exponent(std::uint32_t key, std::uint32_t block) {
-  return key >> (block % 31) & 1U;
-}
-
 struct TokenWords {
   Dtype dtype;
   TokenBits bits;
+  /// Turns a word's number into its block's.
+  int block_shift;
 
   __device__ Vector operator()(RowPattern pattern, std::size_t at) const {
     return vector_of(at, [&](std::uint32_t word) {
       std::uint32_t random = pattern_word(pattern.key, word);
       std::uint32_t set = bits.set;
-      if (dtype == Dtype::fp8) {
-        constexpr std::uint32_t block_words = fp8_block / 2;
-        if (word % block_words == 0) random |= 0x7fffU;
-        set += block_exponent(pattern.key, word / block_words) * 0x00800080U;
+      if (is_block_format(dtype)) {
+        if (word % (1U << block_shift) == 0) random |= largest_magnitude;
+        set += block_exponent(pattern.key, word >> block_shift) * 0x00800080U;
       }
       return ((random & bits.keep) + set) ^ flips(pattern.signs, word);
     });
@@ -69,7 +65,8 @@ struct TokenWords {
 };
 
 TokenWords token_words(const MoeShape& shape) {
-  return {shape.dtype, token_bits(shape.value_dtype())};
+  return {shape.dtype, token_bits(shape.dtype),
+          std::countr_zero(block_format(shape.dtype).block / 2)};
 }
 
 struct ValueRows {
@@ -82,32 +79,42 @@ struct ValueRows {
   }
 };
 
-/// The values are exact in FP8, so the codes come from moving bits and owe nothing to the cast.
-struct Fp8Rows {
+struct CastRows {
   const RowPattern* patterns;
+  Dtype dtype;
   std::uint32_t hidden;
+  std::uint32_t block;
+  std::uint32_t code_words;
 
   __device__ Vector operator()(std::size_t row, std::size_t at) const {
     const std::uint32_t key = patterns[row].key;
-    const std::uint32_t code_words = (hidden + 3) / 4;
     return vector_of(at, [&](std::uint32_t word) {
-      if (word >= code_words) {
-        const float scale = block_exponent(key, word - code_words) == 0 ? 0x1p-4F : 0x1p-3F;
-        return std::bit_cast<std::uint32_t>(scale);
-      }
-      std::uint32_t codes = codes_of(key, 2 * word) | codes_of(key, 2 * word + 1) << 16U;
-      if (4 * word % fp8_block == 0) codes |= 0xeU;
-      const std::uint32_t left = hidden - 4 * word;
-      return left < 4 ? codes & ((1U << 8 * left) - 1) : codes;
+      if (word >= code_words) return scales(key, word - code_words);
+      return is_fp4(dtype) ? codes<8>(key, word) : codes<4>(key, word);
     });
   }
 
-  static __device__ std::uint32_t codes_of(std::uint32_t key, std::uint32_t word) {
-    constexpr TokenBits bits = token_bits(Dtype::bf16);
-    const std::uint32_t pair = (pattern_word(key, word) & bits.keep) + bits.set;
-    const std::uint32_t codes =
-        (pair >> 8U & 0x00800080U) | 0x00700070U | (pair >> 4U & 0x000e000eU);
-    return (codes | codes >> 8U) & 0xffffU;
+  __device__ std::uint32_t scales(std::uint32_t key, std::uint32_t word) const {
+    if (dtype == Dtype::fp8) return pattern_scale(dtype, key, word);
+    std::uint32_t bytes = 0;
+    for (std::uint32_t i = 0; i < 4 && (4 * word + i) * block < hidden; ++i)
+      bytes |= pattern_scale(dtype, key, 4 * word + i) << (8 * i);
+    return bytes;
+  }
+
+  /// A word of `Count` codes.
+  template <std::uint32_t Count>
+  __device__ std::uint32_t codes(std::uint32_t key, std::uint32_t word) const {
+    const std::uint32_t first = word * Count;
+    std::uint32_t all = 0;
+#pragma unroll
+    for (std::uint32_t i = 0; i < Count; ++i) {
+      auto half = static_cast<std::uint16_t>(pattern_word(key, first / 2 + i / 2) >> (i % 2 * 16));
+      if (i == 0 && (first & (block - 1)) == 0) half |= largest_magnitude;
+      if (first + i < hidden)
+        all |= std::uint32_t{pattern_code(Count == 8, half)} << (32 / Count * i);
+    }
+    return all;
   }
 };
 
@@ -231,11 +238,13 @@ cudaError_t sweep_rows(cudaStream_t stream, const Sweep& sweep, const MoeShape& 
 cudaError_t sweep_dispatched(cudaStream_t stream, const Sweep& sweep, const MoeShape& shape,
                              const RowPattern* patterns, std::size_t rows) {
   const std::size_t row_bytes = shape.dispatch_row_bytes();
-  if (shape.dtype != Dtype::fp8) {
+  if (!shape.casts()) {
     return run(stream, sweep, rows, row_bytes, ValueRows{token_words(shape), patterns, 0});
   }
   return run(stream, sweep, rows, row_bytes,
-             Fp8Rows{patterns, static_cast<std::uint32_t>(shape.hidden)});
+             CastRows{patterns, shape.dtype, static_cast<std::uint32_t>(shape.hidden),
+                      static_cast<std::uint32_t>(block_format(shape.dtype).block),
+                      static_cast<std::uint32_t>(shape.scales_offset() / 4)});
 }
 
 cudaError_t sweep_sums(cudaStream_t stream, const Sweep& sweep, const MoeShape& shape,

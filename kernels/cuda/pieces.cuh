@@ -1,13 +1,13 @@
 #pragma once
 
 #include "base/shape.hpp"
-#include "kernels/cuda/codecs.cuh"
+#include "kernels/cuda/casts.cuh"
 
 // Rows are cut into pieces, each the work of one warp. All lanes make every call here.
 
 namespace moebench::cuda {
 
-/// Of values; as FP8, a piece has half as many bytes of codes, and eight scales.
+/// Of values. Once cast, a piece has a half or a quarter as many bytes of codes, and its scales.
 inline constexpr int piece_bytes = 2048;
 inline constexpr int piece_lines = piece_bytes / line_bytes;
 
@@ -17,7 +17,12 @@ struct RowFormat {
   std::size_t row_bytes;
   std::size_t data_bytes;
   bool realigned = true;
+  /// Of rows that are cast. It is no template argument, since each would compile all kernels again.
+  Dtype dtype = Dtype::fp8;
+  float tensor_scale = 1;
 
+  __device__ int piece_code_bytes() const { return piece_bytes / (is_fp4(dtype) ? 4 : 2); }
+  __device__ int piece_scale_bytes() const { return dtype == Dtype::nvfp4 ? 64 : 32; }
   __host__ __device__ std::size_t pieces() const { return ceil_div(value_bytes, piece_bytes); }
   bool whole() const { return whole_vectors(value_bytes, row_bytes, data_bytes); }
 };
@@ -27,31 +32,34 @@ __host__ __device__ inline RowFormat plain_format(std::size_t bytes) {
 }
 
 inline RowFormat dispatch_format(const MoeShape& shape) {
-  if (shape.dtype != Dtype::fp8) return plain_format(shape.value_row_bytes());
-  return {shape.value_row_bytes(), shape.dispatch_row_bytes(),
-          round_up(shape.hidden, sizeof(float))};
+  if (!shape.casts()) return plain_format(shape.value_row_bytes());
+  return {.value_bytes = shape.value_row_bytes(),
+          .row_bytes = shape.dispatch_row_bytes(),
+          .data_bytes = shape.scales_offset(),
+          .dtype = shape.dtype,
+          .tensor_scale = shape.tensor_scale};
 }
 
-/// A piece of a dispatched row, in registers. The scales leave most FP8 rows aligned to only 4
+/// A piece of a dispatched row, in registers. The scales leave most cast rows aligned to only 4
 /// bytes, and so not `Whole`, unless the hidden size is a multiple of 512.
-template <bool Fp8, bool Whole>
+template <bool Casts, bool Whole>
 class Piece {
  public:
   __device__ Piece(const RowFormat& format, std::size_t index)
       : format_(format),
         index_(index),
-        at_(index * lines * line_bytes),
-        bytes_(bytes_left(at_, format.data_bytes, lines * line_bytes)) {}
+        at_(index * full_bytes()),
+        bytes_(bytes_left(at_, format.data_bytes, full_bytes())) {}
 
   __device__ __forceinline__ void read(const std::byte* row) {
     load_all(vectors_, row + at_, bytes_,
              [](int i) { return i * line_bytes + lane() * vector_bytes; });
-    if (has_scale()) scale_ = *reinterpret_cast<const float*>(row + scale_at());
+    if (has_scale()) scales_ = *reinterpret_cast<const std::uint32_t*>(row + scale_at());
   }
 
   /// From a row of values, which is cast if need be.
   __device__ __forceinline__ void read_token(const std::byte* token) {
-    if constexpr (Fp8) {
+    if constexpr (Casts) {
       cast(token);
     } else {
       read(token);
@@ -59,7 +67,7 @@ class Piece {
   }
 
   __device__ __forceinline__ void write(std::byte* row) const {
-    if (!Whole && format_.realigned && (Fp8 || multiples_of(4, row, bytes_))) {
+    if (!Whole && format_.realigned && (Casts || multiples_of(4, row, bytes_))) {
       store_realigned(row + at_, bytes_, vectors_);
     } else {
 #pragma unroll
@@ -68,7 +76,7 @@ class Piece {
         store<Whole>(row + at_ + offset, bytes_ - offset, vectors_[i]);
       }
     }
-    if (has_scale()) *reinterpret_cast<float*>(row + scale_at()) = scale_;
+    if (has_scale()) *reinterpret_cast<std::uint32_t*>(row + scale_at()) = scales_;
   }
 
   /// To the row that each lane names, unless that is null.
@@ -79,17 +87,15 @@ class Piece {
   }
 
  private:
-  static constexpr int lines = Fp8 ? piece_lines / 2 : piece_lines;
-  /// The lanes that share a scale, and the scales of a line of codes.
-  static constexpr int block_lanes = fp8_block / vector_bytes;
-  static constexpr int line_scales = warp_size / block_lanes;
+  static constexpr int lines = Casts ? piece_lines / 2 : piece_lines;
 
-  /// The first lanes hold a scale each, so that the scales leave in one packet.
+  __device__ int full_bytes() const { return Casts ? format_.piece_code_bytes() : piece_bytes; }
+  /// The first lanes hold a word of scales each, so that the scales leave in one packet.
   __device__ std::size_t scale_at() const {
-    return format_.data_bytes + (index_ * lines * line_scales + lane()) * sizeof(float);
+    return format_.data_bytes + index_ * format_.piece_scale_bytes() + 4 * lane();
   }
   __device__ bool has_scale() const {
-    return Fp8 && lane() < lines * line_scales && scale_at() < format_.row_bytes;
+    return Casts && 4 * lane() < format_.piece_scale_bytes() && scale_at() < format_.row_bytes;
   }
 
   /// Vector `i` comes from `offset_of(i)`. The width of the loads is chosen once, since a branch
@@ -106,7 +112,7 @@ class Piece {
       by([](const std::byte* at, int valid) { return load<true>(at, valid); });
     } else if (multiples_of(4, start, bytes)) {
       by([](const std::byte* at, int valid) { return load_units<std::uint32_t>(at, valid); });
-    } else if (Fp8) {
+    } else if (Casts) {
       by([](const std::byte* at, int valid) { return load_units<std::uint16_t>(at, valid); });
     } else {
       by([](const std::byte* at, int valid) { return load<false>(at, valid); });
@@ -114,43 +120,26 @@ class Piece {
   }
 
   __device__ __forceinline__ void cast(const std::byte* token) {
-    // A lane takes the two vectors of values that give its vector of codes.
-    Vector values[2 * lines];
-    load_all(values, token + 2 * at_, bytes_left(2 * at_, format_.value_bytes, piece_bytes),
-             [](int i) { return i / 2 * 2 * line_bytes + (2 * lane() + i % 2) * vector_bytes; });
+    const bool fp4 = is_fp4(format_.dtype);
+    const std::size_t start = index_ * piece_bytes;
+    Vector values[piece_lines];
+    load_all(
+        values, token + start, bytes_left(start, format_.value_bytes, piece_bytes), [&](int i) {
+          return (fp4 ? 4 * lane() + i : i / 2 * 2 * warp_size + 2 * lane() + i % 2) * vector_bytes;
+        });
+    if (fp4) {
+      scales_ = format_.dtype == Dtype::mxfp4
+                    ? cast_to_mxfp4(vectors_[0], values)
+                    : cast_to_nvfp4(vectors_[0], values, format_.tensor_scale);
+      vectors_[1] = {};
+      return;
+    }
 #pragma unroll
     for (int i = 0; i < lines; ++i) {
-      const float amax = block_amax({values[2 * i], values[2 * i + 1]});
-      const float factor = fp8_max / amax;
-#pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        const Bf16Codec::Values wide = Bf16Codec::widen(values[2 * i + k / 2]);
-        const int first = k % 2 * 4;
-        vectors_[i].words[k] = to_fp8_pair(wide[first] * factor, wide[first + 1] * factor) |
-                               to_fp8_pair(wide[first + 2] * factor, wide[first + 3] * factor)
-                                   << 16U;
-      }
-      const float scale =
-          __shfl_sync(all_lanes, amax, lane() % line_scales * block_lanes) / fp8_max;
-      if (lane() / line_scales == i) scale_ = scale;
+      const std::uint32_t scales =
+          cast_to_e4m3(vectors_[i], &values[2 * i], format_.dtype == Dtype::mxfp8);
+      if (lane() / e4m3_scale_words == i) scales_ = scales;
     }
-  }
-
-  static __device__ __forceinline__ float block_amax(const Vector (&values)[2]) {
-    // Magnitudes order as their bits do.
-    std::uint32_t most = 0;
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const std::uint32_t bits = values[i / 8].words[i / 2 % 4] >> (i % 2 * 16) & 0x7fffU;
-      most = bits > most ? bits : most;
-    }
-#pragma unroll
-    for (int distance = 1; distance < block_lanes; distance *= 2) {
-      const std::uint32_t other = __shfl_xor_sync(all_lanes, most, distance);
-      most = other > most ? other : most;
-    }
-    const float amax = from_bf16(static_cast<std::uint16_t>(most));
-    return amax > fp8_least_amax ? amax : fp8_least_amax;
   }
 
   RowFormat format_;
@@ -158,7 +147,7 @@ class Piece {
   std::size_t at_;
   int bytes_;
   Vector vectors_[lines];
-  float scale_ = 0;
+  std::uint32_t scales_ = 0;
 };
 
 /// A piece of a weighted sum of rows of values.

@@ -5,6 +5,11 @@
 #include <cuda_fp8.h>
 #include <cuda_runtime.h>
 
+// Only code built for a family of Blackwell GPUs, such as sm_100a, can convert to FP4.
+#if __CUDA_ARCH_FAMILY_SPECIFIC__ >= 1000
+#include <cuda_fp4.h>
+#endif
+
 #include <cstdint>
 
 #include "base/minifloat.hpp"
@@ -140,6 +145,14 @@ __device__ __forceinline__ std::uint32_t to_fp8_pair(float low, float high) {
 #else
   // Without the instruction, the toolkit's version goes through double.
   return to_fp8(low) | std::uint32_t{to_fp8(high)} << 8U;
+#endif
+}
+
+__device__ __forceinline__ std::uint32_t to_fp4_pair(float low, float high) {
+#if __CUDA_ARCH_FAMILY_SPECIFIC__ >= 1000
+  return __nv_cvt_float2_to_fp4x2({low, high}, __NV_E2M1, cudaRoundNearest);
+#else
+  return to_fp4(low) | std::uint32_t{to_fp4(high)} << 4U;
 #endif
 }
 

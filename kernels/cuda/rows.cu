@@ -19,13 +19,13 @@ struct RowJob {
 };
 
 /// Without places, each row keeps its number.
-template <bool Fp8, bool Whole>
+template <bool Casts, bool Whole>
 __global__ void __launch_bounds__(block_threads, 1) move_kernel(const RowJob job) {
   const RowFormat& format = job.format;
   const Places& places = job.places;
   for (std::size_t item = first_item(); item < job.items(); item += item_stride()) {
     const std::size_t row = item / format.pieces();
-    Piece<Fp8, Whole> piece(format, item % format.pieces());
+    Piece<Casts, Whole> piece(format, item % format.pieces());
     piece.read_token(job.from + (job.gathers ? places.rows[row] : row) * format.value_bytes);
     if (job.gathers || places.rows == nullptr) {
       piece.write(job.to + row * format.row_bytes);
@@ -66,9 +66,56 @@ __global__ void __launch_bounds__(block_threads, 1) sum_kernel(const RowJob job)
   }
 }
 
-cudaError_t move(cudaStream_t stream, const RowJob& job, bool fp8, int blocks) {
-  const auto kernel = fp8 ? (job.whole() ? move_kernel<true, true> : move_kernel<true, false>)
-                          : (job.whole() ? move_kernel<false, true> : move_kernel<false, false>);
+struct DecodeJob {
+  std::byte* values;
+  const std::byte* rows;
+  std::size_t count;
+  RowFormat format;
+};
+
+/// A lane makes a vector of eight values, which share a scale.
+__global__ void __launch_bounds__(block_threads, 1) decode_kernel(const DecodeJob job) {
+  const RowFormat& format = job.format;
+  const bool fp4 = is_fp4(format.dtype);
+  const auto block_vectors = static_cast<std::uint32_t>(block_format(format.dtype).block / 8);
+  for (std::size_t item = first_item(); item < job.count * format.pieces(); item += item_stride()) {
+    const std::byte* row = job.rows + item / format.pieces() * format.row_bytes;
+    std::byte* values = job.values + item / format.pieces() * format.value_bytes;
+    const auto first =
+        static_cast<std::uint32_t>(item % format.pieces() * piece_lines * warp_size + lane());
+    // All loads come before any store, so that they overlap.
+    Vector codes[piece_lines] = {};
+    float scales[piece_lines] = {};
+#pragma unroll
+    for (int i = 0; i < piece_lines; ++i) {
+      const std::uint32_t vector = first + i * warp_size;
+      if (std::size_t{vector} * vector_bytes >= format.value_bytes) continue;
+      const int bytes = fp4 ? 4 : 8;
+      const std::size_t at = std::size_t{vector} * bytes;
+      codes[i] = load_units<std::uint32_t>(row + at, bytes_left(at, format.data_bytes, bytes));
+      scales[i] = block_scale(format.dtype, row + format.data_bytes, vector / block_vectors,
+                              format.tensor_scale);
+    }
+#pragma unroll
+    for (int i = 0; i < piece_lines; ++i) {
+      const std::size_t at = std::size_t{first + i * warp_size} * vector_bytes;
+      if (at >= format.value_bytes) continue;
+      Bf16Codec::Values wide;
+#pragma unroll
+      for (int k = 0; k < 8; ++k) {
+        wide[k] = scales[i] *
+                  (fp4 ? from_fp4(codes[i].words[0] >> (4 * k))
+                       : from_fp8(static_cast<std::uint8_t>(codes[i].words[k / 4] >> (k % 4 * 8))));
+      }
+      store<false>(values + at, bytes_left(at, format.value_bytes, vector_bytes),
+                   Bf16Codec::narrow(wide));
+    }
+  }
+}
+
+cudaError_t move(cudaStream_t stream, const RowJob& job, bool casts, int blocks) {
+  const auto kernel = casts ? (job.whole() ? move_kernel<true, true> : move_kernel<true, false>)
+                            : (job.whole() ? move_kernel<false, true> : move_kernel<false, false>);
   return launch(kernel, stream, grid_for(job.items(), blocks), block_threads, job);
 }
 
@@ -83,13 +130,20 @@ cudaError_t scatter_rows(cudaStream_t stream, std::byte* to, const std::byte* fr
 cudaError_t scatter_tokens(cudaStream_t stream, std::byte* to, const std::byte* tokens,
                            const Places& places, const MoeShape& shape, int blocks) {
   if (places.fanout == 0) return cudaSuccess;
-  return move(stream, {to, tokens, places, dispatch_format(shape)}, shape.dtype == Dtype::fp8,
-              blocks);
+  return move(stream, {to, tokens, places, dispatch_format(shape)}, shape.casts(), blocks);
 }
 
 cudaError_t cast_rows(cudaStream_t stream, std::byte* rows, const std::byte* tokens,
                       std::size_t count, const MoeShape& shape, int blocks) {
   return scatter_tokens(stream, rows, tokens, {nullptr, count}, shape, blocks);
+}
+
+cudaError_t decode_rows(cudaStream_t stream, std::byte* values, const std::byte* rows,
+                        std::size_t count, const MoeShape& shape, int blocks) {
+  if (!shape.casts()) return cudaErrorInvalidValue;
+  const DecodeJob job{values, rows, count, dispatch_format(shape)};
+  return launch(decode_kernel, stream, grid_for(count * job.format.pieces(), blocks), block_threads,
+                job);
 }
 
 cudaError_t gather_rows(cudaStream_t stream, std::byte* to, const std::byte* from,

@@ -6,8 +6,9 @@
 
 namespace moebench::cuda {
 
-// Kernels over the rows of one device. Rows of whole 4-byte words, as all FP8 rows are, are written
-// in aligned vectors wherever they start. Others, and sums that are no whole vectors, are slower.
+// Kernels over the rows of one device. Rows of whole 4-byte words, as all cast rows are, are
+// written in aligned vectors wherever they start. Others, and sums that are no whole vectors, are
+// slower.
 
 /// For each of `count` rows, `fanout` row numbers in another buffer. Negative ones are skipped.
 struct Places {
@@ -24,13 +25,17 @@ cudaError_t order_rows(cudaStream_t stream, const RowOrdering& ordering, int blo
 cudaError_t scatter_rows(cudaStream_t stream, std::byte* to, const std::byte* from,
                          const Places& places, std::size_t row_bytes, int blocks);
 
-/// The same for tokens, which become dispatched rows on the way: the FP8 cast is fused.
+/// The same for tokens, which become dispatched rows on the way: any cast is fused.
 cudaError_t scatter_tokens(cudaStream_t stream, std::byte* to, const std::byte* tokens,
                            const Places& places, const MoeShape& shape, int blocks);
 
-/// BF16 tokens to FP8 rows.
+/// BF16 tokens to rows of a block format.
 cudaError_t cast_rows(cudaStream_t stream, std::byte* rows, const std::byte* tokens,
                       std::size_t count, const MoeShape& shape, int blocks);
+
+/// The way back: each code times the scale of its block, rounded to BF16.
+cudaError_t decode_rows(cudaStream_t stream, std::byte* values, const std::byte* rows,
+                        std::size_t count, const MoeShape& shape, int blocks);
 
 /// Row `places[i]` of `from` goes to row `i` of `to`.
 cudaError_t gather_rows(cudaStream_t stream, std::byte* to, const std::byte* from,

@@ -21,11 +21,11 @@ __device__ inline PieceExtent extent_of_values(const RowFormat& format, std::siz
   return {index * piece_bytes, bytes_left(index * piece_bytes, format.value_bytes, piece_bytes)};
 }
 
-template <bool Fp8>
+template <bool Casts>
 __device__ inline PieceExtent extent_as_dispatched(const RowFormat& format, std::size_t index) {
-  if (!Fp8) return extent_of_values(format, index);
-  constexpr int codes = piece_bytes / 2;
-  constexpr int scale_bytes = codes / fp8_block * sizeof(float);
+  if (!Casts) return extent_of_values(format, index);
+  const int codes = format.piece_code_bytes();
+  const int scale_bytes = format.piece_scale_bytes();
   const std::size_t scales_at = format.data_bytes + index * scale_bytes;
   return {index * codes, bytes_left(index * codes, format.data_bytes, codes), scales_at,
           bytes_left(scales_at, format.row_bytes, scale_bytes)};

@@ -107,10 +107,18 @@ void sum_rows(std::byte* sums, const std::byte* rows, std::span<const std::int32
 }
 
 void cast_rows(std::byte* rows, const std::byte* tokens, std::size_t count, const MoeShape& shape) {
-  run("moebench::cast_rows", count,
-      CastRows{reinterpret_cast<std::uint8_t*>(rows),
-               reinterpret_cast<const std::uint16_t*>(tokens), shape.hidden,
-               shape.dispatch_row_bytes()});
+  auto* to = reinterpret_cast<std::uint8_t*>(rows);
+  const auto* from = reinterpret_cast<const std::uint16_t*>(tokens);
+  const std::size_t row_bytes = shape.dispatch_row_bytes();
+  with_block_format(shape.dtype, [&]<Dtype Type>() {
+    if constexpr (Type == Dtype::fp8) {
+      run("moebench::cast_rows", count, CastFp8Rows{to, from, shape.hidden, row_bytes});
+    } else {
+      run("moebench::cast_rows", count,
+          CastSmallBlocks<Type>{to, from, shape.hidden, row_bytes, shape.scales_offset(),
+                                shape.tensor_scale});
+    }
+  });
 }
 
 }  // namespace moebench::portable

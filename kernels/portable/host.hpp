@@ -35,7 +35,7 @@ void gather_rows(std::byte* to, const std::byte* from, std::span<const std::int3
 void sum_rows(std::byte* sums, const std::byte* rows, std::span<const std::int32_t> places,
               const float* weights, const MoeShape& shape);
 
-/// BF16 tokens to FP8 rows.
+/// BF16 tokens to rows of a block format.
 void cast_rows(std::byte* rows, const std::byte* tokens, std::size_t count, const MoeShape& shape);
 
 }  // namespace moebench::portable

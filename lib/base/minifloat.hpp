@@ -75,6 +75,40 @@ constexpr std::uint8_t to_fp8(float value) {
   return static_cast<std::uint8_t>(narrow | ((bits >> 24U) & 0x80U));
 }
 
+/// E2M1 has 0, 0.5, 1, 1.5, 2, 3, 4 and 6, and neither infinity nor NaN.
+inline constexpr float fp4_max = 6;
+
+/// Of the low four bits.
+constexpr float from_fp4(std::uint32_t bits) {
+  constexpr std::uint32_t halves = 0xc8643210U;
+  const float magnitude = 0.5F * static_cast<float>(halves >> (4 * (bits & 7U)) & 0xfU);
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | (bits & 8U) << 28U);
+}
+
+/// The code of a magnitude x is the least of 2x, x + 2, x / 2 + 4 and 7, rounded. Adding 2^23 does
+/// the rounding, and leaves the code in the low bits.
+constexpr std::uint32_t fp4_of_magnitude(float magnitude) {
+  const auto least = [](std::uint32_t bits, float other) {
+    return std::bit_cast<std::uint32_t>(other) < bits ? std::bit_cast<std::uint32_t>(other) : bits;
+  };
+  const std::uint32_t code =
+      least(std::bit_cast<std::uint32_t>(0x1p23F + 7), 2 * magnitude + 0x1p23F);
+  return least(least(code, magnitude + (0x1p23F + 2)), 0.5F * magnitude + (0x1p23F + 4)) & 7U;
+}
+
+/// Saturates at 6.
+constexpr std::uint8_t to_fp4(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return static_cast<std::uint8_t>(fp4_of_magnitude(std::bit_cast<float>(bits & 0x7fffffffU)) |
+                                   (bits >> 28U & 8U));
+}
+
+/// E8M0 is the powers of two from 2^-127, and then NaN.
+constexpr float from_e8m0(std::uint8_t bits) {
+  const std::uint32_t mantissa = bits == 0 || bits == 0xff ? 0x400000U : 0;
+  return std::bit_cast<float>(std::uint32_t{bits} << 23U | mantissa);
+}
+
 /// Saturates.
 constexpr std::int32_t to_int32(float value) {
   // Below 2^23, adding and removing 2^23 leaves the nearest whole number; above, all are whole.

@@ -23,7 +23,7 @@
   KEY(tile_kib, fact | axis, integer, "KiB", "a worker's staging tile") \
   KEY(loops, fact | axis, integer, "", "timed samples behind an imported mean") \
   KEY(global_bytes, fact | axis, integer, "B", "GlobalDataSize of an imported row") \
-  KEY(element_bytes, fact, integer, "B", "size of one element of the leg") \
+  KEY(element_bytes, fact, real, "B", "size of one element of the leg") \
   KEY(io_bytes, fact, integer, "B", "the inputs and outputs that any route needs") \
   NAMED(first_worker, "first_worker_", fact, real, "us", "an imported series' mean on worker 0") \
   KEY(comm_us, series, real, "us", "the stage that moves rows between ranks") \

@@ -49,7 +49,8 @@ std::vector<std::uint64_t> override_or(const Arguments& arguments, std::string_v
 }
 
 std::vector<Dtype> chosen_dtypes(const Arguments& arguments) {
-  constexpr std::array allowed{Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8};
+  constexpr std::array allowed{Dtype::bf16, Dtype::fp16,  Dtype::fp32,  Dtype::int32,
+                               Dtype::fp8,  Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4};
   std::vector<Dtype> dtypes;
   for (const std::string& item : arguments.list("--dtype")) {
     const auto* name = std::ranges::find_if(
@@ -57,7 +58,7 @@ std::vector<Dtype> chosen_dtypes(const Arguments& arguments) {
     if (name == dtype_names.end() || std::ranges::count(allowed, name->value) == 0) {
       throw InputError(
           "--dtype: '{}' is not a type for tokens; choose from bf16, fp16, fp32, "
-          "int32, fp8",
+          "int32, fp8, mxfp8, mxfp4, nvfp4",
           excerpt(item));
     }
     if (std::ranges::count(dtypes, name->value) == 0) dtypes.push_back(name->value);
@@ -199,7 +200,8 @@ std::vector<Option> workload_options() {
       {"--hidden", "LIST", "Elements in a token, in place of the model's"},
       {"--experts", "LIST", "Experts over all ranks, in place of the model's"},
       {"--topk", "LIST", "Experts for each token, in place of the model's"},
-      {"--dtype", "LIST", "bf16, fp16, fp32, int32, or fp8 with a bf16 combine", "bf16"},
+      {"--dtype", "LIST",
+       "bf16, fp16, fp32, int32; or fp8, mxfp8, mxfp4, nvfp4 with a bf16 combine", "bf16"},
       {"--routing", "MODE|FILE",
        "uniform, gate, skew:R, or a file of per-expert counts or per-token ids [gate if the model "
        "has groups, else uniform]"},

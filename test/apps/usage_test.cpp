@@ -50,6 +50,7 @@ TEST(Usage, BadInputGetsOneMessageBeforeAnythingIsMeasured) {
       {"moe --bind socket", {"--bind", "auto, core, numa, none"}},
       {"coll --dtype int32 --redop avg", {"avg", "int32"}},
       {"coll --dtype fp8", {"fp8"}},
+      {"coll --dtype mxfp4", {"mxfp4"}},
       {"coll --op allgather --sizes 4", {"nothing to measure", "raise --sizes"}},
       {"coll --root 2", {"--root", "0 to 1"}},
       {"coll --sizes 1M:8", {"--sizes", "reversed"}},

@@ -100,8 +100,8 @@ TEST(Dtype, ElementsRoundTripAndDescribeThemselves) {
   std::array<std::byte, 16> data{};
   for (const Dtype dtype : values_in(dtype_names)) {
     data = {};
-    store_element(dtype, data.data(), 1, 12);
-    EXPECT_EQ(load_element(dtype, data.data(), 1), 12) << name_of(dtype);
+    store_element(dtype, data.data(), 1, 6);
+    EXPECT_EQ(load_element(dtype, data.data(), 1), 6) << name_of(dtype);
   }
   store_element(Dtype::bf16, data.data(), 0, 12);
   EXPECT_EQ(describe_element(Dtype::bf16, data.data(), 0), "12 (0x4140)");

@@ -110,6 +110,25 @@ TEST(Moe, OneFlippedBitInALateSampleIsFoundAtEveryPositionOnBothLegs) {
   expect_every_bit_found("--backend mpi --dtype fp8", "Alltoallv", 0, 32, 516, 128);
 }
 
+TEST(Moe, SmallBlockFormatsPassAndCountTheirBytes) {
+  const std::string formats =
+      std::string(small) + "--experts 8 --topk 2 --tokens 3 --dtype mxfp8,mxfp4,nvfp4 ";
+  EXPECT_TRUE(
+      Launched(3, formats + "--hidden 1061 --layout expert,rank --ranks-per-node 2").passed(36));
+  const Launched run(2, formats + "--hidden 7168");
+  ASSERT_TRUE(run.passed(18));
+  for (const auto& [dtype, code_bytes, row_bytes] :
+       {std::tuple{"mxfp8", 7168, 7392}, {"mxfp4", 3584, 3808}, {"nvfp4", 3584, 4032}}) {
+    EXPECT_EQ(number(only(run.cases({{"op", "dispatch"}, {"backend", "shm"}}), {{"dtype", dtype}}),
+                     "size_bytes"),
+              3 * 2 * row_bytes);
+    EXPECT_EQ(number(only(run.table("moe/shm/dispatch_perf_summary.csv"),
+                          {{"Dtype", dtype}, {"Metric", "full_op"}}),
+                     "DataSize/B"),
+              3 * 2 * code_bytes);
+  }
+}
+
 TEST(Moe, AFlippedBitInARowIsFoundInTheRankLayout) {
   for (const int leg : {0, 1}) {
     expect_every_bit_found("--layout rank --backend mpi", "Alltoallv", leg, 16, 200, 100);

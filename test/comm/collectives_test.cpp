@@ -144,6 +144,7 @@ TEST(Collectives, WrongArgumentsNameTheirCause) {
     expect({.op = CollOp::broadcast, .count = 4, .root = comm.size()}, data, "root");
     expect({.count = 4, .dtype = Dtype::int32, .redop = Redop::avg}, data, "average");
     expect({.count = 4, .dtype = Dtype::fp8}, data, "fp8");
+    expect({.op = CollOp::broadcast, .count = 4, .dtype = Dtype::nvfp4}, data, "dispatch only");
     expect({.op = CollOp::alltoallv, .count = 4}, data, "counts for every rank");
   });
   EXPECT_THAT([] { Communicator(MPI_COMM_WORLD, {.route = "fast"}); },

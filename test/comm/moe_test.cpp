@@ -77,6 +77,27 @@ TEST_P(InLayout, ChangingCountsAndRoutingsMatchTheSerialReference) {
   });
 }
 
+TEST_P(InLayout, SmallBlockFormatsMatchTheSerialReference) {
+  for_each_route([](Communicator& comm, int nodes) {
+    for (const Dtype dtype : {Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
+      const MoeShape shape{531, 7, 3, dtype, 0.37F};
+      Moe moe(comm, shape, {.tokens = 2}, GetParam());
+      Batch batch(comm, shape, even(comm, 2), 1);
+      round_trip(moe, GetParam(), batch, nodes);
+    }
+  });
+}
+
+TEST(Moe, ATensorScaleThatIsOutOfRangeOrDiffersIsRefused) {
+  Communicator comm(MPI_COMM_WORLD, {.route = "mpi"});
+  const auto expect_refused = [&](float tensor_scale, const char* cause) {
+    EXPECT_THAT([&] { Moe(comm, {16, 4, 2, Dtype::nvfp4, tensor_scale}, {.tokens = 1}); },
+                testing::ThrowsMessage<std::exception>(testing::HasSubstr(cause)));
+  };
+  for (const float bad : {0.0F, -1.0F, INFINITY, NAN}) expect_refused(bad, "tensor_scale");
+  if (comm.size() > 1) expect_refused(comm.rank() == 0 ? 1 : 2, "the ranks differ");
+}
+
 TEST_P(InLayout, TheDefaultCapacityHoldsEveryTokenOnOneRank) {
   for_each_route([](Communicator& comm, int nodes) {
     const MoeShape shape{40, 3 * static_cast<std::size_t>(comm.size()), 3, Dtype::fp32};

@@ -33,7 +33,7 @@ CollLayout random_call(Random& random, int ranks, std::size_t most_bytes) {
   CollLayout call{pick(values_in(coll_op_names)), pick(values_in(dtype_names)),
                   pick(values_in(redop_names)),   static_cast<int>(random.below(ranks)),
                   random.below(2) == 0,           ranks};
-  if (call.dtype == Dtype::fp8 || (call.redop == Redop::avg && is_integer(call.dtype)))
+  if (is_block_format(call.dtype) || (call.redop == Redop::avg && is_integer(call.dtype)))
     call.dtype = Dtype::bf16;
   const double least = static_cast<double>(size_of(call.dtype)) * ranks;
   call.size_bytes = call.fitting_size(static_cast<std::size_t>(

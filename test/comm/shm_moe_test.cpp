@@ -49,7 +49,8 @@ Choices moe_choices_of(const Communicator& comm) {
 TEST(ShmMoe, EveryMethodMatchesTheReference) {
   for (const char* method : {"pull", "push", "push-plain", "push-streaming"}) {
     Communicator comm = shm_with({{"moe.method", method}});
-    for (const Dtype dtype : {Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8}) {
+    for (const Dtype dtype : {Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8,
+                              Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
       SCOPED_TRACE(fmt::format("{} {}", method, name_of(dtype)));
       MoeShape shape = ragged;
       shape.dtype = dtype;

@@ -29,7 +29,7 @@ plan_steps() {
   step kernels-test 90 gpu kernels-test "$(sized '' rows_are_gathered)"
   step kernels-benchmark 45 gpu kernels-benchmark
   # A rank that is alone on its GPU gives real speeds.
-  benchmark moe-ipc-1 gpu 1 moe "$(sized '' "$tiny")" --dtype bf16,fp8 --backend ipc "$few"
+  benchmark moe-ipc-1 gpu 1 moe "$(sized '' "$tiny")" --dtype bf16,fp8,mxfp8,mxfp4,nvfp4 --backend ipc "$few"
 
   for ranks in 2 4; do
     for backend in ipc nccl cuda-mpi; do

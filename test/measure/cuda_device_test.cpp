@@ -83,6 +83,26 @@ TEST_F(SimulatedDevice, NamesAWrongRowOrSum) {
   });
 }
 
+TEST_F(SimulatedDevice, NamesTheElementOrTheScaleOfASmallBlock) {
+  // The scales of 70 channels start at byte 72 in MXFP8, and at 36 in FP4.
+  for (const auto& [dtype, at, flip, message] :
+       {std::tuple{Dtype::mxfp8, 32, 0x02, "element 32: -?384 .* for -?448 "},
+        {Dtype::mxfp8, 74, 0x80, "element 64: .* for the scale 0.0625 .0x7b."},
+        {Dtype::mxfp4, 16, 0x01, "element 32: -?4 .0x[6e]. for -?6 "},
+        {Dtype::mxfp4, 16, 0x80, "element 33: "},
+        {Dtype::mxfp4, 37, 0x01, "element 32: 16 .0x83. for the scale 8 .0x82."},
+        {Dtype::nvfp4, 40, 0x01, "element 64: 4.5 .0x49. for the scale 4 .0x48."}}) {
+    const MoeShape shape{.hidden = 70, .dtype = dtype};
+    Bytes row(shape.dispatch_row_bytes());
+    cpu::fill_dispatched(row.data(), shape, rows[0].key);
+    row.at(at) ^= static_cast<std::byte>(flip);
+    const Buffer output = gpu.allocate(shape.value_row_bytes());
+    EXPECT_THAT(text(gpu.checks().check_and_transform(uploaded(row).get(), output.get(), shape,
+                                                      {rows.data(), 1})),
+                testing::ContainsRegex(message));
+  }
+}
+
 TEST_F(SimulatedDevice, NamesAWrongCodeOrScaleAndStillWritesRightOutputs) {
   const MoeShape shape{.hidden = 200, .dtype = Dtype::fp8};
   Bytes right(rows.size() * shape.dispatch_row_bytes());

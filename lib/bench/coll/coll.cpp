@@ -63,11 +63,11 @@ std::vector<Enum> choose(const Arguments& arguments, const char* option,
                                      : parse_names(names, arguments.list(option), option);
 }
 
-/// FP8 is for MoE rows only.
+/// The block formats are for MoE rows only.
 constexpr auto coll_dtype_names = [] {
-  std::array<Name<Dtype>, dtype_names.size() - 2> names{};
-  std::copy_if(dtype_names.begin(), dtype_names.end(), names.begin(),
-               [](const Name<Dtype>& name) { return name.value != Dtype::fp8; });
+  constexpr auto plain = [](const Name<Dtype>& name) { return !is_block_format(name.value); };
+  std::array<Name<Dtype>, std::ranges::count_if(dtype_names, plain)> names{};
+  std::ranges::copy_if(dtype_names, names.begin(), plain);
   return names;
 }();
 

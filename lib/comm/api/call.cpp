@@ -33,6 +33,8 @@ void Call::set_sizes(const Collective& call) {
   sized_ = false;
   static_cast<Collective&>(*this) = call;
   require(root >= 0 && root < ranks, "the root is no rank of this communicator");
+  require(!is_block_format(dtype) || dtype == Dtype::fp8,
+          "mxfp8, mxfp4 and nvfp4 serve for dispatch only; move such rows as uint8");
   require(!reduces(op) || dtype != Dtype::fp8, "fp8 cannot be reduced; choose a wider type");
   require(!reduces(op) || redop != Redop::avg || !is_integer(dtype),
           "integers have no average; take their sum");

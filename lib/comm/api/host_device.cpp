@@ -88,7 +88,7 @@ class HostDevice : public Device {
   void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                       const MoeShape& shape, Stream stream) override {
     const std::size_t row_bytes = shape.dispatch_row_bytes();
-    if (shape.dtype == Dtype::fp8) {
+    if (shape.casts()) {
       portable::cast_rows(cast_.reserve(places.count * row_bytes), tokens, places.count, shape);
       tokens = cast_.get();
     }

@@ -13,15 +13,17 @@ MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapaci
   const RouteInfo& info = route.info();
   MpiRanks& ranks = route.ranks();
   require_support(info, info.moe, "dispatch and combine");
-  const std::string mine = fmt::format("{} {} {} {} {} {} {}", shape.hidden, shape.experts,
-                                       shape.topk, name_of(shape.dtype), capacity.handles,
-                                       static_cast<int>(layout), static_cast<int>(way));
+  const std::string mine = fmt::format(
+      "{} {} {} {} {} {} {} {}", shape.hidden, shape.experts, shape.topk, name_of(shape.dtype),
+      shape.tensor_scale, capacity.handles, static_cast<int>(layout), static_cast<int>(way));
   if (!ranks.agree(ranks.broadcast(mine, 0) == mine))
     throw Refusal(
         "the ranks differ in the shape, the layout, the route or the number of handles; give all "
         "the same");
   if (std::min({shape.hidden, shape.experts, shape.topk, capacity.handles}) == 0)
     throw std::invalid_argument("hidden, experts, topk and handles must be at least 1");
+  if (!(shape.tensor_scale >= 0x1p-64F && shape.tensor_scale <= 0x1p64F))
+    throw std::invalid_argument("tensor_scale must be from 2^-64 to 2^64");
   if (std::ranges::count(info.moe_dtypes, shape.dtype) == 0) {
     throw std::invalid_argument(
         fmt::format("{} cannot dispatch {}; choose another type", info.name, name_of(shape.dtype)));

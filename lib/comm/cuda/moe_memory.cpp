@@ -16,7 +16,7 @@ struct MoeOffsets {
     const MoeShape& shape = sizes.shape;
     origins = after(0, cuda::moe_workspace_bytes(sizes, members, capacity));
     rows = after(origins, capacity * sizeof(RowOrigin));
-    outputs = shape.dtype == Dtype::fp8 ? after(rows, capacity * shape.dispatch_row_bytes()) : rows;
+    outputs = shape.casts() ? after(rows, capacity * shape.dispatch_row_bytes()) : rows;
     end = after(outputs, capacity * shape.value_row_bytes());
   }
 };

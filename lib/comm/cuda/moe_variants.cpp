@@ -232,6 +232,13 @@ class SmallCase {
   std::optional<std::vector<std::byte>> expected_;
 };
 
+/// Of values whose dispatched rows are an odd number of words, and so start at every offset in a
+/// vector.
+std::size_t odd_row_bytes(Dtype dtype) {
+  if (is_fp4(dtype)) return 3104;
+  return is_block_format(dtype) ? 3088 : 3076;
+}
+
 MoeCheck run_moe_check(const Route& route, const MpiRanks& node, Dtype dtype) {
   const std::span features(moe_features);
   MoeCheck check;
@@ -243,9 +250,7 @@ MoeCheck run_moe_check(const Route& route, const MpiRanks& node, Dtype dtype) {
   // A GPU of one's own needs about a twentieth of this.
   constexpr double slow_seconds = 2e-3;
   check.can_time = aligned.plain_seconds() < slow_seconds;
-  // In every type these rows are an odd number of words, and so start at every offset in a vector.
-  SmallCase(route, node, dtype, dtype == Dtype::fp8 ? 3088 : 3076, 4)
-      .add_sound(features.last<1>(), check.sound);
+  SmallCase(route, node, dtype, odd_row_bytes(dtype), 4).add_sound(features.last<1>(), check.sound);
   return check;
 }
 

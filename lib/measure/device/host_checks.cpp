@@ -2,6 +2,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/block_scales.hpp"
 #include "kernels/cpu/patterns.hpp"
 #include "measure/device/host_device.hpp"
 
@@ -20,18 +21,34 @@ Verdict locate(Bytes expected, const std::byte* found, Dtype dtype, std::size_t 
                     .found = describe_element(dtype, found, element)};
 }
 
+std::string describe_scale(Dtype dtype, const std::byte* scales, std::size_t block) {
+  if (dtype == Dtype::fp8) return describe_element(Dtype::fp32, scales, block);
+  return fmt::format("{:.9g} (0x{:02x})", block_scale(dtype, scales, block, 1),
+                     static_cast<unsigned>(scales[block]));
+}
+
+/// A wrong scale is reported at the first element of its block.
 Difference locate_in_row(Bytes expected, const std::byte* found, const MoeShape& shape, Dtype dtype,
                          std::size_t from) {
-  const std::size_t codes_end = round_up(shape.hidden, sizeof(float));
-  if (dtype != Dtype::fp8) {
+  if (!is_block_format(dtype)) {
     return locate(expected, found, dtype, from).value_or(unsteady(from / size_of(dtype)));
   }
-  if (Verdict code = locate(expected.first(codes_end), found, dtype)) return *code;
-  Verdict scale = locate(expected.subspan(codes_end), found + codes_end, Dtype::fp32);
-  if (!scale) return unsteady(0);
-  scale->element *= fp8_block;
-  scale->expected = "the scale " + scale->expected;
-  return *scale;
+  const Verdict wrong = locate(expected, found, Dtype::uint8);
+  if (!wrong) return unsteady(0);
+  const std::size_t at = wrong->element;
+  const std::size_t scales = shape.scales_offset();
+  const BlockFormat format = block_format(dtype);
+  if (at >= scales) {
+    const std::size_t block = (at - scales) / format.scale_bytes;
+    return {.element = block * format.block,
+            .expected = "the scale " + describe_scale(dtype, &expected[scales], block),
+            .found = describe_scale(dtype, found + scales, block)};
+  }
+  const bool second = is_fp4(dtype) && ((expected[at] ^ found[at]) & std::byte{0xf}) == std::byte{};
+  const std::size_t element = at * format.codes_per_byte + (second ? 1 : 0);
+  return {.element = element,
+          .expected = describe_element(dtype, expected.data(), element),
+          .found = describe_element(dtype, found, element)};
 }
 
 class HostChecks final : public Checks {

@@ -38,10 +38,12 @@ std::string case_id(const Case& one) {
 Table perf_summary(const Cases& cases) {
   std::vector<PerfRow> rows;
   for (const Case* one : cases) {
-    const std::int64_t bytes = is_raw(*one) ? static_cast<std::int64_t>(one->key.size_bytes)
-                                            : one->number(keys::tokens) * one->number(keys::topk) *
-                                                  one->number(keys::hidden) *
-                                                  std::llround(one->fact(keys::element_bytes));
+    const std::int64_t bytes =
+        is_raw(*one)
+            ? static_cast<std::int64_t>(one->key.size_bytes)
+            : std::llround(one->fact(keys::element_bytes) *
+                           static_cast<double>(one->number(keys::tokens) * one->number(keys::topk) *
+                                               one->number(keys::hidden)));
     for (const auto& [metric, series] :
          {std::pair("comm_only", keys::comm_us), {"full_op", keys::time_us}}) {
       const double time_us = one->find(series).largest_mean;

@@ -112,6 +112,11 @@ TEST_P(Options, BlocksAndUnevenRouting) {
          stream_backends(), moe_operations, {{"blocks", "1"}});
 }
 
+TEST_P(Options, SmallBlockFormats) {
+  passes("moe --hidden 1061 --experts 7 --topk 3 --tokens 3 --dtype mxfp8,mxfp4,nvfp4", backends,
+         moe_operations);
+}
+
 TEST_P(Options, RankLayout) {
   // Longer rows make a batch of fewer handles, each of which maps peer memory twice.
   const std::string by_rank =

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <set>
 
-#include "kernels/cpu/fp8.hpp"
+#include "kernels/cpu/casts.hpp"
 #include "kernels/cpu/probe.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/targets.hpp"
@@ -107,29 +107,45 @@ void expect_ties_go_to_even(const Sum& sum) {
   }
 }
 
+struct CastCase {
+  MoeShape shape;
+  Bytes token;
+  Bytes row = as_dispatched(token.data(), shape);
+};
+
+/// In each format, rows that end at all kinds of place in a block, and the hard values.
+const std::vector<CastCase>& cast_cases() {
+  static const auto cases = [] {
+    std::vector<CastCase> all;
+    const Bytes hard = reference::hard_token();
+    for (const Dtype dtype : reference::block_formats) {
+      for (const std::size_t hidden : {1, 17, 127, 128, 130, 512, 1023, 2880})
+        all.push_back({{hidden, 0, 0, dtype}, random_values(Dtype::bf16, hidden, hidden)});
+      all.push_back({{hard.size() / 2, 0, 0, dtype}, hard});
+    }
+    for (const float tensor_scale : {0.37F, 0x1p-64F, 0x1p64F})
+      all.push_back({{hard.size() / 2, 0, 0, Dtype::nvfp4, tensor_scale}, hard});
+    return all;
+  }();
+  return cases;
+}
+
+std::string describe(const MoeShape& shape) {
+  return fmt::format("{} x {}, tensor scale {}", name_of(shape.dtype), shape.hidden,
+                     shape.tensor_scale);
+}
+
+bool same_bytes(const void* found, const Bytes& expected) {
+  return std::memcmp(found, expected.data(), expected.size()) == 0;
+}
+
 void expect_casts_as_defined(
     const std::function<void(std::byte*, const std::byte*, const MoeShape&)>& cast) {
-  const auto expect = [&](const Bytes& token) {
-    const MoeShape shape{.hidden = token.size() / 2, .dtype = Dtype::fp8};
-    Guarded row(shape.dispatch_row_bytes(), 4);
+  for (const auto& [shape, token, expected] : cast_cases()) {
+    Guarded row(expected.size(), 4);
     cast(row.data(), token.data(), shape);
-    Bytes found = row.content();
-    EXPECT_TRUE(found == as_dispatched(token.data(), shape)) << shape.hidden;
-    return found;
-  };
-  for (const std::size_t hidden : {1, 127, 128, 130, 2880})
-    expect(random_values(Dtype::bf16, hidden, hidden));
-  expect(Bytes(512));
-  // With 448 in each block the scale is 1: every BF16 value up to it, so every code and every tie.
-  std::vector<std::uint16_t> values;
-  for (std::uint16_t bits = 0; bits <= to_bf16(448); ++bits) {
-    if (values.size() % 128 == 0) values.insert(values.end(), 2, to_bf16(448));
-    values.insert(values.end(), {bits, static_cast<std::uint16_t>(bits | 0x8000U)});
+    EXPECT_TRUE(same_bytes(row.content().data(), expected)) << describe(shape);
   }
-  const auto bytes = std::as_bytes(std::span(values));
-  const Bytes codes = expect({bytes.begin(), bytes.end()});
-  EXPECT_EQ(std::set(codes.data(), codes.data() + values.size()).size(), 254U)
-      << "all but the two NaNs";
 }
 
 TEST(Highway, EveryTargetIsChosenInTurn) {
@@ -152,31 +168,58 @@ TEST(Highway, WeightedSum) {
   });
 }
 
-TEST(Highway, Fp8Cast) {
-  on_every_target([] {
-    expect_casts_as_defined([](std::byte* row, const std::byte* token, const MoeShape& shape) {
-      cpu::cast_to_fp8(row, token, shape.hidden);
-    });
-  });
+TEST(Highway, Casts) {
+  on_every_target([] { expect_casts_as_defined(cpu::cast_row); });
 }
 
-TEST(Highway, Fp8CastBesideAStream) {
+TEST(Highway, Decoding) {
+  for (const CastCase& one : cast_cases()) {
+    const std::vector<float> values = reference::decoded(one.row.data(), one.shape);
+    on_every_target([&] {
+      Guarded found(values.size() * sizeof(float), 4);
+      cpu::decode_row(reinterpret_cast<float*>(found.data()), one.row.data(), one.shape);
+      EXPECT_TRUE(same_bytes(values.data(), found.content())) << describe(one.shape);
+    });
+  }
+}
+
+TEST(Highway, ValuesOfTwoBitsSurviveTheSmallBlockFormats) {
+  constexpr std::array<float, 6> exact{1.5, -1.5, 3, -3, 6, -6};
+  Random random(1);
+  std::vector<float> values(96), found(96);
+  std::vector<std::uint16_t> token;
+  for (float& value : values) {
+    // Each of the three magnitudes is the largest of a block.
+    value = exact.at(random.below(2 + token.size() / 32 * 2));
+    token.push_back(to_bf16(value));
+  }
+  for (const Dtype dtype : {Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
+    const MoeShape shape{.hidden = values.size(), .dtype = dtype};
+    Bytes row(shape.dispatch_row_bytes());
+    cpu::cast_row(row.data(), reinterpret_cast<const std::byte*>(token.data()), shape);
+    cpu::decode_row(found.data(), row.data(), shape);
+    EXPECT_EQ(found, values) << name_of(dtype);
+  }
+}
+
+TEST(Highway, CastsBesideAStream) {
   on_every_target([] {
     for (const std::size_t count : {0, 1, 3}) {
       expect_casts_as_defined([&](std::byte* row, const std::byte* token, const MoeShape& shape) {
-        const std::size_t bytes = shape.dispatch_row_bytes();
-        const Bytes ready = random_values(Dtype::int8, bytes, count);
+        const std::size_t bytes = std::min(shape.dispatch_row_bytes(), shape.value_row_bytes());
+        const Bytes ready(token, token + bytes);
         std::array copies{Guarded(bytes, 32), Guarded(bytes, 0), Guarded(bytes, 4)};
         const std::array to{copies[0].data(), copies[1].data(), copies[2].data()};
-        cpu::stream_while_casting({to.data(), count}, ready, row, token, shape.hidden);
+        cpu::stream_while_casting({to.data(), count}, ready, row, token, shape);
         cpu::finish_streaming();
-        for (std::size_t i = 0; i < count; ++i) EXPECT_TRUE(copies[i].content() == ready) << bytes;
+        for (std::size_t i = 0; i < count; ++i)
+          EXPECT_TRUE(same_bytes(copies[i].content().data(), ready)) << bytes;
       });
     }
   });
 }
 
-TEST(Kokkos, WeightedSumAndFp8Cast) {
+TEST(Kokkos, WeightedSumAndCasts) {
   portable::start();
   expect_sums_near_fp64(kokkos_sum);
   expect_ties_go_to_even(kokkos_sum);
@@ -243,7 +286,7 @@ TEST(Highway, ReductionsMatchTheSerialOrderBitForBit) {
     Random random(2);
     for (const Dtype dtype : values_in(dtype_names)) {
       for (const Redop op : values_in(redop_names)) {
-        if (dtype == Dtype::fp8 || (op == Redop::avg && is_integer(dtype))) continue;
+        if (is_block_format(dtype) || (op == Redop::avg && is_integer(dtype))) continue;
         for (const std::size_t count : {3, 2111}) {
           std::array<Bytes, 3> sources;
           for (Bytes& source : sources) source = random_values(dtype, count, random.next());

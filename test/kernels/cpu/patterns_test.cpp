@@ -14,7 +14,8 @@ constexpr std::uint32_t signs = 0xc0ffee01;
 
 void for_each_shape(const std::function<void(const MoeShape&)>& test) {
   cpu::for_each_simd_target([&] {
-    for (const Dtype dtype : {Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8}) {
+    for (const Dtype dtype : {Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8,
+                              Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
       for (const std::size_t hidden : {1, 37, 389}) {
         SCOPED_TRACE(fmt::format("{} {} x {}", cpu::simd_target(), name_of(dtype), hidden));
         test({.hidden = hidden, .dtype = dtype});

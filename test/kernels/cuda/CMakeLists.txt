@@ -16,7 +16,7 @@ endif()
 
 add_library(kernels_cuda_support STATIC gpu.cpp reference.cpp)
 target_link_libraries(kernels_cuda_support PUBLIC moebench_kernels_cuda_api)
-target_include_directories(kernels_cuda_support PUBLIC ../../../lib ../../../lib/comm/api)
+target_include_directories(kernels_cuda_support PUBLIC ../.. ../../../lib ../../../lib/comm/api)
 target_compile_options(kernels_cuda_support PRIVATE -O1)
 
 add_library(kernels_cuda_cases OBJECT collectives_test.cpp control_test.cpp main.cpp moe_test.cpp

@@ -76,7 +76,8 @@ void time_rows(const MoeShape& shape, std::size_t tokens) {
   const cuda::Places places{index.data<std::int32_t>(), tokens, shape.topk};
   const int blocks = blocks_each(1);
   VirtualRanks alone(1);
-  const auto line = [&](const char* name, std::size_t bytes, auto kernel, auto... arguments) {
+  const auto line = [&](const std::string& name, std::size_t bytes, auto kernel,
+                        auto... arguments) {
     report(name + (", hidden " + std::to_string(shape.hidden)), bytes, alone,
            [&](cudaStream_t stream, const Team& /*team*/) { ok(kernel(stream, arguments...)); });
   };
@@ -90,10 +91,21 @@ void time_rows(const MoeShape& shape, std::size_t tokens) {
   cuda::Copies copies;
   copies.list.push_back({other.data(), one.data(), one.size()});
   line("copy", 2 * one.size(), cuda::copy, copies, blocks);
-  line("cast", rows * (value_bytes + row_bytes), cuda::cast_rows, other.data(), one.data(), rows,
-       shape, blocks);
-  line("cast and scatter", tokens * value_bytes + rows * row_bytes, cuda::scatter_tokens,
-       other.data(), one.data(), places, shape, blocks);
+  for (const auto& [dtype, name] : {std::pair{Dtype::fp8, "fp8"},
+                                    {Dtype::mxfp8, "mxfp8"},
+                                    {Dtype::mxfp4, "mxfp4"},
+                                    {Dtype::nvfp4, "nvfp4"}}) {
+    MoeShape cast = shape;
+    cast.dtype = dtype;
+    const std::size_t cast_bytes = rows * cast.dispatch_row_bytes();
+    const std::string of = std::string(", ") + name;
+    line("cast" + of, one.size() + cast_bytes, cuda::cast_rows, other.data(), one.data(), rows,
+         cast, blocks);
+    line("decode" + of, one.size() + cast_bytes, cuda::decode_rows, one.data(), other.data(), rows,
+         cast, blocks);
+    line("cast and scatter" + of, tokens * value_bytes + cast_bytes, cuda::scatter_tokens,
+         other.data(), one.data(), places, cast, blocks);
+  }
   line("gather dispatched", 2 * rows * row_bytes, cuda::gather_rows, other.data(), one.data(),
        places.rows, rows, row_bytes, blocks);
   line("gather", 2 * one.size(), cuda::gather_rows, other.data(), one.data(), places.rows, rows,

@@ -19,7 +19,8 @@ KERNEL_CASE(patterns_have_the_bits_of_the_host_kernels) {
     }
   }
   const Memory row_patterns(rows), sum_patterns(sums);
-  for (const Dtype dtype : {Dtype::fp8, Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32}) {
+  for (const Dtype dtype : {Dtype::fp8, Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32,
+                            Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
     for (const std::size_t hidden : {1, 22, 131, 2880, 7168}) {
       const MoeShape shape{.hidden = hidden, .dtype = dtype};
       const auto compare = [&](std::size_t row_bytes, auto sweep, auto* patterns, auto fill) {

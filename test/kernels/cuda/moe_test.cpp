@@ -270,6 +270,14 @@ KERNEL_CASE(moe_of_fp8_rows_that_start_at_any_word) {
   check_job({{2880, 5, 3, Dtype::fp8}, {6, 4, 3}, {0, 2}});
 }
 
+KERNEL_CASE(moe_of_small_blocks_is_relayed_realigned_and_copied_in_bulk) {
+  const bool bulk = cuda::moe_has_bulk_copies();
+  for (const Dtype dtype : {Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
+    check_job({{1536, 6, 3, dtype, 0.37F}, {3, 2, 3}, {0, 2}, 1}, {{true, false, bulk, bulk}});
+    check_job({{1107, 6, 3, dtype}, {2, 3, 4}, {0, 2}, 1}, {{.merged = true, .realigned = true}});
+  }
+}
+
 KERNEL_CASE(moe_fused_with_plain_copies) {
   check_job({{512, 9, 4, Dtype::fp8}, {20, 7, 11}, {0, 1, 2}}, {{.merged = true, .fused = true}});
 }

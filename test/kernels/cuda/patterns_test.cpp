@@ -69,7 +69,8 @@ KERNEL_CASE(patterns_of_rows_agree_with_the_cast_and_the_sum) {
   }
   const Memory row_patterns(rows), sum_pattern(std::vector{sum});
   const Memory places(std::vector{1, 2}), weights(std::vector{2.0F, 1.0F});
-  for (const Dtype dtype : {Dtype::fp8, Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32}) {
+  for (const Dtype dtype : {Dtype::fp8, Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32,
+                            Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
     const MoeShape shape{.hidden = 1157, .topk = 2, .dtype = dtype};
     const std::size_t row_bytes = shape.value_row_bytes();
     const Bytes values = fill_and_check(3 * row_bytes, 0, [&](const cuda::Sweep& sweep) {

@@ -5,6 +5,7 @@
 
 #include "base/minifloat.hpp"
 #include "cases.hpp"
+#include "support/block_formats.hpp"
 
 namespace moebench::testing {
 namespace {
@@ -94,23 +95,9 @@ Bytes slice(const Bytes& bytes, std::size_t first, std::size_t count) {
 void append(Bytes& to, const Bytes& more) { to.insert(to.end(), more.begin(), more.end()); }
 
 Bytes dispatched(const Bytes& tokens, const MoeShape& shape) {
-  if (shape.dtype != Dtype::fp8) return tokens;
   Bytes rows;
-  for (std::size_t at = 0; at < tokens.size(); at += shape.value_row_bytes()) {
-    const auto value = [&](std::size_t i) {
-      return from_bf16(read<std::uint16_t>(&tokens[at], i));
-    };
-    Bytes scales;
-    for (std::size_t first = 0; first < shape.hidden; first += fp8_block) {
-      const std::size_t end = std::min(first + fp8_block, shape.hidden);
-      float amax = fp8_least_amax;
-      for (std::size_t i = first; i < end; ++i) amax = std::max(amax, std::abs(value(i)));
-      for (std::size_t i = first; i < end; ++i) push(rows, to_fp8(value(i) * (fp8_max / amax)));
-      push(scales, amax / fp8_max);
-    }
-    rows.resize(round_up(rows.size(), sizeof(float)));
-    append(rows, scales);
-  }
+  for (std::size_t at = 0; at < tokens.size(); at += shape.value_row_bytes())
+    append(rows, reference::as_dispatched(&tokens[at], shape));
   return rows;
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/minifloat.hpp"
 #include "cases.hpp"
 #include "reference.hpp"
+#include "support/block_formats.hpp"
 
 namespace moebench::testing {
 namespace {
@@ -14,7 +16,8 @@ constexpr std::size_t tokens = 21;
 /// Rows of whole vectors, of whole words and of neither; shorter and longer than a warp's piece.
 std::vector<MoeShape> shapes() {
   std::vector<MoeShape> all;
-  for (const Dtype dtype : {Dtype::fp8, Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32}) {
+  for (const Dtype dtype : {Dtype::fp8, Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32,
+                            Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
     all.push_back({.hidden = 1536, .topk = 3, .dtype = dtype});
     all.push_back({.hidden = 1094, .topk = 2, .dtype = dtype});
     all.push_back({.hidden = 7, .topk = 35, .dtype = dtype});
@@ -130,22 +133,32 @@ KERNEL_CASE(rows_are_cast_and_scattered) {
   }
 }
 
-KERNEL_CASE(rows_of_every_finite_value_are_cast) {
-  const MoeShape shape{.hidden = 2 * fp8_block, .dtype = Dtype::fp8};
-  // In order a block has one exponent, down to those below the least amax. Scrambled, most of its
-  // codes are subnormal or zero.
-  for (const std::uint32_t step : {1U, 40503U}) {
-    Bytes values;
-    for (std::uint32_t i = 0; i < 0x10000; ++i) {
-      const std::uint32_t bits = (i * step & 0x7f80U) == 0x7f80U ? 0 : i * step;
-      append(values, {static_cast<std::byte>(bits), static_cast<std::byte>(bits >> 8U)});
-    }
-    const Bytes expected = dispatched(values, shape);
-    const Memory from(values), to(expected.size());
-    ok(cuda::cast_rows(nullptr, to.data(), from.data(), values.size() / shape.value_row_bytes(),
-                       shape, blocks_each(1)));
-    require_equal(to.get(), expected, "codes and scales");
+void check_cast_and_decoding(const Bytes& values, const MoeShape& shape) {
+  const std::size_t count = values.size() / shape.value_row_bytes();
+  const Bytes rows = dispatched(values, shape);
+  std::vector<std::uint16_t> decoded;
+  for (std::size_t at = 0; at < rows.size(); at += shape.dispatch_row_bytes()) {
+    for (const float value : reference::decoded(&rows[at], shape))
+      decoded.push_back(to_bf16(value));
   }
+  const Memory from(values), cast(rows.size()), back(values.size());
+  ok(cuda::cast_rows(nullptr, cast.data(), from.data(), count, shape, blocks_each(1)));
+  ok(cuda::decode_rows(nullptr, back.data(), cast.data(), count, shape, blocks_each(1)));
+  require_equal(cast.get(), rows, "codes and scales, " + describe(shape));
+  require_equal(back.get<std::uint16_t>(), decoded, "decoded, " + describe(shape));
+}
+
+KERNEL_CASE(rows_of_every_finite_value_are_cast_and_decoded) {
+  const Bytes hard = reference::hard_token();
+  Random random(5);
+  for (const Dtype dtype : reference::block_formats) {
+    check_cast_and_decoding(hard, {.hidden = hard.size() / 2, .dtype = dtype});
+    for (const std::size_t hidden : {3, 1061})
+      check_cast_and_decoding(random_values(random, Dtype::bf16, 3 * hidden),
+                              {hidden, 0, 0, dtype});
+  }
+  for (const float tensor_scale : {0.37F, 0x1p-64F})
+    check_cast_and_decoding(hard, {hard.size() / 2, 0, 0, Dtype::nvfp4, tensor_scale});
 }
 
 KERNEL_CASE(rows_are_gathered) {
@@ -168,6 +181,7 @@ KERNEL_CASE(rows_are_gathered) {
 KERNEL_CASE(rows_are_summed_and_added) {
   Random random(3);
   for (const MoeShape& shape : shapes()) {
+    if (shape.casts() && shape.dtype != Dtype::fp8) continue;  // all sum BF16
     const auto places = random_places(random, tokens * shape.topk);
     const Bytes rows = random_values(random, shape.value_dtype(), places.size() * shape.hidden);
     std::vector<float> weights(places.size());

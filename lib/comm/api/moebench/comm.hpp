@@ -45,7 +45,8 @@ struct RouteInfo {
   Support moe = Support::by_host;
   Support collectives = Support::by_host;
   Support copies = Support::by_host;
-  std::vector<Dtype> moe_dtypes{Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8};
+  std::vector<Dtype> moe_dtypes{Dtype::bf16, Dtype::fp16,  Dtype::fp32,  Dtype::int32,
+                                Dtype::fp8,  Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4};
   std::vector<CopyMethod> copy_methods{CopyMethod::only};
   /// The route whose messages it sends to other nodes, if not its own.
   std::string between_nodes;

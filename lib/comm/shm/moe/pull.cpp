@@ -29,8 +29,7 @@ std::size_t MoePull::capacity(const MpiRanks& comm, const MoeRoom& room) {
 std::size_t MoePull::bytes(const MpiRanks& comm, const MoeRoom& room) {
   const Parts parts(room.shape, capacity(comm, room));
   // A rank's buffer with itself comes last. It holds no partial sums, and tokens only once cast.
-  return (comm.size() - 1) * parts.end +
-         (room.shape.dtype == Dtype::fp8 ? parts.partials : parts.tokens);
+  return (comm.size() - 1) * parts.end + (room.shape.casts() ? parts.partials : parts.tokens);
 }
 
 MoePull::MoePull(const MpiRanks& comm, const MoeRoom& room, SharedWindow& window,
@@ -58,7 +57,7 @@ MoePull::MoePull(const MpiRanks& comm, const MoeRoom& room, SharedWindow& window
 void MoePull::stage(const MoeTokens& tokens) {
   const std::size_t topk = room_.shape.topk;
   // A token is cast only once, so this rank's own go through a buffer too.
-  const bool casts = room_.shape.dtype == Dtype::fp8;
+  const bool casts = room_.shape.casts();
   tokens_ = tokens;
   visits_.clear();
   copies_.reset(true, RowStores::prefetched);
@@ -132,7 +131,7 @@ void MoePull::take(std::byte* rows, RowOrigin* origins, std::span<std::int32_t> 
   for (int source = 0; source < mailboxes_.size(); ++source) {
     Peer& peer = peers_[source];
     const std::byte* staged = incoming(source, dispatches_) + parts_.tokens;
-    const bool direct = source == rank_ && shape.dtype != Dtype::fp8;
+    const bool direct = source == rank_ && !shape.casts();
     peer.rows.clear();
     for (const Entry& entry : peer.offered) {
       const std::uint32_t row = peer.rows.emplace_back(cursors_[entry.expert]++);

@@ -2,7 +2,7 @@
 
 #include "base/blocks.hpp"
 #include "base/units.hpp"
-#include "kernels/cpu/fp8.hpp"
+#include "kernels/cpu/casts.hpp"
 #include "kernels/cpu/reduce.hpp"
 
 namespace moebench {
@@ -22,7 +22,7 @@ void share_items(ThreadPool& threads, std::size_t first, std::size_t end, std::s
 }  // namespace
 
 void RowCopies::reset(bool tokens, RowStores stores) {
-  casts_ = tokens && shape_.dtype == Dtype::fp8;
+  casts_ = tokens && shape_.casts();
   stores_ = stores;
   items_.clear();
   targets_.clear();
@@ -53,7 +53,7 @@ void RowCopies::copy_share(std::size_t first, std::size_t end) const {
   for (std::size_t i = first; i < end; ++i) {
     cpu::RowCopy copy = item(i, end);
     if (casts_ && !copy.destinations.empty()) {
-      cpu::cast_to_fp8(copy.destinations[0], copy.source, shape_.hidden);
+      cpu::cast_row(copy.destinations[0], copy.source, shape_);
       copy = {copy.destinations[0], copy.destinations.subspan(1)};
     }
     if (copy.destinations.empty()) continue;
@@ -72,10 +72,10 @@ void RowCopies::cast_and_stream(std::size_t first, std::size_t end) const {
   const std::size_t bytes = shape_.dispatch_row_bytes();
   std::vector<std::byte> ready(bytes);
   std::vector<std::byte> next(bytes);
-  cpu::cast_to_fp8(ready.data(), items_[first].source, shape_.hidden);
+  cpu::cast_row(ready.data(), items_[first].source, shape_);
   for (std::size_t i = first; i + 1 < end; ++i) {
     cpu::stream_while_casting(item(i, end).destinations, ready, next.data(), items_[i + 1].source,
-                              shape_.hidden);
+                              shape_);
     ready.swap(next);
   }
   cpu::copy_to_all(item(end - 1, end).destinations, ready.data(), bytes, cpu::Stores::streaming);

@@ -111,6 +111,9 @@ inline float widen_fp16(std::uint16_t bits) { return from_fp16(bits); }
 inline std::uint32_t to_fp8_pair(float low, float high) {
   return to_fp8(low) | std::uint32_t{to_fp8(high)} << 8U;
 }
+inline std::uint32_t to_fp4_pair(float low, float high) {
+  return to_fp4(low) | std::uint32_t{to_fp4(high)} << 4U;
+}
 
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
