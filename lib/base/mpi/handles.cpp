@@ -16,6 +16,15 @@ void check_mpi(int code, const char* call) {
   throw RunError("{} failed: {}", call, text.data());
 }
 
+bool advance(MPI_Request request) {
+  // A message takes a request, a reply and its data, and a call may advance it by only one of them.
+  constexpr int calls = 3;
+  int done = 0;
+  for (int call = 0; call < calls && done == 0; ++call)
+    check_mpi(MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE), "MPI_Request_get_status");
+  return done != 0;
+}
+
 bool mpi_is_running() {
   int started = 0;
   int ended = 0;

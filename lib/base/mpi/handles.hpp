@@ -11,6 +11,9 @@ namespace moebench {
 /// Throws RunError, naming `call`, unless `code` is MPI_SUCCESS.
 void check_mpi(int code, const char* call);
 
+/// Lets MPI work on a request without waiting, and says whether it is complete. It stays valid.
+bool advance(MPI_Request request);
+
 bool mpi_is_running();
 /// Freeing a communicator or window is collective. A rank that is unwinding alone must not try.
 bool may_free_collectively();

@@ -65,6 +65,8 @@ class SortedMoe final : public MoeSlot {
     device_.sum_rows(sums_, permuted_.get(), layout_.places(), weights_, room_.shape, stream);
   }
 
+  void progress() override { advance(request_); }
+
   MoeTrace trace(Stream stream) const override {
     const comm::Places places = layout_.places();
     MoeTrace trace{.returned = permuted_.get()};

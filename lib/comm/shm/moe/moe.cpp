@@ -144,6 +144,8 @@ class ShmMoe final : public MoeSlot {
     room_.moved(stream);
   }
 
+  void progress() override { pipeline_.poll(); }
+
   MoeTrace trace(Stream /*stream*/) const override {
     if (pulled_) return pull_->trace();
     MoeTrace trace;

@@ -42,15 +42,7 @@ void RowMessages::send(std::size_t message, std::size_t rows) {
 }
 
 void RowMessages::poll() {
-  // A piece takes a request, a reply and its data, and a call may advance it by only one of them.
-  constexpr int idle_calls = 3;
-  for (int idle = 0; idle < idle_calls && oldest_ < requests_.size();) {
-    int done = 0;
-    check_mpi(MPI_Request_get_status(requests_[oldest_], &done, MPI_STATUS_IGNORE),
-              "MPI_Request_get_status");
-    if (done != 0) ++oldest_;
-    idle = done != 0 ? 0 : idle + 1;
-  }
+  while (oldest_ < requests_.size() && advance(requests_[oldest_])) ++oldest_;
 }
 
 void RowMessages::await(std::size_t message, std::size_t rows) {

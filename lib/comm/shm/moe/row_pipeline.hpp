@@ -31,6 +31,8 @@ class RowPipeline {
   void receive_relayed(const Work& use);
   void send_relayed(const Rows& rows, const Work& make);
   void receive_tokens(std::size_t tokens, const Work& use);
+  /// Between the two halves, serves the network without waiting.
+  void poll() { messages_.poll(); }
 
  private:
   /// The first rows of a relayed message, and the items of the list, that a step ends with.
