@@ -46,6 +46,8 @@ void record_step(CaseRecord& record, StepSamples samples) {
   if (samples.soak_samples > 0)
     record.facts[keys::soak_samples] = static_cast<double>(samples.soak_samples);
   for (auto& [name, values] : samples.series) record.series[name].values = std::move(values);
+  for (auto& [name, times] : samples.timeline)
+    record.series[keys::timeline + name] = {Fold::each, std::move(times)};
 }
 
 /// Adds a step to the case of all steps together, sample by sample.

@@ -20,6 +20,13 @@ bool is_steady(std::span<const double> times) {
   return std::max(interval.high - median, median - interval.low) <= steady_within * median;
 }
 
+/// All ranks have the same `times`, and so choose the same.
+std::size_t median_sample(const std::vector<double>& times) {
+  std::vector<double> sorted = times;
+  std::ranges::sort(sorted);
+  return std::ranges::find(times, sorted[(sorted.size() - 1) / 2]) - times.begin();
+}
+
 class Sampler {
  public:
   Sampler(std::span<Trial* const> trials, const Sampling& sampling)
@@ -28,6 +35,7 @@ class Sampler {
         settings_(sampling.settings),
         results_(trials.size(), std::vector<StepSamples>(sampling.steps)),
         slowest_(trials.size() * sampling.steps),
+        timelines_(slowest_.size()),
         replays_(slowest_.size()) {
     for (std::size_t i = 0; i < slowest_.size(); ++i) timers_.emplace_back(sampling.host);
   }
@@ -43,6 +51,11 @@ class Sampler {
       sampling_.host.record(*now);
     } while (!enough(round - settings_.warmup, 1e-6 * now->us_since(*start)));
     if (sampling_.soak_seconds > 0) soak(round, *start, *now);
+    for (std::size_t i = 0; i < timelines_.size(); ++i) {
+      if (timelines_[i].empty()) continue;
+      results_[i / sampling_.steps][i % sampling_.steps].timeline =
+          std::move(timelines_[i][median_sample(slowest_[i])]);
+    }
     return std::move(results_);
   }
 
@@ -87,8 +100,12 @@ class Sampler {
     const bool warm = settings_.cache == Cache::warm;
     // Other inputs than the timed sample's, whose outputs would otherwise pass the check again.
     const std::uint64_t variant = round + (for_phases ? std::uint64_t{1} << 32U : 0);
-    return {step, sampling_.batch, warm ? 0 : variant, !warm || variant == 0,
-            for_phases || !trial.phases_take_time()};
+    return {step,
+            sampling_.batch,
+            warm ? 0 : variant,
+            !warm || variant == 0,
+            for_phases || !trial.phases_take_time(),
+            sampling_.heartbeat};
   }
 
   /// A turn `for_phases` adds only the figures that the timed one before it lacks.
@@ -142,6 +159,8 @@ class Sampler {
           fmt::format("rank {}, {}sample {}, {}", sampling_.rank, timed ? "" : "warm-up ",
                       timed ? round - settings_.warmup : round, *fault);
     }
+    if (timed && !soaking_ && turn.phases && trial.has_timeline(step))
+      timelines_[index * sampling_.steps + step].push_back(timer.timeline(keys::time_us));
     auto figures = timer.take();
     if (soaking_) ++result.soak_samples;
     if (!timed || soaking_) return 0;
@@ -171,6 +190,7 @@ class Sampler {
   const Settings& settings_;
   std::vector<std::vector<StepSamples>> results_;
   std::vector<std::vector<double>> slowest_;
+  std::vector<std::vector<Timer::Timeline>> timelines_;
   std::vector<Timer> timers_;
   std::vector<std::function<void()>> replays_;
   bool steady_ = false;

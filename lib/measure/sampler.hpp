@@ -38,6 +38,8 @@ Settings read_settings(const Arguments& arguments);
 struct StepSamples {
   /// A value for each sample, divided by the batch.
   std::map<std::string, std::vector<double>> series;
+  /// Of the sample with the median time, if the trial asks for one.
+  Timer::Timeline timeline;
   /// The first fault, with its rank and sample; empty if there was none.
   std::string fault;
   std::size_t wrong_samples = 0;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/heartbeat.hpp"
 #include "measure/device/device.hpp"
 #include "measure/device/timer.hpp"
 
@@ -23,6 +24,8 @@ struct Turn {
   bool refill = true;
   /// Whether run() may time its phases.
   bool phases = true;
+  /// For a run() that can outlast the watchdog's patience; may be null.
+  Heartbeat* heartbeat = nullptr;
 
   /// The variant of one slot. The stride is odd so that slots differ modulo any power of two.
   std::uint64_t variant_of(std::size_t slot) const { return variant + slot * 1000003; }
@@ -47,6 +50,8 @@ class Trial {
   /// Whether timing a phase slows run(), as an event between two kernels does. The phases are then
   /// timed in samples of their own.
   virtual bool phases_take_time() const { return false; }
+  /// Whether to keep when each phase of the step's median sample began and ended.
+  virtual bool has_timeline(std::size_t /*step*/) const { return false; }
 
   virtual void prepare(const Turn& turn) = 0;
   /// The whole batch.

@@ -34,6 +34,21 @@
   KEY(rows_to_rank, series, real, "rows", "mean selections sent to each rank") \
   KEY(rows_to_node, series, real, "rows", "the same by node, where ranks are many") \
   KEY(expert_rows, series, real, "rows", "mean load of each of the rank's experts") \
+  /* layer */ \
+  KEY(intermediate, axis, integer, "", "an expert's inner width") \
+  KEY(shared_experts, axis, integer, "", "experts that every token also gets on its own rank") \
+  KEY(micro_batches, axis, integer, "", "the parts into which a rank's tokens are cut") \
+  KEY(all_tokens, fact, integer, "", "tokens of all ranks") \
+  KEY(flops, series, real, "", "operations of the rank's experts") \
+  KEY(dense_flops, fact, real, "", "those of the dense product") \
+  KEY(dense_us, series, real, "us", "its time") \
+  KEY(start_dispatch_us, series, real, "us", "a pass's time in these calls, over its micro-batches") \
+  KEY(finish_dispatch_us, series, real, "us", "likewise") \
+  KEY(experts_us, series, real, "us", "likewise") \
+  KEY(shared_experts_us, series, real, "us", "likewise") \
+  KEY(start_combine_us, series, real, "us", "likewise") \
+  KEY(finish_combine_us, series, real, "us", "likewise") \
+  NAMED(timeline, "timeline.", series, real, "us", "start and end of each such call in the median sample") \
   /* coll */ \
   KEY(redop, axis, text, "", "the reduction") \
   KEY(in_place, axis, flag, "", "the output overwrites the input") \

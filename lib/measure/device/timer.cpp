@@ -1,5 +1,7 @@
 #include "measure/device/timer.hpp"
 
+#include <span>
+
 namespace moebench {
 
 std::size_t Timer::begin(std::string_view name, Queue& queue) {
@@ -9,6 +11,20 @@ std::size_t Timer::begin(std::string_view name, Queue& queue) {
   span.name = name;
   queue.record(*span.start);
   return used_++;
+}
+
+Timer::Timeline Timer::timeline(std::string_view whole) const {
+  Timeline times;
+  const Span* origin = nullptr;
+  for (const Span& span : std::span(spans_).first(used_)) {
+    if (span.name == whole) {
+      origin = &span;
+    } else if (origin != nullptr && span.queue == origin->queue) {
+      for (const Event* event : {span.start.get(), span.end.get()})
+        times[std::string(span.name)].push_back(event->us_since(*origin->start));
+    }
+  }
+  return times;
 }
 
 std::map<std::string, double> Timer::take() {

@@ -38,6 +38,12 @@ class Timer {
   /// A figure that is not a time. Those of one name add up.
   void note(std::string_view name, double value) { notes_.emplace_back(name, value); }
 
+  /// For each name, the start and end of each phase, one after another.
+  using Timeline = std::map<std::string, std::vector<double>>;
+  /// Of the later phases on the queue of the phase `whole`, in microseconds from its start. Their
+  /// events must be done.
+  Timeline timeline(std::string_view whole) const;
+
   /// Waits for the events, returns microseconds and figures by name, and starts afresh.
   std::map<std::string, double> take();
 
