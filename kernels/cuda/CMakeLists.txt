@@ -9,7 +9,7 @@ target_link_libraries(moebench_kernels_cuda_api INTERFACE moebench_cuda_headers)
 
 add_library(moebench_kernels_cuda STATIC control.cu copies.cu labels.cu moe_combine.cu
             moe_dispatch.cu moe_layout.cu moe_sort.cu patterns.cu reduce.cu rows.cu
-            flagged_reduce.cu switch_reduce.cu)
+            experts.cu flagged_reduce.cu switch_reduce.cu)
 target_link_libraries(moebench_kernels_cuda PUBLIC moebench_kernels_cuda_api)
 # Only headers that need no library are used from there.
 target_include_directories(moebench_kernels_cuda PUBLIC ../../lib/comm/api PRIVATE ../../lib)
