@@ -34,6 +34,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 if(MOEBENCH_MPI)
   include(cmake/Cuda.cmake)
+  include(cmake/Onednn.cmake)
 endif()
 include(cmake/Layers.cmake)
 

@@ -66,7 +66,7 @@ require_programs() {
 install_build_dependencies() {
   install_packages g++ make ninja-build cmake 'pkgconf|pkg-config' openmpi-bin libopenmpi-dev libhwloc-dev \
     libhdf5-dev 'libkokkos-dev|libtrilinos-kokkos-dev' libhwy-dev libcli11-dev libfmt-dev \
-    libicu-dev nlohmann-json3-dev libpugixml-dev libgtest-dev libgmock-dev
+    libicu-dev nlohmann-json3-dev libpugixml-dev libdnnl-dev libgtest-dev libgmock-dev
   require_programs "${CXX:-c++}" cmake pkg-config mpirun
 }
 

@@ -13,7 +13,11 @@ function(moebench_program name)
   add_executable(${name})
   # GNU ld reads an archive once, so the kernels must follow the layers that call them.
   target_link_libraries(${name} PRIVATE moebench_app moebench_run_job moebench_run_gpus
+                        $<TARGET_NAME_IF_EXISTS:moebench_layer_cuda>
                         $<TARGET_NAME_IF_EXISTS:moebench_measure_cuda> ${ARGN})
+  if(TARGET moebench_onednn)
+    add_dependencies(${name} moebench_onednn)
+  endif()
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endfunction()
 

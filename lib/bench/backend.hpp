@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/mpi/mpi_ranks.hpp"
+#include "bench/layer/products/kernels.hpp"
 #include "measure/device/device.hpp"
 #include "moebench/comm.hpp"
 
@@ -41,12 +42,17 @@ struct Backend {
   const GpuLimits* gpu_limits = nullptr;
   /// Whether to replay samples from a graph where the route allows it.
   bool graph = false;
+  /// What `layer` computes with on a GPU; empty on the host.
+  std::function<std::unique_ptr<LayerKernels>()> make_gpu_kernels;
 
   const RouteInfo& route() const { return comm.info(); }
   const std::string& name() const { return route().name; }
   /// The route among a team. Collective over that.
   Communicator among(const MpiRanks& team) const {
     return Communicator(comm).subset(team.handle());
+  }
+  bool dispatches(Dtype dtype) const {
+    return route().moe != Support::none && std::ranges::count(route().moe_dtypes, dtype) > 0;
   }
   /// Whether the route has made all hosts of an NVLink domain one node.
   bool joins_hosts() const { return comm.choices().contains("node"); }

@@ -5,7 +5,7 @@
 namespace moebench {
 
 // A benchmark is registered here, and defines `Benchmark <name>_benchmark()` in its own file.
-#define MOEBENCH_BENCHMARKS(ADD) ADD(moe) ADD(coll) ADD(async) ADD(p2p) ADD(health)
+#define MOEBENCH_BENCHMARKS(ADD) ADD(moe) ADD(layer) ADD(coll) ADD(async) ADD(p2p) ADD(health)
 
 #define MOEBENCH_DECLARE(name) Benchmark name##_benchmark();
 #define MOEBENCH_CALL(name) name##_benchmark(),
@@ -25,6 +25,7 @@ std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Conte
       parse_name(preset_names, suite_arguments.text("--preset"), "--preset") == Preset::quick;
   std::vector<Experiment> all;
   for (const Benchmark& benchmark : single_benchmarks()) {
+    if (!benchmark.in_suite) continue;
     for (Experiment& experiment :
          benchmark.plan_with(quick ? benchmark.quick : benchmark.full, context)) {
       experiment.optional = true;
@@ -56,7 +57,7 @@ std::vector<Benchmark> all_benchmarks() {
   std::vector<Benchmark> benchmarks = single_benchmarks();
   benchmarks.push_back(
       {.name = "suite",
-       .summary = "Every benchmark in one run, leaving out what does not fit in memory",
+       .summary = "Every benchmark but layer in one run, leaving out what does not fit in memory",
        .examples = {"mpirun -np 8 moebench suite --preset quick",
                     "srun -N2 moebench suite --preset full --out run"},
        .options = {{"--preset", "NAME", "quick takes seconds, full takes minutes", "quick"}},

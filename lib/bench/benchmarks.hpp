@@ -23,6 +23,7 @@ struct Benchmark {
   /// What `suite` passes it under each preset.
   OptionValues quick;
   OptionValues full;
+  bool in_suite = true;
   /// Whether it calls MPI from a second thread.
   bool threads = false;
   /// Whether its cases' keys hold MPI's thread level, since a raised one slows small messages.

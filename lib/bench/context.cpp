@@ -9,6 +9,7 @@ namespace moebench {
 namespace {
 
 Support support_for(const RouteInfo& route, Work work) {
+  if (work == Work::layer) return std::min(route.moe, Support::by_host);
   return work == Work::moe ? route.moe : work == Work::copies ? route.copies : route.collectives;
 }
 

@@ -12,8 +12,9 @@
 
 namespace moebench {
 
-/// What a case asks of a back end. In `waiting`, the host's calls around a collective are timed.
-enum class Work { waiting, collective, copies, moe };
+/// What a case asks of a back end. In `waiting`, the host's calls around a collective are timed. In
+/// a `layer`, the host reads the experts' counts between dispatch and combine.
+enum class Work { waiting, collective, copies, moe, layer };
 
 struct Usage {
   Work work = Work::waiting;

@@ -65,13 +65,13 @@ void Document::table(const Table& table) {
   add(table.markdown(), table.plain());
 }
 
-void Document::file(const std::string& benchmark, const std::string& backend,
-                    const std::string& name, Table table) {
+std::string Document::path_of(const std::string& benchmark, const std::string& backend,
+                              const std::string& name) {
   // The name comes from a rank file, and must not lead out of the report's folder.
   std::string folder = backend;
   std::ranges::replace_if(
       folder, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
-  file(fmt::format("{}/{}/{}", benchmark, folder, name), std::move(table));
+  return fmt::format("{}/{}/{}", benchmark, folder, name);
 }
 
 void Document::file(const std::string& path, Table table) {

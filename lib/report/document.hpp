@@ -23,9 +23,14 @@ class Document {
   void list(std::span<const std::string> items, std::size_t most = 20);
   void table(const Table& table);
 
-  /// A CSV file at `benchmark`/`backend`/`name`.
+  /// `benchmark`/`backend`/`name`.
+  static std::string path_of(const std::string& benchmark, const std::string& backend,
+                             const std::string& name);
+  /// A CSV file at that path.
   void file(const std::string& benchmark, const std::string& backend, const std::string& name,
-            Table table);
+            Table table) {
+    file(path_of(benchmark, backend, name), std::move(table));
+  }
   /// A CSV file, or any other, at a path that the program chose.
   void file(const std::string& path, Table table);
   void raw_file(const std::string& path, std::string content) { files_[path] = std::move(content); }

@@ -13,11 +13,9 @@ namespace {
 
 void report_benchmarks(const Run& run, Document& document) {
   using Section = void (*)(const Run&, const Cases&, Document&);
-  const std::map<std::string, Section> sections{{"moe", report_moe},
-                                                {"coll", report_coll},
-                                                {"async", report_async},
-                                                {"p2p", report_p2p},
-                                                {"primitives", report_primitives}};
+  const std::map<std::string, Section> sections{
+      {"moe", report_moe},     {"layer", report_layer}, {"coll", report_coll},
+      {"async", report_async}, {"p2p", report_p2p},     {"primitives", report_primitives}};
   const Cases good =
       pointers_to(run.cases, [](const Case& one) { return one.status == Status::ok; });
   const Cases shown = with_most_blocks(run, good);
@@ -79,15 +77,17 @@ void remove_stale_tables(const fs::path& folder, const Document& document) {
                                           "pair_summary.csv",          "size_summary.csv",
                                           "concurrency_summary.csv",   "summary.csv",
                                           "timing_summary.csv",        "stream_scope_summary.csv",
-                                          "overlap_summary.csv"};
+                                          "overlap_summary.csv",       "layer_summary.csv"};
   std::error_code absent;
   if (!document.files().contains(findings_path)) fs::remove(folder / findings_path, absent);
-  for (const char* benchmark : {"moe", "p2p", "async"}) {
+  for (const char* benchmark : {"moe", "layer", "p2p", "async"}) {
     for (const auto& backend : fs::directory_iterator(folder / benchmark, absent)) {
       for (const auto& file : fs::directory_iterator(backend, absent)) {
         const std::string name = file.path().lexically_relative(folder);
         if (document.files().contains(name)) continue;
-        if (table_names.contains(file.path().filename())) fs::remove(file, absent);
+        const std::string own = file.path().filename();
+        if (table_names.contains(own) || (own.starts_with("trace_") && own.ends_with(".json")))
+          fs::remove(file, absent);
       }
     }
   }

@@ -19,6 +19,7 @@ void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagno
 
 void report_moe(const Run& run, const Cases& cases, Document& document);
 void report_moe_traffic(const Cases& cases, Document& document);
+void report_layer(const Run& run, const Cases& cases, Document& document);
 void report_coll(const Run& run, const Cases& cases, Document& document);
 void report_async(const Run& run, const Cases& cases, Document& document);
 void report_p2p(const Run& run, const Cases& cases, Document& document);

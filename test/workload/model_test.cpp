@@ -14,6 +14,10 @@ Sizes sizes_of(const Model& model) {
   return {model.hidden, model.experts, model.topk, model.gate.groups, model.gate.kept_groups};
 }
 
+Sizes widths_of(const Model& model) {
+  return {model.feed_forward.intermediate, model.feed_forward.shared_experts};
+}
+
 TEST(Model, RealFilesGiveTheirShapes) {
   SKIP_WITHOUT_DATA();
   const std::map<std::string, Sizes> expected{
@@ -42,6 +46,16 @@ TEST(Model, RealFilesGiveTheirShapes) {
   };
   for (const auto& [name, sizes] : expected) EXPECT_EQ(sizes_of(load(name)), sizes) << name;
   EXPECT_THAT(refusal([&] { load("Qwen3-8B"); }), HasSubstr("dense"));
+  for (const auto& [name, widths] :
+       std::map<std::string, Sizes>{{"DBRX-neuron-training-copy", {10752, 0}},
+                                    {"DeepSeek-V2-Lite", {1408, 2}},
+                                    {"Kimi-K3", {3072, 4}},
+                                    {"MiniMax-M2.5", {1536, 0}},
+                                    {"NVIDIA-Nemotron-3-Super-120B-A12B-FP8", {2688, 8}},
+                                    {"Qwen3-Next-80B-A3B", {512, 1}},
+                                    {"gemma-4-26B-A4B", {704, 3}}}) {
+    EXPECT_EQ(widths_of(load(name)), widths) << name;
+  }
 
   const std::map<std::string, std::string> presets{
       {"deepseek-v3", "DeepSeek-V3"},
@@ -53,7 +67,22 @@ TEST(Model, RealFilesGiveTheirShapes) {
       {"llama4-maverick", "Llama-4-Maverick-17B-128E-Instruct"}};
   for (const auto& [preset, name] : presets) {
     EXPECT_EQ(sizes_of(load_model(preset)), expected.at(name)) << preset;
+    EXPECT_EQ(widths_of(load_model(preset)), widths_of(load(name))) << preset;
   }
+}
+
+TEST(Model, AnExpertsWidthIsUnknownUnlessItIsOneNumber) {
+  const Scratch scratch;
+  const auto widths = [&](const std::string& width) {
+    return widths_of(load_model(scratch.write(
+        "model.json", R"({"hidden_size": 8, "num_experts": 4, "moe_k": 2, "intermediate_size": 99,
+                          "num_shared_expert": [2, 2], "moe_intermediate_size": )" +
+                          width + "}")));
+  };
+  EXPECT_THAT(widths("[16, 16]"), ElementsAre(16, 2));
+  EXPECT_THAT(widths("null"), ElementsAre(99, 2));
+  for (const char* width : {"[16, 32]", "[]", "-1", "\"wide\""})
+    EXPECT_THAT(widths(width), ElementsAre(0, 0)) << width;
 }
 
 TEST(Model, FindsTheLanguageModelInAnyEncodingOrFolder) {

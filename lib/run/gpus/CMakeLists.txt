@@ -1,6 +1,6 @@
 if(MOEBENCH_HAVE_CUDA)
   moebench_layer(run/gpus SOURCES cuda_gpus.cpp links.cpp
-                 PUBLIC moebench_bench PRIVATE moebench_measure_cuda)
+                 PUBLIC moebench_bench PRIVATE moebench_layer_cuda)
 else()
   moebench_layer(run/gpus SOURCES no_cuda.cpp PUBLIC moebench_bench)
 endif()

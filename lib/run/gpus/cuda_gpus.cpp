@@ -58,7 +58,11 @@ class CudaGpus final : public Gpus {
                  }};
       device_.emplace(poller_, properties.multiProcessorCount, properties.l2CacheSize);
     }
-    return {comms_.back(), options, *device_, &limits_};
+    return {.comm = comms_.back(),
+            .options = options,
+            .device = *device_,
+            .gpu_limits = &limits_,
+            .make_gpu_kernels = [&device = *device_] { return make_cuda_layer_kernels(device); }};
   }
 
   void describe(const Pinning& pinning, RankRecord& record) override {

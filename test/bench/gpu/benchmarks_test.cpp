@@ -75,6 +75,13 @@ class EveryBenchmark : public OnGpus {};
 
 TEST_P(EveryBenchmark, Moe) { passes(moe, backends, moe_operations); }
 
+TEST_P(EveryBenchmark, Layer) {
+  passes(
+      "layer --hidden 48 --intermediate 20 --experts 5 --topk 2 --tokens 3 --shared-experts 1 "
+      "--micro-batches 2 --backward --dtype nvfp4",
+      stream_backends(), "forward,backward,experts,exchange");
+}
+
 TEST_P(EveryBenchmark, Coll) { passes("coll --op all --sizes 100K", backends, all_collectives); }
 
 TEST_P(EveryBenchmark, Async) { passes("async --sizes 1K", backends, "allreduce"); }

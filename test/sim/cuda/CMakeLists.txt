@@ -5,3 +5,10 @@ moebench_layer(sim/cuda
 # The product looks these up by name, so nothing else would bring them into a program.
 target_link_options(moebench_sim_cuda INTERFACE LINKER:--undefined=cuMemCreate
                     "LINKER:--export-dynamic-symbol=nvml*,--export-dynamic-symbol=cu[A-Z]*")
+if(TARGET CUDA::cublas)
+  target_sources(moebench_sim_cuda PRIVATE cublas.cpp)
+  set_source_files_properties(cublas.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_link_libraries(moebench_sim_cuda PRIVATE moebench_base)
+  target_link_options(moebench_sim_cuda INTERFACE LINKER:--undefined=cublasGemmEx
+                      "LINKER:--export-dynamic-symbol=cublas*")
+endif()

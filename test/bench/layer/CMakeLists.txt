@@ -1,0 +1,20 @@
+set(libraries moebench_bench moebench_comm)
+if(MOEBENCH_HAVE_CUDA)
+  list(APPEND libraries moebench_layer_cuda moebench_measure_cuda moebench_kernels_cuda_sim
+       moebench_sim_nccl)
+endif()
+moebench_test(layer SOURCES layer_test.cpp RANKS 2 LIBRARIES ${libraries})
+# oneDNN's module is found from the program's folder.
+set_target_properties(layer_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+if(MOEBENCH_HAVE_ONEDNN)
+  add_dependencies(layer_test moebench_onednn)
+endif()
+if(MOEBENCH_HAVE_CUDA AND TARGET CUDA::cublas)
+  target_compile_definitions(layer_test PRIVATE SIMULATED_GPU)
+endif()
+
+moebench_test(layer_command LAUNCHES SOURCES command_test.cpp LIBRARIES moebench_report)
+moebench_test_file(layer_command FLIP_BIT_LIBRARY flip_bit)
+foreach(test layer_test layer_command_test)
+  target_compile_definitions(${test} PRIVATE HAVE_ONEDNN=$<BOOL:${MOEBENCH_HAVE_ONEDNN}>)
+endforeach()
