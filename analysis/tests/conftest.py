@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from made_up import write_suite
-from programs import launch, run_program
+from programs import BIN, launch, run_program
 
 PRIMITIVES = ("--shape", "4x390", "--samples", "6", "--warmup", "0")
 
@@ -25,6 +25,16 @@ def live(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Path]:
         status = 1 if name == "health" else 0
         launch(ranks, name, *options.split(), "--out", folder / name, status=status)
     return {name: folder / name for name in commands}
+
+
+@pytest.fixture(scope="session")
+def layer(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    if not any(BIN.parent.glob("lib*/**/onednn.so")):
+        pytest.skip("this build has no oneDNN")
+    run = tmp_path_factory.mktemp("layer") / "run"
+    options = "--hidden 32 --intermediate 16 --experts 4 --topk 2 --tokens 8 --micro-batches 1,2"
+    launch(2, "layer", *options.split(), "--samples", 2, "--backend", "shm", "--out", run)
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import json
 import re
 import shutil
 from html.parser import HTMLParser
@@ -71,6 +72,22 @@ def test_every_kind_of_figure(live: dict[str, Path], fleet: list[Path], tmp_path
         assert words in text_of(figure)
         assert style.NO_SPEEDS not in text_of(figure)
     assert page.index("UNHEALTHY") < page.index("slow_link") < page.index("<img")
+
+
+def test_a_layer_has_its_timeline_as_a_figure_and_as_a_trace(layer: Path, tmp_path: Path) -> None:
+    plot(tmp_path, layer)
+    assert "shm, 2 micro-batches, exchange" in text_of(tmp_path / "layer-times.svg")
+    timeline = text_of(tmp_path / "layer-timeline.svg")
+    assert "forward, shm, 2 micro-batches" in timeline
+    assert "await combine" in timeline
+    events = json.loads((layer / "layer/shm/trace_2.json").read_text())["traceEvents"]
+    for rank in (0, 1):
+        calls = [e for e in events if e["ph"] == "X" and e["tid"] == 100 * (rank + 1)]
+        calls.sort(key=lambda event: event["ts"])
+        assert ", ".join(call["name"].removeprefix("forward: ") for call in calls) == (
+            "start dispatch 0, start dispatch 1, finish dispatch 0, experts 0, start combine 0, "
+            "finish dispatch 1, experts 1, start combine 1, finish combine 0, finish combine 1"
+        )
 
 
 def test_moe_layouts_are_drawn_apart(tmp_path: Path) -> None:

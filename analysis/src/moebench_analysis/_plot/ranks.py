@@ -19,7 +19,7 @@ _FAVOURITES = ("dispatch", "combine", "allreduce", "alltoall", "allgather", "red
 
 def _panels(shown: Shown) -> list[pd.DataFrame]:
     """For each operation, the back ends' cases at its largest size."""
-    keys = [key for key in shown.tests if key[0] not in ("p2p", "health", "primitives")]
+    keys = [key for key in shown.tests if key[0] not in ("p2p", "health", "layer", "primitives")]
     order = (*_FAVOURITES, *(op for _, op in keys))
     keys.sort(key=lambda key: (key[0] == "async", order.index(key[1])))
     panels = []

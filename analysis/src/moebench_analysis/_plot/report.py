@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .._record import InputError
-from . import fleet, moe, pairs, patterns, ranks, style, sweeps, waits
+from . import fleet, layer, moe, pairs, patterns, ranks, style, sweeps, waits
 from .page import GENERATOR, Picture, Section, render_page
 from .shown import Shown
 
@@ -18,6 +18,7 @@ _SECTIONS: dict[str, Callable[[Sequence[Shown]], style.Charts]] = {
     "Pairs": pairs.charts,
     "Patterns": patterns.charts,
     "MoE": moe.charts,
+    "MoE layer": layer.charts,
     "Ranks": ranks.charts,
     "Async": waits.charts,
     "Fleet": fleet.charts,

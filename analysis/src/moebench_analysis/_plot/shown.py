@@ -102,6 +102,8 @@ def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
     if name in ("ranks", "nodes", "tokens", "experts", "redundant_experts"):
         noun = name[:-1].replace("_", " ")
         return words.counted(int(value), noun) if str(value).isdigit() and int(value) else ""
+    if name == "micro_batches":
+        return f"{words.short(value)} micro-batch{'' if str(value) == '1' else 'es'}"
     if name == "in_place":
         return "in place" if str(value) == "1" else "out of place"
     if name == "size_bytes":

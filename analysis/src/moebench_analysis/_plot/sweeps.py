@@ -21,7 +21,7 @@ _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
 
 def _is_sweep(benchmark: str, op: str) -> bool:
     """Whether no other kind of figure is about these cases. A new benchmark gets a sweep."""
-    return benchmark not in ("async", "health", "primitives") and op != "pattern"
+    return benchmark not in ("async", "health", "layer", "primitives") and op != "pattern"
 
 
 def _draw_line(
