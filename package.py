@@ -36,6 +36,7 @@ class Moebench(CMakePackage, CudaPackage):
 
     variant("mpi", default=sys.platform != "darwin", description="Build moebench, for clusters")
     variant("metal", default=True, description="Build moebench-metal (CPU only, except on a Mac)")
+    variant("onednn", default=True, when="+mpi", description="Run `layer`'s experts on CPUs")
 
     conflicts("~mpi ~metal", msg="that leaves no program to build")
     conflicts("+mpi", when="platform=darwin", msg="only moebench-metal runs on macOS")
@@ -60,6 +61,7 @@ class Moebench(CMakePackage, CudaPackage):
     depends_on("mpi@3:", when="+mpi")
     depends_on("hwloc@2.1:", when="+mpi")
     depends_on("pugixml", when="+mpi")
+    depends_on("onednn@2.5: cpu_runtime=omp", when="+onednn")
     # Kokkos runs the host kernels alone; the GPU's are plain CUDA.
     depends_on("kokkos@3.4: ~cuda ~rocm ~sycl", when="+mpi")
     # Not in the line above, which would then rule out the versions that lack this variant.
@@ -85,6 +87,7 @@ class Moebench(CMakePackage, CudaPackage):
             args += [
                 self.define("MPI_CXX_COMPILER", spec["mpi"].mpicxx),
                 self.define_from_variant("MOEBENCH_CUDA", "cuda"),
+                self.define_from_variant("MOEBENCH_ONEDNN", "onednn"),
             ]
         if spec.satisfies("+cuda"):
             args += [

@@ -3,18 +3,19 @@
 
 cores=$(env -u OMP_NUM_THREADS nproc)
 
-# Prints the folder of libnccl.so.2: the user's choice, else the loader's, else a Python wheel's.
-find_nccl() {
+# find_library nccl|cublas VERSION
+# Prints its folder: the user's choice, else the loader's, else a Python wheel's.
+find_library() {
   local folder python folders=()
   IFS=: read -ra folders <<<"${NCCL_ROOT:+$NCCL_ROOT/lib:}${LD_LIBRARY_PATH:-}"
-  folder=$(PATH=$PATH:/sbin ldconfig -p 2>/dev/null | sed -n 's|.* => \(.*\)/libnccl.so.2$|\1|p')
+  folder=$(PATH=$PATH:/sbin ldconfig -p 2>/dev/null | sed -n "s|.* => \(.*\)/lib$1.so.$2\$|\1|p")
   folders+=("${folder%%$'\n'*}")
   for python in python3 python; do
-    while read -r folder; do folders+=("$folder/nvidia/nccl/lib"); done \
+    while read -r folder; do folders+=("$folder"/nvidia/{"$1","cu$2"}/lib); done \
       < <(timeout 5 "$python" -c 'import sys; print("\n".join(sys.path))' 2>/dev/null)
   done
   for folder in "${folders[@]}" "${CUDA_HOME:-/usr/local/cuda}"/lib{64,}; do
-    [[ -f $folder/libnccl.so.2 ]] && realpath "$folder" && return
+    [[ -f $folder/lib$1.so.$2 ]] && realpath "$folder" && return
   done
 }
 
@@ -29,11 +30,12 @@ examine_machine() {
   local answer
   tar -xzf "$kit/programs.tar.gz" -C "$work" --no-same-owner ||
     refuse "cannot unpack programs.tar.gz into $work; copy the kit again, or set TMPDIR"
-  nccl=$(find_nccl)
+  nccl=$(find_library nccl 2)
+  cublas=$(find_library cublas "$(grep -aom1 'libcublas\.so\.[0-9]*' "$work/bin/moebench" | head -1 | cut -d. -f3)")
   sanitizer=$(find_sanitizer)
   # Only the steps get these, since the kit's libraries would not suit the machine's own tools.
   in_kit=(env "PATH=$work/bin:${sanitizer:+${sanitizer%/*}:}$PATH"
-    "LD_LIBRARY_PATH=$work/lib${nccl:+:$nccl}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+    "LD_LIBRARY_PATH=$work/lib${nccl:+:$nccl}${cublas:+:$cublas}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
     "OPAL_PREFIX=$work" "OPAL_LIBDIR=$work/lib" "OPAL_PKGLIBDIR=$work/lib/openmpi"
     "OPAL_PKGDATADIR=$work/share/openmpi" "OPAL_SYSCONFDIR=$work/etc"
     # The machine's plug-ins belong to other versions of these libraries.
@@ -64,5 +66,7 @@ obstacle() {
     echo "compute-sanitizer is neither on PATH nor in the kit"
   elif [[ $2 == mpirun && $version == *libnccl* ]]; then
     echo "NCCL was not found; install the Python wheel nvidia-nccl, or set NCCL_ROOT"
+  elif [[ ${6:-} == layer && -z $cublas ]]; then
+    echo "this build's cuBLAS was not found; add its folder to LD_LIBRARY_PATH"
   fi
 }

@@ -30,6 +30,8 @@ plan_steps() {
   step kernels-benchmark 45 gpu kernels-benchmark
   # A rank that is alone on its GPU gives real speeds.
   benchmark moe-ipc-1 gpu 1 moe "$(sized '' "$tiny")" --dtype bf16,fp8,mxfp8,mxfp4,nvfp4 --backend ipc "$few"
+  benchmark layer-ipc-1 gpu 1 layer --backward --micro-batches 2 --dtype bf16,nvfp4 --backend ipc \
+    "$(sized '--tokens 1024 --experts 32' '--tokens 2 --hidden 32 --intermediate 8 --experts 8')" "$few"
 
   for ranks in 2 4; do
     for backend in ipc nccl cuda-mpi; do
@@ -51,6 +53,8 @@ plan_steps() {
   done
 
   on_gpus small-allreduce ipc 2 coll --op allreduce --sizes "$(sized 8,4K,256K 8)" --dtype bf16
+  on_gpus layer nccl 2 layer --backward --micro-batches 2 --route alltoall,allgather --experts 8 \
+    "$(sized '--tokens 64' '--tokens 2 --hidden 32 --intermediate 8')"
   on_gpus moe-graph ipc 2 "$moe" --graph
   on_gpus moe-two-nodes ipc 4 "$moe" --ranks-per-node 2
   on_gpus coll-graph nccl 2 "$coll" --graph

@@ -118,4 +118,8 @@ if [[ ${programs[0]} == moebench ]]; then
   [[ $prefix/libexec/moebench/all_reduce_perf -ef $prefix/bin/moebench ]]
   [[ $(ldd "$prefix/bin/moebench") == *"libmoebench_comm.so"*"=> $prefix/"* ]]
   check_example
+  if [[ -n $(find "$build" -name onednn.so) ]]; then
+    "${hidden[@]}" "$prefix/bin/moebench" layer --hidden 8 --intermediate 8 --experts 2 --topk 1 \
+      --backend shm --samples 1 --out run-layer >/dev/null
+  fi
 fi

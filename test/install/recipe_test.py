@@ -18,17 +18,26 @@ ROOT = Path(__file__).resolve().parents[2]
 RECIPE = ROOT / "spack_repo/moebench/packages/moebench/package.py"
 MPI_APP = "apps/moebench/main.cpp"
 METAL_APP = "apps/moebench-metal/main.cpp"
+ONEDNN_MODULE = "lib/bench/layer/products/onednn.cpp"
 CUDA_KERNEL = "kernels/cuda/reduce.cu"
 
 parser = argparse.ArgumentParser(description=__doc__)
-for option in ("--cmake", "--built", "--mpicxx", "--nvcc", "--nccl"):
+for option in ("--cmake", "--built", "--mpicxx", "--nvcc", "--nccl", "--onednn"):
     parser.add_argument(option, default="")
 found, test_arguments = parser.parse_known_args()
 
 
-def make_spec(*, mpi: bool, metal: bool, cuda_arch: tuple[str, ...] = ()) -> Spec:
+def make_spec(
+    *, mpi: bool, metal: bool, onednn: bool = False, cuda_arch: tuple[str, ...] = ()
+) -> Spec:
     return Spec(
-        {"mpi": mpi, "metal": metal, "cuda": bool(cuda_arch), "cuda_arch": cuda_arch},
+        {
+            "mpi": mpi,
+            "metal": metal,
+            "onednn": onednn and bool(found.onednn),
+            "cuda": bool(cuda_arch),
+            "cuda_arch": cuda_arch,
+        },
         mpi=SimpleNamespace(mpicxx=found.mpicxx),
         cuda=SimpleNamespace(prefix=Prefix(Path(found.nvcc).parent.parent)),
         nccl=SimpleNamespace(prefix=Prefix(found.nccl)),
@@ -58,7 +67,8 @@ class Recipe(unittest.TestCase):
         }
 
     def test_default_variants(self) -> None:
-        sources = self.configure(make_spec(mpi=True, metal=True))
+        sources = self.configure(make_spec(mpi=True, metal=True, onednn=True))
+        self.assertEqual(ONEDNN_MODULE in sources, bool(found.onednn))
         self.assertIn(MPI_APP, sources)
         self.assertIn(METAL_APP, sources)
         self.assertNotIn(CUDA_KERNEL, sources)
@@ -75,6 +85,7 @@ class Recipe(unittest.TestCase):
         sources = self.configure(make_spec(mpi=True, metal=False))
         self.assertIn(MPI_APP, sources)
         self.assertNotIn(METAL_APP, sources)
+        self.assertNotIn(ONEDNN_MODULE, sources)
 
     @unittest.skipUnless(found.nvcc, "this build has no CUDA")
     def test_cuda_architectures(self) -> None:
@@ -86,7 +97,9 @@ class Recipe(unittest.TestCase):
         self.assertTrue(RECIPE.samefile(ROOT / "package.py"))
         for major_version in (0, 1):
             recipe = load_recipe(RECIPE, major_version)
-            self.assertEqual(recipe.declared_variants, {"cuda", "cuda_arch", "metal", "mpi"})
+            self.assertEqual(
+                recipe.declared_variants, {"cuda", "cuda_arch", "metal", "mpi", "onednn"}
+            )
 
     def test_the_source_is_this_checkout_unless_one_is_named(self) -> None:
         with mock.patch.dict(os.environ, MOEBENCH_GIT_URL=""):
