@@ -115,9 +115,10 @@ void Batch::expect_sums(int nodes) const {
   const Inputs& mine = all_[comm_.rank()];
   const Dtype dtype = shape_.value_dtype();
   const Bytes found = downloaded(sums(), mine.tokens.size());
-  const int partial_sums = !comm_.info().peer_memory ? 0
-                           : comm_.info().on_gpu     ? comm_.size()
-                                                     : nodes - 1;
+  const int partial_sums = gathered                    ? comm_.size()
+                           : !comm_.info().peer_memory ? 0
+                           : comm_.info().on_gpu       ? comm_.size()
+                                                       : nodes - 1;
   for (std::size_t token = 0; token < mine.ids.size() / shape_.topk; ++token) {
     std::vector<double> exact(shape_.hidden), magnitude(shape_.hidden);
     for (std::size_t i = token * shape_.topk; i < (token + 1) * shape_.topk; ++i) {

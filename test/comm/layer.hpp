@@ -16,6 +16,7 @@ class Batch {
 
   /// What it expects of a dispatch and a combine.
   MoeLayout layout = MoeLayout::expert;
+  bool gathered = false;
 
   /// This rank's, in the caller's own memory.
   MoeTokens tokens() const;

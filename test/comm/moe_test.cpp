@@ -13,10 +13,33 @@ std::vector<std::size_t> even(const Communicator& comm, std::size_t tokens) {
   return std::vector(comm.size(), tokens);
 }
 
-class InLayout : public testing::TestWithParam<MoeLayout> {};
+struct Way {
+  MoeLayout layout = MoeLayout::expert;
+  MoeRoute route = MoeRoute::alltoall;
 
-void round_trip(Moe& moe, MoeLayout layout, Batch& batch, int nodes, bool own_outputs = false) {
-  batch.layout = layout;
+  Moe make(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity) const {
+    return {comm, shape, capacity, layout, route};
+  }
+  void tell(Batch& batch) const {
+    batch.layout = layout;
+    batch.gathered = route == MoeRoute::allgather;
+  }
+};
+
+std::ostream& operator<<(std::ostream& out, const Way& way) {
+  return out << (way.layout == MoeLayout::rank ? "rank" : "expert")
+             << (way.route == MoeRoute::allgather ? "_gathered" : "");
+}
+
+constexpr std::array<Way, 4> ways{{{MoeLayout::expert},
+                                   {MoeLayout::rank},
+                                   {MoeLayout::expert, MoeRoute::allgather},
+                                   {MoeLayout::rank, MoeRoute::allgather}}};
+
+class InLayout : public testing::TestWithParam<Way> {};
+
+void round_trip(Moe& moe, Way way, Batch& batch, int nodes, bool own_outputs = false) {
+  way.tell(batch);
   const Dispatched handle = moe.dispatch(batch.tokens(), own_stream());
   moe.combine(handle, batch.run_experts(handle, own_outputs), batch.sums(), own_stream());
   batch.expect_sums(nodes);
@@ -37,12 +60,12 @@ TEST(Moe, TellsAnObserverAndNobodyElse) {
   const std::vector<std::string> before = variables();
   testing::internal::CaptureStderr();
   for_each_route([](Communicator& comm, int nodes) {
-    for (const MoeLayout layout : {MoeLayout::expert, MoeLayout::rank}) {
+    for (const Way way : {ways[0], ways[1], ways[3]}) {
       Log log;
-      Moe moe(comm, small, {.tokens = 3}, layout);
+      Moe moe = way.make(comm, small, {.tokens = 3});
       moe.observe(&log);
       Batch batch(comm, small, even(comm, 3), 1);
-      round_trip(moe, layout, batch, nodes);
+      round_trip(moe, way, batch, nodes);
       EXPECT_EQ(log.text, "()()");
     }
   });
@@ -54,8 +77,11 @@ TEST_P(InLayout, ChangingCountsAndRoutingsMatchTheSerialReference) {
   constexpr std::array dtypes{Dtype::bf16, Dtype::fp16, Dtype::fp32, Dtype::int32, Dtype::fp8};
   Random random(5);
   for_each_route([&](Communicator& comm, int nodes) {
-    // The rank layout is made of the other, so each type once and the large shape are enough.
-    for (std::size_t i = GetParam() == MoeLayout::rank ? 4 : 0; i <= 10; ++i) {
+    // The other ways share its kernels, so each type once and the large shape are enough. That
+    // shape's reference is slow, and gathering only hands its size on to the collectives.
+    const bool gathers = GetParam().route == MoeRoute::allgather;
+    const std::size_t first = gathers || GetParam().layout == MoeLayout::rank ? 4 : 0;
+    for (std::size_t i = first; i <= (gathers && comm.size() > 2 ? 8 : 10); ++i) {
       const std::size_t experts = 1 + random.below(i < 5 ? 5 : 70);
       const MoeShape shape =
           i == 10 ? MoeShape{2880, 60, 22, Dtype::bf16}
@@ -66,7 +92,7 @@ TEST_P(InLayout, ChangingCountsAndRoutingsMatchTheSerialReference) {
       // The room of the large shape is enough for ipc to merge.
       std::vector<std::size_t> capacities = even(comm, 40);
       for (std::size_t& tokens : capacities) tokens = i == 10 ? tokens : random.below(13);
-      Moe moe(comm, shape, {.tokens = capacities[comm.rank()]}, GetParam());
+      Moe moe = GetParam().make(comm, shape, {.tokens = capacities[comm.rank()]});
       for (const bool own_outputs : {false, true}) {
         std::vector<std::size_t> counts = capacities;
         for (std::size_t& count : counts) count = random.below(i == 10 ? 3 : count + 1);
@@ -81,7 +107,7 @@ TEST_P(InLayout, SmallBlockFormatsMatchTheSerialReference) {
   for_each_route([](Communicator& comm, int nodes) {
     for (const Dtype dtype : {Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
       const MoeShape shape{531, 7, 3, dtype, 0.37F};
-      Moe moe(comm, shape, {.tokens = 2}, GetParam());
+      Moe moe = GetParam().make(comm, shape, {.tokens = 2});
       Batch batch(comm, shape, even(comm, 2), 1);
       round_trip(moe, GetParam(), batch, nodes);
     }
@@ -101,7 +127,7 @@ TEST(Moe, ATensorScaleThatIsOutOfRangeOrDiffersIsRefused) {
 TEST_P(InLayout, TheDefaultCapacityHoldsEveryTokenOnOneRank) {
   for_each_route([](Communicator& comm, int nodes) {
     const MoeShape shape{40, 3 * static_cast<std::size_t>(comm.size()), 3, Dtype::fp32};
-    Moe moe(comm, shape, {.tokens = 6}, GetParam());
+    Moe moe = GetParam().make(comm, shape, {.tokens = 6});
     Batch batch(comm, shape, even(comm, 6), 1, [](int /*rank*/, std::vector<std::int32_t>& ids) {
       for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<std::int32_t>(i % 3);
     });
@@ -118,15 +144,15 @@ TEST(Moe, AGatewayRelaysMoreRowsThanItHolds) {
     Batch batch(comm, shape, even(comm, 9), 1, [&](int /*rank*/, std::vector<std::int32_t>& ids) {
       std::ranges::fill(ids, busy);
     });
-    round_trip(moe, MoeLayout::expert, batch, nodes);
+    round_trip(moe, {}, batch, nodes);
   });
 }
 
 TEST_P(InLayout, OneRanksExcessIsRefusedOnAllAndTheNextDispatchWorks) {
   for_each_route([](Communicator& comm, int nodes) {
     const int last = comm.size() - 1;
-    Moe moe(comm, small, {.tokens = 4, .rows = comm.rank() == last ? 3 : 12 * comm.size()},
-            GetParam());
+    Moe moe = GetParam().make(comm, small,
+                              {.tokens = 4, .rows = comm.rank() == last ? 3 : 12 * comm.size()});
     const auto expect_refusal = [&](const Batch& batch, const char* cause) {
       std::optional<Dispatched> handle;
       const auto attempt = [&] {
@@ -164,19 +190,22 @@ TEST_P(InLayout, OneRanksExcessIsRefusedOnAllAndTheNextDispatchWorks) {
 
 TEST_P(InLayout, TwoHandlesInterleave) {
   for_each_route([](Communicator& comm, int nodes) {
-    Moe moe(comm, small, {.tokens = 9, .handles = 2}, GetParam());
+    Moe moe = GetParam().make(comm, small, {.tokens = 9, .handles = 2});
     for (std::uint64_t step = 0; step < 2; ++step) {
       Batch one(comm, small, even(comm, 9), 2 * step);
       Batch two(comm, small, even(comm, 5), 2 * step + 1);
-      one.layout = two.layout = GetParam();
+      GetParam().tell(one);
+      GetParam().tell(two);
       const Dispatched first = moe.start_dispatch(one.tokens(), own_stream());
       const Dispatched second = moe.start_dispatch(two.tokens(), own_stream());
       EXPECT_THAT([&] { moe.dispatch(one.tokens(), own_stream()); },
                   ThrowsMessage<Refusal>(HasSubstr("every handle awaits")));
       EXPECT_THAT([&] { moe.combine(first, first.outputs, one.sums(), own_stream()); },
                   ThrowsMessage<std::invalid_argument>(HasSubstr("finish() it first")));
+      moe.progress();
       moe.finish(first, own_stream());
       moe.start_combine(first, one.run_experts(first), one.sums(), own_stream());
+      moe.progress();
       moe.finish(second, own_stream());
       // The later one finishes first.
       moe.combine(second, two.run_experts(second), two.sums(), own_stream());
@@ -189,10 +218,48 @@ TEST_P(InLayout, TwoHandlesInterleave) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Moe, InLayout, testing::Values(MoeLayout::expert, MoeLayout::rank),
-                         [](const auto& test) {
-                           return test.param == MoeLayout::rank ? "rank" : "expert";
-                         });
+INSTANTIATE_TEST_SUITE_P(Moe, InLayout, testing::ValuesIn(ways), testing::PrintToStringParamName());
+
+TEST(Moe, HandlesTakenInTurnKeepTheirRowsAfterTheCombine) {
+  for_each_route([](Communicator& comm, int /*nodes*/) {
+    Moe moe(comm, small, {.tokens = 3, .handles = 2, .in_turn = true});
+    std::array batches{Batch(comm, small, even(comm, 3), 1), Batch(comm, small, even(comm, 3), 2)};
+    std::vector<Dispatched> handles;
+    for (const Batch& batch : batches) {
+      handles.push_back(moe.dispatch(batch.tokens(), own_stream()));
+      moe.combine(handles.back(), handles.back().outputs, batch.sums(), own_stream());
+    }
+    comm.run({.op = CollOp::barrier}, nullptr, nullptr, own_stream());
+    batches[0].run_experts(handles[0]);
+    batches[1].run_experts(handles[1]);
+  });
+}
+
+TEST(Moe, GatheringLeavesTheCallersCollectiveAloneAndRefusesAStartedDispatch) {
+  for_each_route([](Communicator& comm, int nodes) {
+    const Way way{.route = MoeRoute::allgather};
+    Moe moe = way.make(comm, small, {.tokens = 3});
+    const Buffer total = uploaded(std::vector{1.0F});
+    comm.start({.count = 1}, total.get(), total.get(), own_stream());
+    Batch batch(comm, small, even(comm, 3), 1);
+    round_trip(moe, way, batch, nodes);
+    comm.finish(own_stream());
+    EXPECT_EQ(downloaded(reinterpret_cast<float*>(total.get()), 1)[0], comm.size());
+
+    const Batch bad(comm, small, even(comm, 3), 2,
+                    [](int /*rank*/, std::vector<std::int32_t>& ids) { ids.back() = 14; });
+    const auto attempt = [&] {
+      const Dispatched handle = moe.start_dispatch(bad.tokens(), own_stream());
+      moe.finish(handle, own_stream());
+      moe.release(handle);
+      comm.wait(own_stream());
+    };
+    EXPECT_THROW(attempt(), Refusal);
+    Batch none(comm, small, even(comm, 0), 3);
+    round_trip(moe, way, none, nodes);
+    round_trip(moe, way, batch, nodes);
+  });
+}
 
 TEST(Moe, ManyTokensAndExpertsAreCountedByRank) {
   for_each_route([](Communicator& comm, int /*nodes*/) {
@@ -257,6 +324,9 @@ TEST(Moe, RanksThatDisagreeOnTheShapeOrLayoutAreRefused) {
     const MoeLayout layout = comm.rank() == 0 ? MoeLayout::rank : MoeLayout::expert;
     EXPECT_THAT([&] { Moe(comm, small, {.tokens = 1}, layout); },
                 ThrowsMessage<Refusal>(HasSubstr("layout")));
+    const Way way{.route = comm.rank() == 0 ? MoeRoute::allgather : MoeRoute::alltoall};
+    EXPECT_THAT([&] { way.make(comm, small, {.tokens = 1}); },
+                ThrowsMessage<Refusal>(HasSubstr("route")));
   });
 }
 

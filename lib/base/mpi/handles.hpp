@@ -47,6 +47,10 @@ class Messages {
   /// For a non-blocking call that wait_all() should cover too.
   MPI_Request* add_request() { return &requests_.emplace_back(); }
   void wait_all();
+  /// Lets MPI work on them without waiting.
+  void progress() const {
+    for (MPI_Request request : requests_) advance(request);
+  }
 
  private:
   MPI_Comm comm_;

@@ -7,6 +7,7 @@
 
 #include "base/expert_sort.hpp"
 #include "base/row_labels.hpp"
+#include "base/row_picking.hpp"
 #include "base/thread_pool.hpp"
 #include "moebench/memory.hpp"
 #include "moebench/types.hpp"
@@ -70,6 +71,16 @@ class Device {
   virtual void order_rows(const RowOrdering& ordering, Stream stream) = 0;
   virtual void write_labels(const Labelling& labelling, Stream stream) = 0;
   virtual void read_labels(const LabelReading& reading, Stream stream) = 0;
+  virtual void pack_records(const Picking& picking, Stream stream) = 0;
+  virtual void unpack_records(const Picking& picking, Stream stream) = 0;
+  /// If there is a culprit, the host throws Refusal. A GPU picks no rows, and keeps the refusal.
+  virtual void pick_rows(const Picking& picking, Stream stream) = 0;
+
+  /// Before the first of the calls below.
+  virtual void start_row_kernels() {}
+  /// For a shape that casts. The rows keep their order.
+  virtual void cast_tokens(std::byte* to, const std::byte* tokens, std::size_t count,
+                           const MoeShape& shape, Stream stream) = 0;
   /// Each token goes to its places in `to`, as a dispatched row.
   virtual void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                               const MoeShape& shape, Stream stream) = 0;
@@ -89,7 +100,7 @@ class Device {
 
 /// The host, with one thread.
 std::shared_ptr<Device> make_host_device();
-/// The host, with the options' threads in threads().
+/// The host, with the options' threads in threads(), which run `shm`'s kernels on rows.
 std::shared_ptr<Device> make_host_device(const CommOptions& options);
 /// The host, with the options' threads in Kokkos, which runs the work on rows.
 std::shared_ptr<Device> make_kokkos_device(const CommOptions& options);

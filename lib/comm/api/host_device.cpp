@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "base/blocks.hpp"
 #include "base/error.hpp"
 #include "base/host_memory.hpp"
 #include "comm/api/device.hpp"
+#include "comm/api/moe_slot.hpp"
+#include "comm/shm/moe/row_lists.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/portable/host.hpp"
 #include "moebench/comm.hpp"
@@ -85,6 +88,30 @@ class HostDevice : public Device {
     for (std::size_t row = 0, rows = *job.row_count; row < rows; ++row)
       job.read(row, [&](std::uint32_t expert, int amount) { job.expert_counts[expert] += amount; });
   }
+  void pack_records(const Picking& picking, Stream /*stream*/) override {
+    const Picking job = picking;
+    for (std::size_t token = 0; token < job.padded; ++token) job.pack(token);
+  }
+  void unpack_records(const Picking& picking, Stream /*stream*/) override {
+    const Picking job = picking;
+    for (std::size_t token = 0; token < job.gathered(); ++token) job.unpack(token);
+  }
+  void pick_rows(const Picking& picking, Stream /*stream*/) override {
+    const Picking job = picking;
+    if (const int rank = job.culprit(); rank >= 0)
+      uphold(job.has_unknown_expert() ? Objection::unknown_expert : Objection::too_many_rows, rank);
+    std::int32_t* own = job.counts + job.dealt().first(job.rank);
+    std::copy_n(own, job.dealt().size(job.rank), job.expert_counts);
+    const std::int32_t first = std::reduce(job.counts, own);
+    const std::int32_t rows = job.rows_of(job.rank);
+    for (std::size_t token = 0; token < job.gathered(); ++token) job.pick(token, first, rows);
+  }
+
+  void start_row_kernels() override { portable::start(); }
+  void cast_tokens(std::byte* to, const std::byte* tokens, std::size_t count, const MoeShape& shape,
+                   Stream /*stream*/) override {
+    portable::cast_rows(to, tokens, count, shape);
+  }
   void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                       const MoeShape& shape, Stream stream) override {
     const std::size_t row_bytes = shape.dispatch_row_bytes();
@@ -118,6 +145,63 @@ class HostDevice : public Device {
   Scratch cast_{*this};
 };
 
+/// What gathering needs, by the kernels and threads that the direct route has too.
+class ShmDevice final : public HostDevice {
+ public:
+  explicit ShmDevice(const CommOptions& options)
+      : HostDevice(threads_of(options), options.on_thread_start),
+        cache_bytes_(options.cache_bytes) {}
+
+  void start_row_kernels() override {}
+  void cast_tokens(std::byte* to, const std::byte* tokens, std::size_t count, const MoeShape& shape,
+                   Stream /*stream*/) override {
+    RowCopies copies(shape, threads());
+    copies.reset(true, stores_for(count * shape.dispatch_row_bytes()));
+    for (std::size_t token = 0; token < count; ++token) {
+      copies.add_target(to + token * shape.dispatch_row_bytes());
+      copies.close(tokens + token * shape.value_row_bytes());
+    }
+    copies.run();
+  }
+  void scatter_rows(std::byte* to, const std::byte* from, const Places& places,
+                    std::size_t row_bytes, Stream /*stream*/) override {
+    const std::span<const std::int32_t> all = all_of(places);
+    RowCopies copies({.hidden = row_bytes, .dtype = Dtype::uint8}, threads());
+    copies.reset(false, stores_for((all.size() - std::ranges::count(all, -1)) * row_bytes));
+    for (std::size_t row = 0; row < places.count; ++row) {
+      bool wanted = false;
+      for (const std::int32_t place : all.subspan(row * places.fanout, places.fanout)) {
+        if (place < 0) continue;
+        copies.add_target(to + place * row_bytes);
+        wanted = true;
+      }
+      // A listed row is fetched ahead, even without a target.
+      if (wanted) copies.close(from + row * row_bytes);
+    }
+    copies.run();
+  }
+  void sum_rows(std::byte* sums, const std::byte* rows, const Places& places, const float* weights,
+                const MoeShape& shape, Stream /*stream*/) override {
+    const std::size_t row_bytes = shape.value_row_bytes();
+    RowSums list(shape, threads());
+    list.reset(stores_for(places.count * row_bytes));
+    for (std::size_t row = 0; row < places.count; ++row) {
+      for (std::size_t i = row * places.fanout; i < (row + 1) * places.fanout; ++i) {
+        if (places.rows[i] >= 0) list.add_row(rows + places.rows[i] * row_bytes, weights[i]);
+      }
+      list.close(sums + row * row_bytes);
+    }
+    list.run();
+  }
+
+ private:
+  RowStores stores_for(std::size_t bytes) const {
+    return bytes > cache_bytes_ ? RowStores::streaming : RowStores::prefetched;
+  }
+
+  std::size_t cache_bytes_;
+};
+
 class KokkosDevice final : public HostDevice {
  public:
   explicit KokkosDevice(const CommOptions& options) {
@@ -140,7 +224,7 @@ class KokkosDevice final : public HostDevice {
 std::shared_ptr<Device> make_host_device() { return std::make_shared<HostDevice>(); }
 
 std::shared_ptr<Device> make_host_device(const CommOptions& options) {
-  return std::make_shared<HostDevice>(threads_of(options), options.on_thread_start);
+  return std::make_shared<ShmDevice>(options);
 }
 
 std::shared_ptr<Device> make_kokkos_device(const CommOptions& options) {

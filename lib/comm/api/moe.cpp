@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "base/dtype.hpp"
+#include "comm/api/moe_allgather.hpp"
 #include "comm/api/moe_by_rank.hpp"
 #include "comm/api/route.hpp"
 
@@ -13,13 +14,15 @@ MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapaci
   const RouteInfo& info = route.info();
   MpiRanks& ranks = route.ranks();
   require_support(info, info.moe, "dispatch and combine");
-  const std::string mine = fmt::format(
-      "{} {} {} {} {} {} {} {}", shape.hidden, shape.experts, shape.topk, name_of(shape.dtype),
-      shape.tensor_scale, capacity.handles, static_cast<int>(layout), static_cast<int>(way));
+  const bool gathers = way == MoeRoute::allgather;
+  if (gathers) require_support(info, info.collectives, "collectives to gather with");
+  const std::string mine =
+      fmt::format("{} {} {} {} {} {} {} {} {}", shape.hidden, shape.experts, shape.topk,
+                  name_of(shape.dtype), shape.tensor_scale, capacity.handles, capacity.in_turn,
+                  static_cast<int>(layout), static_cast<int>(way));
   if (!ranks.agree(ranks.broadcast(mine, 0) == mine))
     throw Refusal(
-        "the ranks differ in the shape, the layout, the route or the number of handles; give all "
-        "the same");
+        "the ranks differ in the shape, the layout, the route or the handles; give all the same");
   if (std::min({shape.hidden, shape.experts, shape.topk, capacity.handles}) == 0)
     throw std::invalid_argument("hidden, experts, topk and handles must be at least 1");
   if (!(shape.tensor_scale >= 0x1p-64F && shape.tensor_scale <= 0x1p64F))
@@ -31,7 +34,8 @@ MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapaci
   MoeRoom room{.shape = shape,
                .tokens_of = ranks.all_gather(capacity.tokens),
                .tokens = capacity.tokens,
-               .experts = Blocks(shape.experts, ranks.size()).size(ranks.rank())};
+               .experts = Blocks(shape.experts, ranks.size()).size(ranks.rank()),
+               .gathers = gathers};
   const std::size_t most_copies = layout == MoeLayout::rank ? 1 : shape.topk;
   room.rows = capacity.rows.value_or(std::reduce(room.tokens_of.begin(), room.tokens_of.end()) *
                                      std::min(most_copies, room.experts));
@@ -70,13 +74,17 @@ struct Moe::State {
 
   std::shared_ptr<Route> route;
   MoeRoom room;
+  bool in_turn = false;
   std::vector<Slot> slots;
   std::uint64_t dispatches = 0;
 
   /// Only collective calls free a slot, so all ranks choose the same.
   Slot& free_slot() {
-    const auto slot = std::ranges::find(slots, Stage::free, &Slot::stage);
-    if (slot != slots.end()) return *slot;
+    const std::size_t first = in_turn ? dispatches % slots.size() : 0;
+    for (const std::span<Slot> part : {std::span(slots).subspan(first), std::span(slots)}) {
+      const auto slot = std::ranges::find(part, Stage::free, &Slot::stage);
+      if (slot != part.end()) return *slot;
+    }
     throw Refusal("every handle awaits its combine; combine or release one, or ask for more");
   }
 
@@ -139,20 +147,23 @@ struct Moe::State {
 Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity, MoeLayout layout,
          MoeRoute route)
     : state_(std::make_unique<State>(
-          State{comm.route_, agree_on_room(*comm.route_, shape, capacity, layout, route)})) {
+          State{comm.route_, agree_on_room(*comm.route_, shape, capacity, layout, route),
+                capacity.in_turn})) {
   const MoeRoom& room = state_->room;
   const bool by_rank = layout == MoeLayout::rank;
   // Labels are counted in words.
   const std::size_t most_rows =
       by_rank ? (INT_MAX - comm.size()) / label_words(shape.topk) : INT_MAX;
   const std::size_t copies = by_rank ? std::min<std::size_t>(shape.topk, comm.size()) : shape.topk;
+  const std::size_t sources = room.gathers ? comm.size() : 1;
   if (std::ranges::max(room.rows_of) > most_rows ||
-      std::ranges::max(room.tokens_of) > most_rows / copies) {
+      std::ranges::max(room.tokens_of) > most_rows / copies / sources) {
     throw Refusal("a rank's rows or selections cannot be counted in 31 bits; lower the capacity");
   }
   state_->slots.resize(capacity.handles);
   for (State::Slot& slot : state_->slots) {
-    slot.buffers = by_rank ? make_moe_by_rank(*state_->route, room) : state_->route->make_moe(room);
+    slot.buffers =
+        by_rank ? make_moe_by_rank(*state_->route, room) : make_moe_by_expert(*state_->route, room);
     slot.buffers->tune(*state_->slots.front().buffers);
     slot.handle = slot.buffers->buffers();
     slot.handle.first_expert = Blocks(shape.experts, comm.size()).first(comm.rank());
@@ -168,8 +179,10 @@ MemoryNeed Moe::need(const Communicator& comm, const MoeShape& shape, const MoeC
                      MoeLayout layout, MoeRoute route) {
   const Route& backend = *comm.route_;
   const MoeRoom room = agree_on_room(backend, shape, capacity, layout, route);
-  return (layout == MoeLayout::rank ? moe_by_rank_need(backend, room) : backend.moe_need(room)) *
-         capacity.handles;
+  const MemoryNeed slot = layout == MoeLayout::rank ? moe_by_rank_need(backend, room)
+                                                    : moe_by_expert_need(backend, room);
+  return slot * capacity.handles +
+         (room.gathers ? moe_allgather_common_need(backend, room) : MemoryNeed());
 }
 
 Dispatched Moe::dispatch(const MoeTokens& tokens, Stream stream) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "comm/api/moe_allgather.hpp"
+
 namespace moebench {
 namespace {
 
@@ -10,7 +12,7 @@ std::size_t label_bytes(const MoeRoom& room) {
 }
 
 MoeRoom room_for_rows(const Route& route, MoeRoom room) {
-  if (!route.info().peer_memory) room.labels.bytes = label_bytes(room);
+  if (room.gathers || !route.info().peer_memory) room.labels.bytes = label_bytes(room);
   room.shape.experts = route.ranks().size();
   room.shape.topk = std::min(room.shape.topk, room.shape.experts);
   room.experts = 1;
@@ -54,7 +56,7 @@ class MoeByRank final : public MoeSlot {
     } else {
       labels_ = route.make_moe(label_room_);
     }
-    rows_ = route.make_moe(row_room_);
+    rows_ = make_moe_by_expert(route, row_room_);
     reading_ = {.labels = reinterpret_cast<std::int32_t*>(labels_ ? labels_->buffers().rows
                                                                   : row_room_.labels.of_rows),
                 .row_count = rows_->buffers().expert_counts,
@@ -110,6 +112,7 @@ class MoeByRank final : public MoeSlot {
     observed().start_combine(outputs, sums, stream, split);
   }
   void finish_combine(Stream stream) override { observed().finish_combine(stream); }
+  void progress() override { observed().progress(); }
 
   MoeTrace trace(Stream stream) const override {
     MoeTrace trace = rows_->trace(stream);
@@ -185,7 +188,7 @@ MemoryNeed moe_by_rank_need(const Route& route, const MoeRoom& room) {
   const std::size_t own =
       (room.tokens + room.rows) * label_bytes(room) +
       (2 * rows.selections() + room.shape.experts + room.experts) * sizeof(std::int32_t);
-  return route.moe_need(rows) + route.private_need(own) +
+  return moe_by_expert_need(route, rows) + route.private_need(own) +
          (rows.labels.bytes > 0 ? route.private_need(room.rows * rows.labels.bytes)
                                 : route.moe_need(room_for_labels(route, room)));
 }

@@ -15,9 +15,11 @@ struct MoeRoom {
   std::size_t tokens = 0;
   std::size_t rows = 0;
   std::size_t experts = 0;
+  /// Whether it is MoeRoute::allgather.
+  bool gathers = false;
   MoeObserver* observer = nullptr;
-  /// Only for a route of messages with one expert on each rank. Each token's `bytes` then arrive
-  /// with its rows, in place of their origins.
+  /// Only for gathering or a route of messages, with one expert on each rank. Each token's `bytes`
+  /// then arrive with its rows, in place of their origins.
   struct Labels {
     std::size_t bytes = 0;
     const std::byte* of_tokens = nullptr;

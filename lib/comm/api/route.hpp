@@ -63,6 +63,8 @@ class Route {
   virtual void prepare() {}
   virtual void start(Stream stream, bool split) = 0;
   virtual void finish(Stream /*stream*/) {}
+  /// Between those two, does what needs no wait for another rank.
+  virtual void progress() {}
   virtual Forecast forecast(const Collective& collective, int size, bool in_place) const = 0;
 
   /// `room` outlives the slot.

@@ -106,7 +106,7 @@ void CudaDevice::check() {
 void CudaDevice::raise_refusal() {
   const auto [cause, member] =
       std::bit_cast<cuda::FailureWord>(std::atomic_ref(words()[1]).exchange(0));
-  // Kernels refuse only on one node, where members are ranks.
+  // Kernels refuse only when they gather or on one node, where members are ranks.
   if (cause == cuda::Failure::too_many_tokens) uphold(Objection::too_many_tokens, member);
   if (cause == cuda::Failure::unknown_expert) uphold(Objection::unknown_expert, member);
   if (cause == cuda::Failure::too_many_rows) uphold(Objection::too_many_rows, member);
@@ -164,6 +164,23 @@ void CudaDevice::write_labels(const Labelling& labelling, Stream stream) {
 
 void CudaDevice::read_labels(const LabelReading& reading, Stream stream) {
   check_cuda(cuda::read_labels(stream, reading, blocks_), "the label-reading kernel");
+}
+
+void CudaDevice::pack_records(const Picking& picking, Stream stream) {
+  check_cuda(cuda::pack_records(stream, picking, blocks_), "the packing kernel");
+}
+
+void CudaDevice::unpack_records(const Picking& picking, Stream stream) {
+  check_cuda(cuda::unpack_records(stream, picking, blocks_), "the unpacking kernel");
+}
+
+void CudaDevice::pick_rows(const Picking& picking, Stream stream) {
+  check_cuda(cuda::pick_rows(stream, picking, refusal(), blocks_), "the picking kernel");
+}
+
+void CudaDevice::cast_tokens(std::byte* to, const std::byte* tokens, std::size_t count,
+                             const MoeShape& shape, Stream stream) {
+  check_cuda(cuda::cast_rows(stream, to, tokens, count, shape, blocks_), "the casting kernel");
 }
 
 void CudaDevice::scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,

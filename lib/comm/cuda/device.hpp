@@ -61,6 +61,11 @@ class CudaDevice final : public Device {
   void order_rows(const RowOrdering& ordering, Stream stream) override;
   void write_labels(const Labelling& labelling, Stream stream) override;
   void read_labels(const LabelReading& reading, Stream stream) override;
+  void pack_records(const Picking& picking, Stream stream) override;
+  void unpack_records(const Picking& picking, Stream stream) override;
+  void pick_rows(const Picking& picking, Stream stream) override;
+  void cast_tokens(std::byte* to, const std::byte* tokens, std::size_t count, const MoeShape& shape,
+                   Stream stream) override;
   void scatter_tokens(std::byte* to, const std::byte* tokens, const Places& places,
                       const MoeShape& shape, Stream stream) override;
   void scatter_rows(std::byte* to, const std::byte* from, const Places& places,

@@ -55,6 +55,7 @@ class MpiCollectives {
   /// Unless the call is `split`, it is MPI's blocking one. It must stay until it is finished.
   void start(const Call& call, Stream stream, bool split);
   void finish(const Call& call, Stream stream);
+  void progress() const { requests_.progress(); }
 
  private:
   template <class Blocking, class Starting, class... Values>

@@ -2,7 +2,6 @@
 
 #include "comm/mpi/collectives.hpp"
 #include "comm/mpi/sorted_moe.hpp"
-#include "kernels/portable/host.hpp"
 
 namespace moebench {
 namespace {
@@ -36,6 +35,7 @@ class MpiRoute final : public Route {
 
   void start(Stream stream, bool split) override { collectives_.start(call, stream, split); }
   void finish(Stream stream) override { collectives_.finish(call, stream); }
+  void progress() override { collectives_.progress(); }
   Forecast forecast(const Collective& collective, int size, bool in_place) const override {
     // MPI allocates about a buffer of its own to reduce or to work in place, and many libraries
     // reduce a GPU's data in a copy of both operands on the host.
@@ -46,7 +46,7 @@ class MpiRoute final : public Route {
   }
 
   std::unique_ptr<MoeSlot> make_moe(const MoeRoom& room) override {
-    if (!info().on_gpu) portable::start();
+    device().start_row_kernels();
     return make_sorted_moe(
         *this, room,
         [this](std::initializer_list<RowTransfer> transfers, Stream stream, MPI_Request* request) {

@@ -25,6 +25,9 @@ struct MoeCapacity {
   std::optional<std::size_t> rows;
   /// Dispatches that await their combine at once. Each has buffers of its own.
   std::size_t handles = 1;
+  /// Whether dispatches take those buffers in turn, so that a combined handle stays readable for as
+  /// long as possible. Otherwise each takes the first that are free, which are likelier in cache.
+  bool in_turn = false;
 };
 
 /// One rank's input. The ids and weights must stay as they are until the combine has finished.
@@ -45,7 +48,7 @@ struct RowOrigin {
 };
 
 /// The handle of a dispatch: what it left on this rank. The memory is the library's, and serves
-/// another dispatch once this one is combined. A dispatch takes the first memory that is free.
+/// another dispatch once this one is combined.
 struct Dispatched {
   std::byte* rows = nullptr;
   const RowOrigin* origins = nullptr;
@@ -84,7 +87,8 @@ class MOEBENCH_API MoeObserver {
   virtual void moved(Stream stream) = 0;
 };
 
-/// Dispatch and combine for layers of one shape.
+/// Dispatch and combine for layers of one shape. Both routes leave the same rows. `allgather` pads
+/// each rank's tokens to the most that any has, and on a GPU only queues its work.
 class MOEBENCH_API Moe {
  public:
   Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity,
