@@ -15,6 +15,7 @@ ExitStatus run_plan(const Arguments& arguments, const std::string& /*command_lin
   const LinkRates rates{parse_rate(arguments.text("--intra-node"), "--intra-node"),
                         parse_rate(arguments.text("--inter-node"), "--inter-node")};
   const auto seed = arguments.count("--seed", 0, std::numeric_limits<std::uint64_t>::max());
+  const std::vector<MoeRoute> routes = read_moe_routes(arguments);
   std::vector<std::vector<int>> clusters;
   for (const std::size_t ranks : arguments.counts("--ranks", 1, most_ranks)) {
     std::vector<int>& node_of = clusters.emplace_back(ranks);
@@ -28,8 +29,11 @@ ExitStatus run_plan(const Arguments& arguments, const std::string& /*command_lin
   for (std::size_t i = 0; i < clusters.size(); ++i) {
     const std::size_t ranks = clusters[i].size();
     for (const Workload& workload : workloads[i]) {
-      cases.push_back(
-          {workload, ranks, ceil_div(ranks, ranks_per_node), make_plan(workload, clusters[i])});
+      for (const MoeRoute route : routes) {
+        cases.push_back({workload, ranks, ceil_div(ranks, ranks_per_node),
+                         make_plan(workload, clusters[i], route),
+                         arguments.given("--route") ? std::optional(route) : std::nullopt});
+      }
     }
   }
   const std::string report = arguments.given("--json") ? plan_json(cases, rates)
@@ -48,12 +52,14 @@ Command plan_command() {
       {"--intra-node", "RATE", "The link inside a node, for each rank and direction", "200GB/s"},
       {"--inter-node", "RATE", "The network, for each rank and direction", "400Gb/s"}};
   for (Option& option : workload_options()) options.push_back(std::move(option));
+  options.push_back(route_option());
   options.push_back({"--seed", "N", "Seed of the routing", "1"});
   options.push_back({"--json", "", "Print a JSON list in place of the tables"});
   return {"plan",
           "Work out MoE traffic, memory and link-bound time for any cluster, without MPI",
           {"moebench plan --model deepseek-v3 --dtype fp8 --ranks 8:256",
            "moebench plan --ranks 72,144 --ranks-per-node 72 --intra-node 900GB/s --json",
+           "moebench plan --ranks 2:64 --route alltoall,allgather",
            "moebench plan --model olmoe --routing counts.csv --layer worst --redundant-experts 16"},
           options,
           run_plan};

@@ -57,7 +57,7 @@ struct Route {
 
 /// One draw's rows on both routes, gathered source by source.
 struct Draw {
-  explicit Draw(std::size_t ranks) : deduplicated(ranks), direct(ranks), received(ranks) {}
+  explicit Draw(std::size_t ranks) : deduplicated(ranks), direct(ranks) {}
 
   /// `place` is the source's index among the ranks of its node.
   void add(const SourceTraffic& traffic, std::size_t source, std::size_t place,
@@ -75,15 +75,20 @@ struct Draw {
                      : node == home ? direct.intra_node
                                     : direct.inter_node;
         link.carry(source, rank, traffic.selections_to_rank[rank]);
-        received[rank] += traffic.selections_to_rank[rank];
       }
     }
   }
 
   Route deduplicated;
   Route direct;
-  Counts received;
 };
+
+/// A source whose `tokens` go to every rank once.
+SourceTraffic to_everyone(std::size_t tokens, std::size_t ranks, std::size_t nodes) {
+  return {.selections_to_rank = Counts(ranks, tokens),
+          .tokens_to_rank = Counts(ranks, tokens),
+          .tokens_to_node = Counts(nodes, tokens)};
+}
 
 void add_scaled(std::vector<ConventionBytes>& sums, const std::vector<ConventionBytes>& terms,
                 double weight) {
@@ -110,7 +115,7 @@ void check_plan_size(const Workload& workload, std::size_t ranks) {
       ranks, workload.tokens, workload.shape.topk, most_selections_per_rank, most_selections);
 }
 
-Plan make_plan(const Workload& workload, std::span<const int> node_of) {
+Plan make_plan(const Workload& workload, std::span<const int> node_of, MoeRoute route) {
   const MoeShape& shape = workload.shape;
   const std::size_t ranks = node_of.size();
   check_plan_size(workload, ranks);
@@ -121,15 +126,20 @@ Plan make_plan(const Workload& workload, std::span<const int> node_of) {
   const std::size_t draws = std::clamp<std::size_t>(work_budget / work, 1, 8);
   const double per_draw = 1 / static_cast<double>(draws);
 
+  const bool gathers = route == MoeRoute::allgather;
+  const SourceTraffic gathered = to_everyone(workload.tokens, ranks, nodes.size());
+
   Plan plan;
   std::vector<double> slot_loads(shape.experts);
   for (std::size_t index = 0; index < draws; ++index) {
     Draw draw(ranks);
+    Counts received(ranks);
     for (std::size_t node = 0; node < nodes.size(); ++node) {
       for (std::size_t place = 0; place < nodes[node].size(); ++place) {
         const std::size_t source = nodes[node][place];
         const SourceTraffic traffic = count_traffic(workload.route(source, index), shape, node_of);
-        draw.add(traffic, source, place, nodes, node);
+        draw.add(gathers ? gathered : traffic, source, place, nodes, node);
+        std::ranges::transform(received, traffic.selections_to_rank, received.begin(), std::plus());
         for (std::size_t slot = 0; slot < shape.experts; ++slot) {
           slot_loads[slot] += static_cast<double>(traffic.selections_to_expert[slot]);
         }
@@ -146,10 +156,11 @@ Plan make_plan(const Workload& workload, std::span<const int> node_of) {
     draw.deduplicated.add_to(plan.deduplicated, per_draw);
     draw.direct.add_to(plan.direct, per_draw);
     for (std::size_t rank = 0; rank < ranks; ++rank) {
-      plan.memory_bytes = std::max(
-          plan.memory_bytes, memory_bytes(shape, workload.tokens_of(rank), draw.received[rank]));
+      plan.memory_bytes = std::max(plan.memory_bytes,
+                                   memory_bytes(shape, workload.tokens_of(rank), received[rank]));
     }
   }
+  if (gathers) plan.memory_bytes += ranks * workload.tokens * widest_row_bytes(shape);
   const std::vector<double> loads = rank_loads(slot_loads, ranks);
   plan.expert_skew = skew(slot_loads);
   plan.rank_skew = skew(loads);

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "workload/moe_route.hpp"
 #include "workload/traffic.hpp"
 #include "workload/workload.hpp"
 
@@ -57,13 +59,17 @@ struct Plan {
 /// Throws InputError if counting would take too much time or memory.
 void check_plan_size(const Workload& workload, std::size_t ranks);
 
-Plan make_plan(const Workload& workload, std::span<const int> node_of);
+/// On the route `allgather` every rank needs every token, and ranks are padded to the most tokens.
+Plan make_plan(const Workload& workload, std::span<const int> node_of,
+               MoeRoute route = MoeRoute::alltoall);
 
 struct PlanEntry {
   Workload workload;
   std::size_t ranks;
   std::size_t nodes;
   Plan plan;
+  /// Only if the user named it. The routes of one workload and cluster follow each other.
+  std::optional<MoeRoute> route;
 };
 
 /// A list with an object for each case.

@@ -2,8 +2,10 @@
 #include "predict/plan.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "base/crossover.hpp"
 #include "base/statistics.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
@@ -25,6 +27,32 @@ OrderedJson link_bytes(const PlannedRows& rows, std::size_t row_bytes) {
           {"peak_inter_node", whole_bytes(rows.peak_inter_node * size)}};
 }
 
+/// One workload and cluster on both routes.
+struct Rivals {
+  const PlanEntry& alltoall;
+  const PlanEntry& allgather;
+
+  /// The route with the lower floor, if alltoall moves these `rows`; empty if they are level.
+  std::string faster(PlannedRows Plan::* rows, const LinkRates& rates) const {
+    // The routing is sampled, so a smaller lead may be chance.
+    constexpr double least_lead = 1.02;
+    const double sending = (alltoall.plan.*rows).floor_us(1, rates);
+    const double gathering = allgather.plan.deduplicated.floor_us(1, rates);
+    if (least_lead * sending < gathering) return "alltoall";
+    return least_lead * gathering < sending ? "allgather" : "";
+  }
+};
+
+/// One for every two cases, or none unless both routes were asked for.
+std::vector<Rivals> rivals_in(std::span<const PlanEntry> cases) {
+  std::vector<Rivals> all;
+  for (std::size_t i = 0; i + 1 < cases.size() && cases[0].route != cases[1].route; i += 2) {
+    const std::size_t gathers = cases[i].route == MoeRoute::allgather ? 0 : 1;
+    all.push_back({cases[i + 1 - gathers], cases[i + gathers]});
+  }
+  return all;
+}
+
 OrderedJson as_json(const PlanEntry& item, const LinkRates& rates) {
   const Workload& workload = item.workload;
   const Plan& plan = item.plan;
@@ -43,6 +71,7 @@ OrderedJson as_json(const PlanEntry& item, const LinkRates& rates) {
                    {"rank_skew", four_decimals(plan.rank_skew)},
                    {"busiest_rank", plan.busiest_rank},
                    {"memory_bytes", plan.memory_bytes}};
+  if (item.route) json["route"] = name_in(moe_route_names, *item.route);
   const auto add_leg = [&](const std::string& leg, std::size_t row_bytes,
                            const std::vector<ConventionBytes>& conventions) {
     json[leg + "_floor_us"] = four_decimals(plan.deduplicated.floor_us(row_bytes, rates));
@@ -101,10 +130,11 @@ std::string table_of(const Workload& workload, std::span<const PlanEntry> cases,
     return item.workload.routing == workload.routing || heading(item.workload) != title;
   });
   Table table({"ranks", "nodes", "experts", "on a rank", "skew", "node MB", "net MB", "dispatch us",
-               "combine us", "bound", "no dedup us", "memory", "routing"});
+               "combine us", "bound", "no dedup us", "memory", "route", "routing"});
   for (const auto& item : cases) {
     if (heading(item.workload) != title) continue;
     std::vector<Cell> row = table_row(item, rates);
+    row.emplace_back(item.route ? name_in(moe_route_names, *item.route) : "");
     row.emplace_back(one_routing ? "" : item.workload.routing);
     table.add(std::move(row));
   }
@@ -112,11 +142,43 @@ std::string table_of(const Workload& workload, std::span<const PlanEntry> cases,
                      table.without_empty_columns().plain());
 }
 
+/// Where the faster route changes with the ranks, for the cases with this workload's heading.
+std::string crossovers_of(const Workload& workload, std::span<const PlanEntry> cases,
+                          const LinkRates& rates) {
+  std::map<std::size_t, std::map<std::size_t, Rivals>> by_spares_and_ranks;
+  for (const Rivals& rivals : rivals_in(cases)) {
+    const PlanEntry& item = rivals.alltoall;
+    if (heading(item.workload) == heading(workload))
+      by_spares_and_ranks[item.workload.redundant_experts].emplace(item.ranks, rivals);
+  }
+  std::string text;
+  for (const auto& [spares, by_ranks] : by_spares_and_ranks) {
+    for (const auto& [dedup, rows] :
+         {std::pair("with", &Plan::deduplicated), {"without", &Plan::direct}}) {
+      std::vector<Winner> winners;
+      for (const auto& [ranks, rivals] : by_ranks)
+        winners.push_back({ranks, rivals.faster(rows, rates)});
+      text += fmt::format("If alltoall goes {} dedup{}: {}\n", dedup,
+                          spares > 0 ? ", among " + counted(spares, "redundant expert") : "",
+                          describe_crossover(winners, "rank"));
+    }
+  }
+  return text.empty() ? text : "\n" + text;
+}
+
 }  // namespace
 
 std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) {
   OrderedJson list = OrderedJson::array();
   for (const PlanEntry& item : cases) list.push_back(as_json(item, rates));
+  for (std::size_t i = 0; const Rivals& rivals : rivals_in(cases)) {
+    for (const auto& [key, rows] : {std::pair("faster_route", &Plan::deduplicated),
+                                    {"faster_route_no_dedup", &Plan::direct}}) {
+      const std::string name = rivals.faster(rows, rates);
+      list[i][key] = list[i + 1][key] = name.empty() ? "neither" : name;
+    }
+    i += 2;
+  }
   return dump_json(list);
 }
 
@@ -127,7 +189,8 @@ std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates
                   counted(ranks_per_node, "rank"), rates.intra_node / 1e9, rates.inter_node / 1e9);
   std::set<std::string> shown;
   for (const PlanEntry& item : cases) {
-    if (shown.insert(heading(item.workload)).second) text += table_of(item.workload, cases, rates);
+    if (shown.insert(heading(item.workload)).second)
+      text += table_of(item.workload, cases, rates) + crossovers_of(item.workload, cases, rates);
   }
   text +=
       "\n"
@@ -139,6 +202,14 @@ std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates
       "                   a floor, without latency or kernel time\n"
       "no dedup           dispatch / combine when every selection is sent by itself\n"
       "memory             the fullest rank's tokens, received rows and results, without weights\n";
+  if (std::ranges::count(cases, std::optional(MoeRoute::allgather), &PlanEntry::route) > 0) {
+    text +=
+        "allgather          every token reaches every rank; with no dedup, no rank passes it on\n"
+        "\nThe floors of both routes grow in step with the tokens, so only the ranks change their "
+        "order.\n"
+        "Latency and kernels make it change with the tokens too; 'moebench moe --route' measures "
+        "where.\n";
+  }
   const auto has_idle_ranks = [](const PlanEntry& item) {
     return item.ranks > item.workload.shape.experts;
   };

@@ -108,11 +108,36 @@ TEST(Plan, SizesWithDifferentWorstLayersShareATable) {
   EXPECT_THAT(out, testing::ContainsRegex("layer=0\n    4 [^\n]*layer=1\n"));
 }
 
+TEST(Plan, GatheringMovesEveryTokenAndWinsOnFewRanks) {
+  const Words words = split(
+      "--hidden 500 --experts 64 --topk 4 --tokens 1000 --routing uniform "
+      "--ranks 16,2,8 --ranks-per-node 8 --intra-node 1GB/s --inter-node 1GB/s",
+      ' ');
+  const Json list = plan(words + Words{"--route", "allgather,alltoall"});
+  ASSERT_EQ(list.size(), 6);
+  EXPECT_EQ(list[0].at("route"), "allgather");
+  // A rank passes its own megabyte and one from the other node on to 7 neighbours.
+  EXPECT_EQ(number(list[0], {"dispatch_bytes", "inter_node"}), 1e6);
+  EXPECT_EQ(number(list[0], {"dispatch_floor_us"}), 14000);
+  EXPECT_EQ(number(list[0], {"dispatch_bytes_no_dedup", "inter_node"}), 8e6);
+  EXPECT_EQ(number(list[0], {"memory_bytes"}), number(list[1], {"memory_bytes"}) + 16e6);
+  EXPECT_EQ(list[3].at("faster_route"), "alltoall");
+  EXPECT_EQ(list[3].at("faster_route_no_dedup"), "allgather");
+  Json unnamed = list[1];
+  for (const char* key : {"route", "faster_route", "faster_route_no_dedup"}) unnamed.erase(key);
+  EXPECT_EQ(plan(words)[0], unnamed);
+  EXPECT_THAT(
+      run_moebench(Words{"plan", "--route", "alltoall,allgather"} + words).out,
+      HasSubstr("without dedup: allgather is faster at 2 ranks; alltoall is faster at 8 to 16 "
+                "ranks. The faster one changes between 2 and 8 ranks."));
+}
+
 TEST(Plan, BadInputExitsWithTwoAndPrintsNoResult) {
   const std::vector<Words> bad{{"--ranks", "0"},          {"--ranks", "1M"},
                                {"--ranks-per-node", "0"}, {"--inter-node", "50"},
                                {"--tokens", "128,100M"},  {"--tokens", "1M", "--ranks", "8,64K"},
-                               {"--routing", "gone.csv"}, {"--redundant-experts", "1G"}};
+                               {"--routing", "gone.csv"}, {"--redundant-experts", "1G"},
+                               {"--route", "ring"}};
   for (const Words& words : bad) {
     const Outcome outcome = run_moebench(Words{"plan"} + words);
     EXPECT_EQ(outcome.status, 2) << words[0];
