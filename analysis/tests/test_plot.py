@@ -105,6 +105,24 @@ def test_moe_layouts_are_drawn_apart(tmp_path: Path) -> None:
         assert f"by {layout}" in text_of(tmp_path / "out/moe-roundtrip.svg")
 
 
+def test_moe_routes_and_periods_are_drawn_apart(tmp_path: Path) -> None:
+    shape = {"hidden": "64", "experts": "4", "topk": "2", "routing": "uniform"}
+    routes = ("alltoall", "allgather")
+    ops = {"dispatch": {}, "combine": {}, "roundtrip": {}, "period": {"chain": "4"}}
+    cases = [
+        Case("moe", op, "mpi", 256 * tokens, 1, {"time_us": np.arange(1.0, 8)}, axes | more)
+        for tokens in (1, 8)
+        for axes in (shape | {"tokens": str(tokens), "route": route} for route in routes)
+        for op, more in ops.items()
+    ]
+    write_rank(tmp_path / "run", 0, 1, cases, {})
+    plot(tmp_path / "out", tmp_path / "run")
+    for route in routes:
+        assert f"8 tokens, route {route}" in text_of(tmp_path / "out/moe-phases.svg")
+        for op in ("roundtrip", "period"):
+            assert f"mpi, route {route}" in text_of(tmp_path / f"out/moe-{op}.svg")
+
+
 def test_a_fall_back_is_told(tmp_path: Path) -> None:
     environment = {"choice.ipc.fallback.multimem": "its self-check failed"}
     page = plot(tmp_path / "out", sweep(tmp_path / "run", "ipc", "ok", **environment))

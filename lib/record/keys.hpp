@@ -17,6 +17,7 @@
   KEY(routing, axis, text, "", "how tokens choose their experts") \
   KEY(redundant_experts, axis, integer, "", "spare copies of busy experts") \
   KEY(layout, axis, text, "", "a row for each expert, or for each rank; only where it was given") \
+  KEY(chain, axis, integer, "", "dispatch and combine pairs back to back, in the op period") \
   KEY(case_id, axis, text, "", "the CaseId of an imported row") \
   KEY(experts_per_rank, fact | axis, integer, "", "the most experts on one rank") \
   KEY(workers, fact | axis, integer, "", "a rank's threads or GPU blocks") \

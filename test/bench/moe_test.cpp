@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <set>
 
 #include "support/launched.hpp"
 
@@ -14,7 +15,7 @@ TEST(Moe, ARealModelFileEndsInEveryTable) {
                      {"--model", data_path("models/DeepSeek-V3.json")});
   ASSERT_TRUE(run.passed(12));
   EXPECT_THAT(run.text("summary.csv") + run.text("moe/shm/traffic_summary.csv"),
-              Not(HasSubstr("layout")));
+              Not(testing::ContainsRegex("layout|route|chain")));
   EXPECT_THAT(run.outcome.out, HasSubstr("32 x 7168, top-8 of 256, bf16, uniform"));
   EXPECT_THAT(run.outcome.err,
               AllOf(HasSubstr("[1/2] moe"), HasSubstr("left\n"), Not(HasSubstr("\r"))));
@@ -183,6 +184,75 @@ TEST(Moe, EachLayoutHasItsOwnBytesFloorAndBaseline) {
   const Rows table = run.table("moe/shm/dispatch_perf_summary.csv");
   for (const char* id : {"shape_8_65536_4_4_2", "shape_8_65536_4_4_2_by_rank"})
     EXPECT_EQ(where(table, {{"CaseId", id}}).size(), 2U);
+}
+
+TEST(Moe, EachRouteHasItsOwnRowsInTheTablesAndAPeriod) {
+  const Launched run(
+      4, std::string(small) +
+             "--hidden 130 --experts 7 --topk 3 --tokens 9 --dtype bf16,fp8 --layout expert,rank "
+             "--route alltoall,allgather --chain 3 --ranks-per-node 2 --empty-ranks 1 "
+             "--uneven-tokens 50 --dropped 20");
+  ASSERT_TRUE(run.passed(64));
+  EXPECT_EQ(run.cases({{"op", "period"}, {"chain", "3"}, {"route", "allgather"}}).size(), 8U);
+  EXPECT_EQ(run.cases({{"chain", ""}}).size(), 48U);
+  EXPECT_THAT(run.outcome.out, AllOf(testing::ContainsRegex("roundtrip +period"),
+                                     HasSubstr("shm period, hidden 130")));
+  const Rows legs = where(run.table("moe/shm/traffic_summary.csv"),
+                          {{"route", "allgather"}, {"layout", "expert"}, {"dtype", "fp8"}});
+  EXPECT_EQ(legs.size(), 2U);
+  for (const Row& leg : legs) {
+    // Padded, each rank's rows go to one other node, and to a second rank on both.
+    const double block = number(leg, "tokens") * (leg.at("op") == "dispatch" ? 140 : 260);
+    EXPECT_EQ(number(leg, "network_bytes"), block);
+    EXPECT_EQ(number(leg, "node_bytes"), 2 * block);
+  }
+  const Rows times = where(run.table("moe/mpi/combine_perf_summary.csv"),
+                           {{"Metric", "comm_only"}, {"Dtype", "bf16"}});
+  std::set<std::string> ids;
+  for (const Row& row : times) ids.insert(row.at("CaseId"));
+  EXPECT_EQ(times.size(), 4U);
+  EXPECT_EQ(ids.size(), 4U);
+}
+
+TEST(Moe, AFlippedBitIsFoundOnBothLegsOfTheAllgatherRoute) {
+  for (const auto& [call, op] :
+       {std::pair{"Allgather", "dispatch"}, {"Reduce_scatter", "combine"}}) {
+    // Every token has experts on both ranks, so no gathered row goes unused.
+    const Launched run(2,
+                       "moe --backend mpi --route allgather --hidden 512 --experts 4 --topk 4 "
+                       "--tokens 128 --warmup 1 --samples 3",
+                       flipping(fmt::format("{} 1 4 3 200", call)));
+    EXPECT_EQ(run.outcome.status, 1) << run.outcome.err;
+    EXPECT_THAT(only(run.cases(), {{"op", op}}).at("note"),
+                HasSubstr("rank 1, sample 2, element 100 of"));
+    EXPECT_EQ(run.cases({{"status", "ok"}}).size(), 1U);
+  }
+}
+
+TEST(Moe, AFlippedBitInAMiddlePairOfAChainIsFound) {
+  // The calls are 4 for the round trips, 10 that find the chain's memory, and 10 for each sample.
+  for (const auto& [call, place] : {std::pair{28, "of row"}, {29, "of the row returned"}}) {
+    const Launched run(
+        2,
+        "moe --backend mpi --chain 5 --hidden 512 --experts 16 --topk 4 --tokens 128 "
+        "--warmup 0 --samples 2",
+        flipping(fmt::format("Alltoallv 0 1000 {} 200", call)));
+    EXPECT_EQ(run.outcome.status, 1) << run.outcome.err;
+    EXPECT_THAT(only(run.cases(), {{"op", "period"}, {"status", "wrong"}}).at("note"),
+                HasSubstr(std::string("rank 0, sample 1, pair 2, element 100 ") + place));
+    EXPECT_EQ(run.cases({{"status", "ok"}}).size(), 3U);
+  }
+}
+
+TEST(Moe, BadRoutesAndChainsAreRefusedWithTheirFix) {
+  for (const auto& [options, fix] :
+       {std::pair{"--route ring", "choose from alltoall, allgather"},
+        {"--chain 257", "256"},
+        {"--chain 256 --hidden 1M --experts 8 --tokens 8 --backend mpi", "lower --chain"}}) {
+    const Launched run(1, std::string("moe ") + options);
+    EXPECT_EQ(run.outcome.status, 2);
+    EXPECT_THAT(run.outcome.err, HasSubstr(fix));
+  }
 }
 
 TEST(Moe, FinishedCasesSurviveAKill) {

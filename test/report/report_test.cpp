@@ -38,6 +38,54 @@ TEST(Report, ASampleTakesItsSlowestRank) {
   EXPECT_EQ(only(run.table("summary.csv"), {{"backend", "shm"}}).at("p99_us"), "99.000000");
 }
 
+TEST(Report, SaysWhereTheFasterRouteChangesAndCallsNoNoiseAWin) {
+  MadeRun run(1);
+  const auto add = [&](const char* backend, int tokens, double alltoall_us, double allgather_us,
+                       double spread_us = 0, std::size_t samples = 8) {
+    for (const auto& [route, time_us] :
+         {std::pair("alltoall", alltoall_us), {"allgather", allgather_us}}) {
+      std::vector<double> times(samples, time_us - spread_us);
+      std::fill_n(times.begin(), samples / 2, time_us + spread_us);
+      run.add(0,
+              {"moe",
+               "roundtrip",
+               backend,
+               0,
+               1,
+               "bf16",
+               1,
+               {{"tokens", std::to_string(tokens)},
+                {"hidden", "64"},
+                {"experts", "8"},
+                {"topk", "2"},
+                {"routing", "gate"},
+                {"route", route}}},
+              1, times);
+    }
+  };
+  add("mpi", 128, 50, 90);
+  add("mpi", 1, 10, 5);
+  add("mpi", 4, 12, 8);
+  add("mpi", 16, 20, 20.5);
+  add("shm", 1, 1, 2);
+  add("shm", 4, 2, 4);
+  add("nccl", 1, 10, 14, 3);
+  add("ipc", 1, 10, 20, 0, 4);
+  run.report();
+  const std::string text = run.text("summary.md");
+  const auto expect = [&](const char* backend, const char* finding) {
+    EXPECT_THAT(text, HasSubstr(fmt::format("{} roundtrip, hidden 64, top-2 of 8, bf16, gate: {}\n",
+                                            backend, finding)));
+  };
+  expect(
+      "mpi",
+      "allgather is faster at 1 to 4 tokens; neither is clearly faster at 16 tokens; alltoall is "
+      "faster at 128 tokens. The faster one changes between 4 and 128 tokens.");
+  expect("shm", "alltoall is faster at every count from 1 to 4 tokens.");
+  expect("nccl", "neither is clearly faster at 1 token.");
+  expect("ipc", "neither is clearly faster at 1 token.");
+}
+
 TEST(Report, ASweepOfBlocksShowsEachAndTheOtherTablesTheMost) {
   MadeRun run(2);
   run.ranks[0].environment["choice.ipc.fallback.multimem"] = "its self-check failed";

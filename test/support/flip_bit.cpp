@@ -65,6 +65,21 @@ int MPI_Alltoallv(const void* sendbuf, const int sendcounts[], const int sdispls
   return code;
 }
 
+int MPI_Allgather(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                  int recvcount, MPI_Datatype recvtype, MPI_Comm comm) {
+  const int code = PMPI_Allgather(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm);
+  // Only rows and their records are gathered in place, and the records are short.
+  if (sendbuf == MPI_IN_PLACE && recvcount > 20000) choose("Allgather", recvbuf).flip();
+  return code;
+}
+
+int MPI_Reduce_scatter_block(const void* sendbuf, void* recvbuf, int recvcount,
+                             MPI_Datatype datatype, MPI_Op op, MPI_Comm comm) {
+  const int code = PMPI_Reduce_scatter_block(sendbuf, recvbuf, recvcount, datatype, op, comm);
+  choose("Reduce_scatter", recvbuf).flip();
+  return code;
+}
+
 int MPI_Allreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
                   MPI_Comm comm) {
   const int code = PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);

@@ -15,6 +15,8 @@ namespace {
 constexpr const char* size_options = "--tokens, --hidden or --topk";
 /// A matrix by rank grows with the square of the job, so larger jobs store it by node.
 constexpr int most_matrix_ranks = 256;
+/// Each pair of a chain has buffers and up to a few MPI communicators, of which MPICH has 2,048.
+constexpr std::size_t longest_chain = 256;
 
 /// Means over the routing draws.
 struct Loads {
@@ -33,6 +35,19 @@ struct Loads {
   /// Those that enter the mean rank.
   double mean_peer_rows = 0;
 };
+
+/// Gathering brings every rank's tokens, padded to the most, to all ranks whatever their routing.
+void count_gathered_rows(const Context& context, std::span<const int> domain_of,
+                         const MoeVariant& workload, Loads& loads) {
+  const auto tokens = static_cast<double>(workload.tokens);
+  const auto ranks = static_cast<double>(domain_of.size());
+  const auto inside =
+      static_cast<double>(std::ranges::count(domain_of, domain_of[context.world.rank()]));
+  // Others can pass a domain's rows on, so they need leave it only once.
+  const double crossing = loads.domains > 1 ? std::max(ranks - inside, inside) : 0;
+  loads.network_rows = tokens * crossing * context.pinning.host().size() / inside;
+  loads.peer_rows = loads.mean_peer_rows = tokens * (ranks - 1);
+}
 
 Loads measure_loads(const Context& context, std::span<const int> domain_of,
                     const MoeVariant& workload, std::span<const std::vector<std::int32_t>> draws) {
@@ -86,6 +101,8 @@ Loads measure_loads(const Context& context, std::span<const int> domain_of,
   loads.network_rows = std::max(leaving[domain], entering[domain]) * context.pinning.host().size() /
                        static_cast<double>(std::ranges::count(domain_of, domain));
   loads.domains = domains;
+  if (workload.moe_route == MoeRoute::allgather)
+    count_gathered_rows(context, domain_of, workload, loads);
   return loads;
 }
 
@@ -142,7 +159,33 @@ std::vector<PlannedCase> make_steps(const Context& context, const MoeVariant& wo
   return {dispatch, combine};
 }
 
-Experiment plan_workload(const Context& context, const MoeVariant& workload) {
+/// The time of one pair in a chain.
+PlannedCase make_period(const Context& context, const MoeVariant& workload, const Loads& loads,
+                        std::size_t chain) {
+  const MoeShape& shape = workload.shape;
+  PlannedCase period{make_case(context, workload, loads, "period",
+                               shape.dispatch_row_bytes() + shape.value_row_bytes()),
+                     demand_of(context, shape, loads, false)};
+  period.record.key.axes[keys::chain] = std::to_string(chain);
+  const Demand combine = demand_of(context, shape, loads, true);
+  // Rows that dispatch has just written may still be in the cache.
+  if (shape.casts()) period.demand.read_bytes += combine.read_bytes;
+  period.demand.written_bytes += combine.written_bytes;
+  period.demand.link_us += combine.link_us;
+  period.demand.peer_bytes += combine.peer_bytes;
+  period.demand.core_bytes += combine.core_bytes;
+  return period;
+}
+
+/// A GPU could not queue a long chain behind a gate, and a decode step has none.
+void remove_gate(Candidate& candidate) {
+  if (!std::exchange(candidate.launch.gated, false)) return;
+  std::string& note = candidate.steps.front().record.note;
+  note += (note.empty() ? "" : "; ") + std::string("the chain runs while it is being launched");
+}
+
+/// Dispatch, combine and their sum, or with a `chain` its period.
+Experiment plan_workload(const Context& context, const MoeVariant& workload, std::size_t chain) {
   const MoeShape& shape = workload.shape;
   const MoeLayout layout = workload.layout;
   const std::size_t copies = workload.copies(context.world.size());
@@ -151,10 +194,21 @@ Experiment plan_workload(const Context& context, const MoeVariant& workload) {
                         .batch = std::min<std::size_t>(
                             batch_for(workload.tokens * copies * shape.value_row_bytes()), 16),
                         .size_options = size_options};
+  if (chain > 0) {
+    if (layout == MoeLayout::rank && copies > weight_budget) {
+      throw InputError(
+          "--chain by rank has exact sums for up to {} ranks a token; lower --topk, or use "
+          "--layout expert",
+          weight_budget);
+    }
+    experiment.title += fmt::format(", chain of {}", chain);
+    experiment.batch = chain;
+    experiment.size_options = "--chain, " + experiment.size_options;
+  }
 
   // The routing sizes the buffers, but a hopeless shape may not even leave room for the routing.
   const std::size_t tokens = workload.tokens_of(context.world.rank());
-  MoeCapacity capacity{tokens, tokens * copies, experiment.batch};
+  MoeCapacity capacity{tokens, tokens * copies, experiment.batch, chain > 0};
   const MemoryNeed routing{moe_trial_need(shape, capacity, layout, true).private_bytes};
   const bool hopeless = !context.memory.shortages({&routing, 1})[0].empty();
   const auto draws = hopeless ? std::vector<std::vector<std::int32_t>>(1)
@@ -169,33 +223,40 @@ Experiment plan_workload(const Context& context, const MoeVariant& workload) {
         const auto [known, added] = loads_by_domains.try_emplace(domain_of.data());
         Loads& loads = known->second;
         if (added) loads = measure_loads(context, domain_of, workload, draws);
-        Candidate candidate{
-            .steps = make_steps(context, workload, capacity, loads),
-            .total = make_case(context, workload, loads, "roundtrip",
-                               shape.dispatch_row_bytes() + shape.value_row_bytes()),
-            .make = [&context, &backend, workload, capacity](Ranks& /*team*/) {
-              return make_moe_trial(context.world, backend, workload, capacity, workload.layout,
-                                    context.seed);
-            }};
+        Candidate candidate{.make = [&context, &backend, workload, capacity](Ranks& /*team*/) {
+          return make_moe_trial(context.world, backend, workload, capacity, context.seed);
+        }};
+        if (chain > 0) {
+          candidate.steps = {make_period(context, workload, loads, chain)};
+        } else {
+          candidate.steps = make_steps(context, workload, capacity, loads);
+          candidate.total = make_case(context, workload, loads, "roundtrip",
+                                      shape.dispatch_row_bytes() + shape.value_row_bytes());
+        }
         const RouteInfo& route = backend.route();
         if (route.moe == Support::none || std::ranges::count(route.moe_dtypes, shape.dtype) == 0) {
           candidate.skip_reason = "the route does not dispatch " + name_of(shape.dtype);
         } else {
-          candidate.memory = Moe::need(backend.comm, shape, capacity, layout) +
+          candidate.memory = Moe::need(backend.comm, shape, capacity, layout, workload.moe_route) +
                              moe_trial_need(shape, capacity, layout, route.on_gpu);
         }
         return candidate;
       },
       {Work::moe});
+  if (chain > 0) std::ranges::for_each(experiment.candidates, remove_gate);
   return experiment;
 }
 
 std::vector<Experiment> plan_moe(const Arguments& arguments, const Context& context) {
   const auto layouts =
       arguments.given("--layout") ? arguments.list("--layout") : std::vector<std::string>();
+  const std::size_t chain =
+      arguments.given("--chain") ? arguments.count("--chain", 1, longest_chain) : 0;
   std::vector<Experiment> experiments;
-  for (const MoeVariant& variant : read_moe_variants(arguments, context, layouts))
-    experiments.push_back(plan_workload(context, variant));
+  for (const MoeVariant& variant : read_moe_variants(arguments, context, layouts)) {
+    experiments.push_back(plan_workload(context, variant, 0));
+    if (chain > 0) experiments.push_back(plan_workload(context, variant, chain));
+  }
   return experiments;
 }
 
@@ -208,12 +269,18 @@ Benchmark moe_benchmark() {
        "Dispatch leaves a token's row for each expert, or one for each rank: expert, rank",
        "expert"});
   options.push_back(route_option());
+  options.push_back(
+      {"--chain", "N",
+       fmt::format("Also time N dispatch and combine pairs with no barrier between them, up to {}",
+                   longest_chain)});
   return {.name = "moe",
           .summary = "Mixture-of-Experts dispatch and combine",
           .examples =
               {"mpirun -np 2 moebench moe --model deepseek-v3 --tokens 128,4096 --out run",
                "mpirun -np 8 moebench moe --model path/to/config.json --dtype bf16,fp8",
                "mpirun -np 8 moebench moe --tokens 4096 --layout expert,rank",
+               "mpirun -np 8 moebench moe --tokens 1:1024 --route alltoall,allgather",
+               "mpirun -np 8 moebench moe --tokens 16 --chain 58",
                "mpirun -np 8 moebench moe --model olmoe --routing skew:1.5 --redundant-experts 8"},
           .options = std::move(options),
           .plan = plan_moe,

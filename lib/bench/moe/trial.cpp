@@ -11,11 +11,6 @@
 namespace moebench {
 namespace {
 
-/// An odd multiplier gives different experts different signs, already in their low bits.
-std::uint32_t signs_of(std::size_t expert) {
-  return static_cast<std::uint32_t>(expert + 1) * pattern_step;
-}
-
 /// 2, 1, or past the budget that keeps sums exact, 0. Which slot gets which rotates.
 int weight_of(std::size_t selection, std::size_t topk, std::uint64_t variant) {
   const std::size_t position = (selection + selection / topk + variant) % topk;
@@ -23,9 +18,8 @@ int weight_of(std::size_t selection, std::size_t topk, std::uint64_t variant) {
   return position < doubles ? 2 : position < weight_budget ? 1 : 0;
 }
 
-/// Adds what `expert` makes of a token, times `weight`.
-void add_term(SumPattern& sum, std::size_t expert, int weight) {
-  const std::uint32_t signs = signs_of(expert);
+/// Adds what an expert with these `signs` makes of a token, times `weight`.
+void add_term(SumPattern& sum, std::uint32_t signs, int weight) {
   for (std::size_t bit = 0; bit < sign_period; ++bit) {
     std::int8_t& factor = sum.factors[bit];
     factor = static_cast<std::int8_t>(factor + weight -
@@ -42,31 +36,34 @@ struct Operands {
 
 class MoeTrial final : public Trial, private MoeObserver {
  public:
-  MoeTrial(MpiRanks& world, const Backend& backend, const Workload& workload,
-           const MoeCapacity& capacity, MoeLayout layout, std::uint64_t seed)
+  MoeTrial(MpiRanks& world, const Backend& backend, const MoeVariant& workload,
+           const MoeCapacity& capacity, std::uint64_t seed)
       : device_(backend.device),
         checks_(device_.checks()),
         shape_(workload.shape),
-        by_rank_(layout == MoeLayout::rank),
+        by_rank_(workload.layout == MoeLayout::rank),
+        chained_(capacity.in_turn),
         rank_(world.rank()),
         tokens_(capacity.tokens),
-        first_expert_(Blocks(shape_.experts, world.size()).first(rank_)),
+        dealt_(shape_.experts, world.size()),
+        first_expert_(dealt_.first(rank_)),
         seed_(seed),
         comm_(backend.comm),
-        moe_(comm_, shape_, capacity, layout),
+        moe_(comm_, shape_, capacity, workload.layout, workload.moe_route),
         slots_(capacity.handles) {
     for (Operands& slot : slots_) {
       slot = {device_.allocate(tokens_ * shape_.value_row_bytes()),
               device_.allocate(tokens_ * shape_.topk * sizeof(std::int32_t)),
               device_.allocate(tokens_ * shape_.topk * sizeof(float)),
               device_.allocate(tokens_ * shape_.value_row_bytes())};
+      if (chained_) find_memory(slot);
     }
     for (auto& ids : draw_routings(workload, rank_))
-      draws_.push_back(foresee(world, shape_, layout, std::move(ids)));
+      draws_.push_back(foresee(world, shape_, workload.layout, std::move(ids)));
   }
 
   Device& device() override { return device_; }
-  bool phases_take_time() const override { return comm_.info().on_gpu; }
+  bool phases_take_time() const override { return comm_.info().on_gpu && !chained_; }
 
   void prepare(const Turn& turn) override {
     for (std::size_t i = 0; i < turn.batch; ++i) {
@@ -81,27 +78,31 @@ class MoeTrial final : public Trial, private MoeObserver {
             {slot.handle.rows, draw_of(variant).origins.size() * shape_.dispatch_row_bytes()});
         device_.clear({slot.sums.get(), tokens_ * shape_.value_row_bytes()});
       }
+      // Nothing runs between the calls of a chain, so outputs that are not the rows are written
+      // now.
+      if (chained_ && shape_.casts()) fill_outputs(slot.handle, variant);
     }
     transformed_ = false;
   }
 
   void run(const Turn& turn, Timer& timer) override {
     timer_ = &timer;
-    moe_.observe(turn.phases ? this : nullptr);
+    moe_.observe(turn.phases && !chained_ ? this : nullptr);
     Stream stream = device_.main_queue().stream();
     for (Operands& slot : std::span(slots_).first(turn.batch)) {
-      if (turn.step == 1) {
-        moe_.combine(slot.handle, slot.handle.outputs, slot.sums.get(), stream);
-        continue;
+      if (turn.step == 0) {
+        slot.handle = moe_.dispatch(
+            {tokens_, slot.tokens.get(), reinterpret_cast<std::int32_t*>(slot.ids.get()),
+             reinterpret_cast<float*>(slot.weights.get())},
+            stream);
       }
-      slot.handle = moe_.dispatch(
-          {tokens_, slot.tokens.get(), reinterpret_cast<std::int32_t*>(slot.ids.get()),
-           reinterpret_cast<float*>(slot.weights.get())},
-          stream);
+      if (turn.step == 1 || chained_)
+        moe_.combine(slot.handle, slot.handle.outputs, slot.sums.get(), stream);
     }
   }
 
   void annotate(const Turn& turn, Timer& timer) override {
+    if (chained_) return;
     const auto row_bytes = static_cast<double>(turn.step == 0 ? shape_.dispatch_row_bytes()
                                                               : shape_.value_row_bytes());
     for (std::size_t i = 0; i < turn.batch; ++i) {
@@ -119,6 +120,8 @@ class MoeTrial final : public Trial, private MoeObserver {
     for (std::size_t i = 0; i < turn.batch; ++i) {
       Fault fault = turn.step == 0 ? check_dispatch(slots_[i].handle, turn.variant_of(i))
                                    : check_combine(slots_[i], turn.variant_of(i));
+      if (chained_ && !fault) fault = check_combine(slots_[i], turn.variant_of(i));
+      if (chained_ && fault) fault = fmt::format("pair {}, {}", i, *fault);
       if (!first) first = std::move(fault);
     }
     transformed_ = turn.step == 0;
@@ -147,6 +150,19 @@ class MoeTrial final : public Trial, private MoeObserver {
   void moved(Stream /*stream*/) override { timer_->end(phase_, device_.main_queue()); }
   MoeTrace trace_of(const Operands& slot) const {
     return moe_.trace(slot.handle, device_.main_queue().stream());
+  }
+
+  /// Learns the slot's memory from a dispatch of nothing.
+  void find_memory(Operands& slot) {
+    Stream stream = device_.main_queue().stream();
+    slot.handle = moe_.dispatch({}, stream);
+    moe_.combine(slot.handle, slot.handle.outputs, slot.sums.get(), stream);
+    device_.main_queue().synchronize();
+  }
+
+  /// An odd multiplier gives different experts different signs, already in their low bits.
+  std::uint32_t signs_of(std::size_t expert) const {
+    return chained_ ? 0 : static_cast<std::uint32_t>(expert + 1) * pattern_step;
   }
 
   const Draw& draw_of(std::uint64_t variant) const { return draws_[variant % draws_.size()]; }
@@ -200,13 +216,13 @@ class MoeTrial final : public Trial, private MoeObserver {
 
   /// What the experts would hand to combine.
   void fill_outputs(const Dispatched& handle, std::uint64_t variant) {
-    if (!by_rank_) return checks_.fill_rows(handle.outputs, shape_, held_rows(variant));
+    if (!by_rank_ || chained_) return checks_.fill_rows(handle.outputs, shape_, held_rows(variant));
     const Draw& draw = draw_of(variant);
     sums_.clear();
     for (const RowPattern& row : held_rows(variant)) sums_.push_back({row.key, {}});
     for (std::size_t i = 0; i < draw.row_ids.size(); ++i) {
       if (draw.row_ids[i] < 0) continue;
-      add_term(sums_[i / shape_.topk], draw.row_ids[i], row_weight(draw, i, variant));
+      add_term(sums_[i / shape_.topk], signs_of(draw.row_ids[i]), row_weight(draw, i, variant));
     }
     checks_.fill_sums(handle.outputs, shape_, sums_);
   }
@@ -243,7 +259,7 @@ class MoeTrial final : public Trial, private MoeObserver {
     const Verdict verdict =
         checks_.check_and_transform(handle.rows, handle.outputs, shape_, held_rows(variant));
     if (by_rank_) {
-      fill_outputs(handle, variant);
+      if (!chained_) fill_outputs(handle, variant);
       if (Fault fault = check_labels(handle, variant)) return fault;
     }
     const auto counts = download(handle.expert_counts, draw.expert_counts.size());
@@ -273,8 +289,19 @@ class MoeTrial final : public Trial, private MoeObserver {
       if (row < 0) continue;
       if (std::cmp_greater_equal(row, sums_.size())) sums_.resize(row + 1);
       sums_[row].key = key_of(rank_, i / shape_.topk, variant);
-      if (ids[i] >= 0) add_term(sums_[row], ids[i], weight_of(i, shape_.topk, variant));
+      if (ids[i] >= 0) add_term(sums_[row], signs_of(ids[i]), factor_of(ids, i, variant));
     }
+  }
+
+  /// A selection's weight in its token's sum. In a chain by rank, each rank's row counts once.
+  int factor_of(std::span<const std::int32_t> ids, std::size_t selection,
+                std::uint64_t variant) const {
+    if (!chained_ || !by_rank_) return weight_of(selection, shape_.topk, variant);
+    const std::size_t slot = selection % shape_.topk;
+    const auto on_same_rank = [&](std::int32_t id) {
+      return id >= 0 && dealt_.owner(id) == dealt_.owner(ids[selection]);
+    };
+    return std::ranges::any_of(ids.subspan(selection - slot, slot), on_same_rank) ? 0 : 1;
   }
 
   /// Rounding the sum can hide a low bit of one of its terms, so stored terms are checked too.
@@ -313,8 +340,10 @@ class MoeTrial final : public Trial, private MoeObserver {
   Checks& checks_;
   MoeShape shape_;
   bool by_rank_;
+  bool chained_;
   int rank_;
   std::size_t tokens_;
+  Blocks dealt_;
   std::size_t first_expert_;
   std::uint64_t seed_;
   Communicator comm_;
@@ -332,9 +361,9 @@ class MoeTrial final : public Trial, private MoeObserver {
 }  // namespace
 
 std::unique_ptr<Trial> make_moe_trial(MpiRanks& world, const Backend& backend,
-                                      const Workload& workload, const MoeCapacity& capacity,
-                                      MoeLayout layout, std::uint64_t seed) {
-  return std::make_unique<MoeTrial>(world, backend, workload, capacity, layout, seed);
+                                      const MoeVariant& variant, const MoeCapacity& capacity,
+                                      std::uint64_t seed) {
+  return std::make_unique<MoeTrial>(world, backend, variant, capacity, seed);
 }
 
 MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, MoeLayout layout,

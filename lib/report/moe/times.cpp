@@ -31,6 +31,7 @@ std::string case_id(const Case& one) {
   if (one.number(keys::redundant_experts) > 0)
     id += "_redundant" + key.axis(keys::redundant_experts);
   if (key.axis(keys::layout) == "rank") id += "_by_rank";
+  if (key.axis(keys::route) == "allgather") id += "_allgather";
   std::ranges::replace(id, ' ', '_');
   return id;
 }
@@ -92,6 +93,14 @@ Table raw_times(const Cases& cases) {
   return table.without_empty_columns();
 }
 
+std::string period_note(const Cases& periods) {
+  if (periods.empty()) return "";
+  return fmt::format(
+      " The period is the time of one pair among {} that run back to back, each on buffers of its "
+      "own.",
+      periods.front()->key.axis(keys::chain));
+}
+
 std::pair<int, int> size_of_job(const Case* one) { return {one->key.ranks, one->key.nodes}; }
 
 /// Without the layer, since the worst can be another one at each rank count.
@@ -102,15 +111,18 @@ std::string series_of(const Case& one) {
 
 }  // namespace
 
-std::string moe_label(const Case& one) {
+std::string moe_shape_label(const Case& one, bool with_route) {
   const CaseKey& key = one.key;
   const std::string spare =
       one.number(keys::redundant_experts) > 0 ? "+" + key.axis(keys::redundant_experts) : "";
-  const std::string layout =
-      key.axes.contains(keys::layout) ? ", by " + key.axis(keys::layout) : "";
-  return fmt::format("{} x {}, top-{} of {}{}, {}{}, {}", key.axis(keys::tokens),
-                     key.axis(keys::hidden), key.axis(keys::topk), key.axis(keys::experts), spare,
-                     key.dtype, layout, key.axis(keys::routing));
+  std::string variant = key.axes.contains(keys::layout) ? ", by " + key.axis(keys::layout) : "";
+  if (with_route && key.axes.contains(keys::route)) variant += ", " + key.axis(keys::route);
+  return fmt::format("{}, top-{} of {}{}, {}{}, {}", key.axis(keys::hidden), key.axis(keys::topk),
+                     key.axis(keys::experts), spare, key.dtype, variant, key.axis(keys::routing));
+}
+
+std::string moe_label(const Case& one) {
+  return one.key.axis(keys::tokens) + " x " + moe_shape_label(one, true);
 }
 
 void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
@@ -125,8 +137,8 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
     return;
   }
   const std::string& baseline = baseline_of(cases);
-  Table times({"tokens x hidden, experts", "backend", "dispatch", "combine", "roundtrip", "GB/s",
-               "limit %", "vs " + baseline});
+  Table times({"tokens x hidden, experts", "backend", "dispatch", "combine", "roundtrip", "period",
+               "GB/s", "limit %", "vs " + baseline});
   Table phases({"workload", "backend", "dispatch comm", "dispatch / comm", "combine comm",
                 "combine / comm", "refill and check / roundtrip", "memory", "memory / operands"});
   bool launch_added = false;
@@ -143,8 +155,9 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
       launch_added = launch_added || add_launch;
       const double speedup = base.median_us() / (both.median_us() + launch_us);
       times.add({label, backend, time_cell(dispatch.median_us()), time_cell(combine.median_us()),
-                 time_cell(both.median_us()), rate_cell(both.algbw_gbs()),
-                 fixed(both.limit_percent(), 0),
+                 time_cell(both.median_us()),
+                 time_cell(case_on(with_op(own, "period"), backend).median_us()),
+                 rate_cell(both.algbw_gbs()), fixed(both.limit_percent(), 0),
                  ratio_cell(backend == baseline ? no_value : speedup)});
       const double out = dispatch.values(keys::comm_us).median();
       const double back = combine.values(keys::comm_us).median();
@@ -156,21 +169,31 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
     }
   }
   document.table(times.without_empty_columns());
-  const bool by_rank = std::ranges::any_of(
-      cases, [](const Case* one) { return one->key.axis(keys::layout) == "rank"; });
+  const auto any_with = [&](const char* axis, const char* value) {
+    return std::ranges::any_of(cases,
+                               [&](const Case* one) { return one->key.axis(axis) == value; });
+  };
+  const bool by_rank = any_with(keys::layout, "rank");
+  const bool gathers = any_with(keys::route, "allgather");
   document.paragraph(
       "Medians of the slowest rank. GB/s counts tokens x top-k rows each way, for one rank." +
       std::string(by_rank ? " By rank it counts tokens x min(top-k, ranks) rows, and each ratio is "
                             "to the baseline in the same layout."
                           : "") +
-      buffers_note(cases) +
+      (gathers
+           ? " Both routes count those rows, and each ratio is to the baseline on the same route."
+           : "") +
+      period_note(with_op(cases, "period")) + buffers_note(cases) +
       (launch_added ? " The time of " + baseline +
                           " includes launching, so the ratios add that to the others'."
                     : ""));
+  report_moe_routes(cases, document);
   document.heading(3, "Phases and costs", true);
   document.table(phases);
   document.paragraph(
-      "comm is the stage that moves rows between ranks; on mpi, the bare MPI_Alltoallv.");
+      std::string(
+          "comm is the stage that moves rows between ranks; on mpi, the bare MPI_Alltoallv.") +
+      (gathers ? " With allgather it is the collectives." : ""));
   report_moe_traffic(cases, document);
 }
 

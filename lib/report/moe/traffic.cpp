@@ -57,14 +57,18 @@ std::vector<Cell> workload_cells(const Case& one) {
   return cells;
 }
 
-Table workload_table(const std::string& more_columns) {
-  return csv_table("dtype,tokens,hidden,experts,topk,routing,redundant_experts," + more_columns);
+/// These come last and only where they were given, so that no other column ever moves.
+std::vector<std::string> given_axes(const Cases& cases) {
+  return filtered(std::vector<std::string>{keys::layout, keys::route},
+                  [&](const std::string& axis) {
+                    return std::ranges::any_of(
+                        cases, [&](const Case* one) { return one->key.axes.contains(axis); });
+                  });
 }
 
-/// The layout comes last and only where it was given, so that no other column ever moves.
-bool names_layouts(const Cases& cases) {
-  return std::ranges::any_of(cases,
-                             [](const Case* one) { return one->key.axes.contains(keys::layout); });
+Table workload_table(std::string columns, const std::vector<std::string>& given) {
+  for (const std::string& axis : given) columns += "," + axis;
+  return csv_table("dtype,tokens,hidden,experts,topk,routing,redundant_experts," + columns);
 }
 
 Table traffic_summary(const Cases& legs, const std::vector<std::string>& conventions) {
@@ -72,8 +76,8 @@ Table traffic_summary(const Cases& legs, const std::vector<std::string>& convent
       "op,median_us,local_bytes,node_bytes,network_bytes,expert_skew,rank_skew,busiest_rank,"
       "above_link";
   for (const std::string& name : conventions) columns += "," + name + "_GBs";
-  const bool layouts = names_layouts(legs);
-  Table table = workload_table(layouts ? columns + ",layout" : columns);
+  const std::vector<std::string> given = given_axes(legs);
+  Table table = workload_table(columns, given);
   for (const auto& [label, workload] : group_by(legs, moe_label)) {
     const Balance balance = balance_of(*workload.front());
     for (const Case* leg : workload) {
@@ -91,7 +95,7 @@ Table traffic_summary(const Cases& legs, const std::vector<std::string>& convent
       row.emplace_back(join(above, " "));
       for (const std::string& name : conventions)
         row.push_back(csv_number(convention_gbs(*leg, name)));
-      if (layouts) row.emplace_back(leg->key.axis(keys::layout));
+      for (const std::string& axis : given) row.emplace_back(leg->key.axis(axis));
       table.add(std::move(row));
     }
   }
@@ -99,9 +103,8 @@ Table traffic_summary(const Cases& legs, const std::vector<std::string>& convent
 }
 
 Table traffic_matrix(const Cases& dispatches) {
-  const bool layouts = names_layouts(dispatches);
-  const std::string columns = "src_rank,dst_rank,dst_node,selections";
-  Table table = workload_table(layouts ? columns + ",layout" : columns);
+  const std::vector<std::string> given = given_axes(dispatches);
+  Table table = workload_table("src_rank,dst_rank,dst_node,selections", given);
   for (const Case* dispatch : dispatches) {
     const bool by_node = dispatch->series.contains(keys::rows_to_node);
     const ReducedSeries& matrix = dispatch->find(by_node ? keys::rows_to_node : keys::rows_to_rank);
@@ -111,7 +114,7 @@ Table traffic_matrix(const Cases& dispatches) {
         std::vector<Cell> row = workload_cells(*dispatch);
         row.insert(row.end(), {rank, by_node ? figure("nan") : Cell(to),
                                by_node ? Cell(to) : figure("nan"), fixed(*next++, 6)});
-        if (layouts) row.emplace_back(dispatch->key.axis(keys::layout));
+        for (const std::string& axis : given) row.emplace_back(dispatch->key.axis(axis));
         table.add(std::move(row));
       }
     }
@@ -212,7 +215,8 @@ void show_balancing(const Cases& cases, Document& document) {
 }  // namespace
 
 void report_moe_traffic(const Cases& cases, Document& document) {
-  const Cases legs = filtered(cases, [](const Case* one) { return one->key.op != "roundtrip"; });
+  const Cases legs = filtered(
+      cases, [](const Case* one) { return one->key.op == "dispatch" || one->key.op == "combine"; });
   if (legs.empty()) return;
   const std::vector<std::string> conventions = conventions_of(*legs.front());
   for (const auto& [backend, own] : by_backend(legs)) {

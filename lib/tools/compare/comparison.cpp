@@ -42,8 +42,9 @@ std::vector<PooledCase> pool_runs(std::span<const Run> runs) {
       CaseKey key = one.key;
       // Only `suite` has this axis. Every run's level shows in its environment.
       key.axes.erase(keys::thread_level);
-      // A run that names no layout has this one.
+      // A run that names no layout or route has these.
       if (key.axis(keys::layout) == "expert") key.axes.erase(keys::layout);
+      if (key.axis(keys::route) == "alltoall") key.axes.erase(keys::route);
       const auto [entry, added] = indices.emplace(key.describe(), all.size());
       if (added)
         all.push_back({std::move(key), one.key.axis(keys::thread_level), {}, {}, imported});

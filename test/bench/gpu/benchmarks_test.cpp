@@ -134,6 +134,17 @@ TEST_P(Options, RankLayout) {
     passes(by_rank + " --graph", "ipc", moe_operations, {{"graph", "1"}});
 }
 
+TEST_P(Options, AllgatherAndChain) {
+  const std::string gathered =
+      "moe --hidden 8192 --experts 7 --topk 3 --tokens 4 --dtype fp8 --route allgather --chain 2";
+  passes(gathered + " --dropped 20 --uneven-tokens 50", backends, "roundtrip,period",
+         {{"route", "allgather"}});
+  if (backends.ends_with("ipc") && GetParam().nodes == 1) {
+    passes(gathered + " --route alltoall --layout rank --graph", "ipc", "roundtrip,period",
+           {{"graph", "1"}});
+  }
+}
+
 TEST_P(Options, EveryTypeAndReduction) {
   passes("coll --op allreduce --sizes 130K --dtype all --redop all", backends, "allreduce");
 }

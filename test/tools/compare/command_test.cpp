@@ -138,6 +138,16 @@ TEST_F(Compare, ARunThatNamesNoLayoutMatchesTheExpertLayout) {
   EXPECT_EQ(where(table(), {{"layout", "rank"}, {"verdict", "only in new"}}).size(), 1U);
 }
 
+TEST_F(Compare, ARunThatNamesNoRouteMatchesAlltoallAndChainsMatchByLength) {
+  compare(
+      store("plain", {timed("x", 10), timed("y", 10), timed("z", 10, {{"chain", "4"}})}),
+      store("named", {timed("x", 10, {{"route", "alltoall"}}),
+                      timed("y", 10, {{"route", "allgather"}}), timed("z", 10, {{"chain", "8"}})}));
+  EXPECT_EQ(verdict("x"), "same");
+  EXPECT_EQ(where(table(), {{"route", "allgather"}, {"verdict", "only in new"}}).size(), 1U);
+  EXPECT_EQ(where(table(), {{"chain", "8"}, {"verdict", "only in new"}}).size(), 1U);
+}
+
 TEST_F(Compare, WithoutACommonCaseItSaysWhatDiffers) {
   const Outcome outcome =
       compare(store("a", {timed("x", 10)}),

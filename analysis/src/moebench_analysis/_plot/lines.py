@@ -40,7 +40,8 @@ def with_links(shown: Shown, cases: pd.DataFrame) -> pd.DataFrame:
 def _variants(cases: pd.DataFrame, names: list[str]) -> list[str]:
     """The columns that split a run's back end into lines."""
     kept = varying(cases, names, within=["run", "backend"])
-    for name in (*_MERGED_FIRST, *reversed(kept)):
+    # A figure of both routes is there to show where they cross, so they are merged last.
+    for name in (*_MERGED_FIRST, *sorted(reversed(kept), key=lambda name: name == "route")):
         if not kept or len(cases[kept].drop_duplicates()) <= _MOST_VARIANTS:
             break
         kept = [other for other in kept if other != name]

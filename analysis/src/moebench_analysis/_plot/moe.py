@@ -17,7 +17,7 @@ from .matrix import heat_map, name_ticks
 from .shown import Shown, axes_of, describe, gather, sound, varying
 
 _ROUTING = ["experts", "topk", "routing", "redundant_experts"]
-_WORKLOAD = ["tokens", "dtype", "hidden", *_ROUTING, "layout"]
+_WORKLOAD = ["tokens", "dtype", "hidden", *_ROUTING, "layout", "route"]
 _MOST_PANELS = 8
 _MOST_ROUTINGS = 6
 _LOAD = "#52708f"
@@ -31,8 +31,8 @@ def _spread(count: int, most: int) -> list[int]:
 def _legs(shown: Shown) -> pd.DataFrame:
     legs = sound(shown.cases("moe", "dispatch", "combine"))
     moving = shown.run.statistics("comm_us")["median"] if len(legs) else legs["median_us"]
-    # Only a run that was given --layout has that column.
-    return legs.assign(comm_us=moving, layout=legs.get("layout", ""))
+    # Only a run that was given --layout or --route has that column.
+    return legs.assign(comm_us=moving, layout=legs.get("layout", ""), route=legs.get("route", ""))
 
 
 def _phases(runs: Sequence[Shown]) -> style.Charts:
