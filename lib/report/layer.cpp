@@ -77,6 +77,12 @@ std::string layer_label(const Case& one) {
                      key.axis(keys::routing));
 }
 
+std::string layer_sweep_of(const Case& one) {
+  const std::int64_t batches = one.number(keys::micro_batches);
+  return fmt::format("{} forward, {}{}", one.key.backend, one.key.dtype,
+                     batches > 1 ? fmt::format(", {} micro-batches", batches) : "");
+}
+
 std::string without_op(const Case& one) {
   CaseKey key = one.key;
   key.op.clear();
@@ -165,6 +171,7 @@ void report_layer(const Run& run, const Cases& cases, Document& document) {
   for (const auto& [label, own] : group_by(cases, layer_label)) {
     document.heading(2, "MoE layer: " + label);
     add_layer_tables(own, document);
+    report_moe_routes(with_op(own, "forward"), layer_sweep_of, document);
   }
   document.paragraph(
       "Tokens/s are those of all ranks through this one layer. Exposed is the share of forward in "

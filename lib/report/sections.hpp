@@ -19,8 +19,10 @@ void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagno
 
 void report_moe(const Run& run, const Cases& cases, Document& document);
 void report_moe_traffic(const Cases& cases, Document& document);
-/// Where the faster route changes, for each op but the two legs; nothing unless some ran on both.
-void report_moe_routes(const Cases& cases, Document& document);
+/// Where the faster route changes, among cases that differ only in tokens and route, which
+/// `sweep_of` names. Nothing unless some ran on both.
+void report_moe_routes(const Cases& cases, std::string (*sweep_of)(const Case&),
+                       Document& document);
 void report_layer(const Run& run, const Cases& cases, Document& document);
 void report_coll(const Run& run, const Cases& cases, Document& document);
 void report_async(const Run& run, const Cases& cases, Document& document);
@@ -51,7 +53,5 @@ const std::string& baseline_of(const Cases& cases);
 std::string buffers_note(const Cases& cases);
 /// Tells an MoE workload from the others of its run, as "128 x 7168, top-8 of 256, bf16, gate".
 std::string moe_label(const Case& one);
-/// The same from the hidden size on.
-std::string moe_shape_label(const Case& one, bool with_route);
 
 }  // namespace moebench

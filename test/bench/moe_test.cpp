@@ -229,17 +229,19 @@ TEST(Moe, AFlippedBitIsFoundOnBothLegsOfTheAllgatherRoute) {
   }
 }
 
-TEST(Moe, AFlippedBitInAMiddlePairOfAChainIsFound) {
+TEST(Moe, AFaultInAMiddlePairOfAChainIsFound) {
   // The calls are 4 for the round trips, 10 that find the chain's memory, and 10 for each sample.
-  for (const auto& [call, place] : {std::pair{28, "of row"}, {29, "of the row returned"}}) {
+  for (const auto& [fault, place] : {std::pair{"Alltoallv 0 1000 28 200", "100 of row"},
+                                     {"Alltoallv 0 1000 29 200", "100 of the row returned"},
+                                     {"lost 0 1000 29 0", "0 of the row returned"}}) {
     const Launched run(
         2,
         "moe --backend mpi --chain 5 --hidden 512 --experts 16 --topk 4 --tokens 128 "
         "--warmup 0 --samples 2",
-        flipping(fmt::format("Alltoallv 0 1000 {} 200", call)));
+        flipping(fault));
     EXPECT_EQ(run.outcome.status, 1) << run.outcome.err;
     EXPECT_THAT(only(run.cases(), {{"op", "period"}, {"status", "wrong"}}).at("note"),
-                HasSubstr(std::string("rank 0, sample 1, pair 2, element 100 ") + place));
+                HasSubstr(std::string("rank 0, sample 1, pair 2, element ") + place));
     EXPECT_EQ(run.cases({{"status", "ok"}}).size(), 3U);
   }
 }

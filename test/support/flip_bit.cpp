@@ -3,13 +3,14 @@
 // FLIP="CALL RANK PERIOD PHASE BYTE": on RANK, of every PERIOD calls to CALL that carry benchmark
 // data, the one numbered PHASE gets one bit flipped: first bit 0 from BYTE on, then bit 1, and so
 // on. Where BYTE is negative, the rank is killed at that call instead. The CALL `lists` is the
-// Alltoallv that goes before a dispatch's rows.
+// Alltoallv that goes before a dispatch's rows, and `lost` one of rows that delivers nothing.
 #include <mpi.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <sstream>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -56,11 +57,17 @@ extern "C" {
 int MPI_Alltoallv(const void* sendbuf, const int sendcounts[], const int sdispls[],
                   MPI_Datatype sendtype, void* recvbuf, const int recvcounts[], const int rdispls[],
                   MPI_Datatype recvtype, MPI_Comm comm) {
+  // The lists of selections or labels go as words, and the data as whole rows.
+  int bytes = 0, ranks = 0;
+  PMPI_Type_size(recvtype, &bytes);
+  PMPI_Comm_size(comm, &ranks);
+  std::vector<char> elsewhere;
+  if (bytes > 4 && choose("lost", recvbuf).byte != nullptr) {
+    elsewhere.resize(std::size_t{1} * bytes * (rdispls[ranks - 1] + recvcounts[ranks - 1]));
+    recvbuf = elsewhere.data();
+  }
   const int code = PMPI_Alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts,
                                   rdispls, recvtype, comm);
-  // The lists of selections or labels go as words, and the data as whole rows.
-  int bytes = 0;
-  PMPI_Type_size(recvtype, &bytes);
   choose(bytes > 4 ? "Alltoallv" : "lists", recvbuf).flip();
   return code;
 }

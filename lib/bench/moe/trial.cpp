@@ -30,6 +30,8 @@ void add_term(SumPattern& sum, std::uint32_t signs, int weight) {
 /// One slot of the batch: the caller's side of a layer, in device memory.
 struct Operands {
   Buffer tokens, ids, weights, sums;
+  /// Null unless a chain combines from memory of its own.
+  Buffer outputs;
   /// Of the last dispatch. It shows its memory until the next, since slots are taken in one order.
   Dispatched handle;
 };
@@ -43,6 +45,7 @@ class MoeTrial final : public Trial, private MoeObserver {
         shape_(workload.shape),
         by_rank_(workload.layout == MoeLayout::rank),
         chained_(capacity.in_turn),
+        returns_others_(shape_.casts() || !backend.route().peer_memory),
         rank_(world.rank()),
         tokens_(capacity.tokens),
         dealt_(shape_.experts, world.size()),
@@ -56,6 +59,8 @@ class MoeTrial final : public Trial, private MoeObserver {
               device_.allocate(tokens_ * shape_.topk * sizeof(std::int32_t)),
               device_.allocate(tokens_ * shape_.topk * sizeof(float)),
               device_.allocate(tokens_ * shape_.value_row_bytes())};
+      if (chained_ && returns_others_ && !shape_.casts())
+        slot.outputs = device_.allocate(capacity.rows.value_or(0) * shape_.value_row_bytes());
       if (chained_) find_memory(slot);
     }
     for (auto& ids : draw_routings(workload, rank_))
@@ -80,7 +85,7 @@ class MoeTrial final : public Trial, private MoeObserver {
       }
       // Nothing runs between the calls of a chain, so outputs that are not the rows are written
       // now.
-      if (chained_ && shape_.casts()) fill_outputs(slot.handle, variant);
+      if (chained_ && returns_others_) fill_outputs(slot.handle, variant);
     }
     transformed_ = false;
   }
@@ -95,6 +100,7 @@ class MoeTrial final : public Trial, private MoeObserver {
             {tokens_, slot.tokens.get(), reinterpret_cast<std::int32_t*>(slot.ids.get()),
              reinterpret_cast<float*>(slot.weights.get())},
             stream);
+        if (slot.outputs) slot.handle.outputs = slot.outputs.get();
       }
       if (turn.step == 1 || chained_)
         moe_.combine(slot.handle, slot.handle.outputs, slot.sums.get(), stream);
@@ -156,13 +162,15 @@ class MoeTrial final : public Trial, private MoeObserver {
   void find_memory(Operands& slot) {
     Stream stream = device_.main_queue().stream();
     slot.handle = moe_.dispatch({}, stream);
+    if (slot.outputs) slot.handle.outputs = slot.outputs.get();
     moe_.combine(slot.handle, slot.handle.outputs, slot.sums.get(), stream);
     device_.main_queue().synchronize();
   }
 
   /// An odd multiplier gives different experts different signs, already in their low bits.
   std::uint32_t signs_of(std::size_t expert) const {
-    return chained_ ? 0 : static_cast<std::uint32_t>(expert + 1) * pattern_step;
+    if (chained_) return returns_others_ ? ~0U : 0;
+    return static_cast<std::uint32_t>(expert + 1) * pattern_step;
   }
 
   const Draw& draw_of(std::uint64_t variant) const { return draws_[variant % draws_.size()]; }
@@ -197,7 +205,8 @@ class MoeTrial final : public Trial, private MoeObserver {
     const Draw& draw = draw_of(variant);
     rows_.clear();
     for (const RowOrigin origin : draw.origins)
-      rows_.push_back({key_of(origin.rank, origin.selection / shape_.topk, variant), 0});
+      rows_.push_back({key_of(origin.rank, origin.selection / shape_.topk, variant),
+                       chained_ ? signs_of(0) : 0});
     if (by_rank_) return rows_;
     auto row = rows_.begin();
     for (std::size_t expert = 0; expert < draw.expert_counts.size(); ++expert) {
@@ -341,6 +350,9 @@ class MoeTrial final : public Trial, private MoeObserver {
   MoeShape shape_;
   bool by_rank_;
   bool chained_;
+  /// Whether a chain returns its rows negated, from other memory. A route of messages may receive a
+  /// combine where it packed the dispatch, so with the same rows one that moved nothing would pass.
+  bool returns_others_;
   int rank_;
   std::size_t tokens_;
   Blocks dealt_;
@@ -373,8 +385,9 @@ MemoryNeed moe_trial_need(const MoeShape& shape, const MoeCapacity& capacity, Mo
   const std::size_t summed_rows = layout == MoeLayout::rank ? rows : 0;
   const std::size_t draw =
       ids + rows * sizeof(RowOrigin) + summed_rows * shape.topk * sizeof(std::int32_t);
-  const auto operands =
-      static_cast<double>(2 * (capacity.tokens * shape.value_row_bytes() + ids) * capacity.handles);
+  const std::size_t outputs = capacity.in_turn && !shape.casts() ? rows : 0;
+  const auto operands = static_cast<double>(
+      ((2 * capacity.tokens + outputs) * shape.value_row_bytes() + 2 * ids) * capacity.handles);
   return MemoryNeed{
              static_cast<double>((routing_draws + 3) * draw +
                                  std::max(capacity.tokens, summed_rows) * sizeof(SumPattern))} +

@@ -32,15 +32,10 @@ std::vector<Winner> route_winners(Cases cases) {
 
 }  // namespace
 
-void report_moe_routes(const Cases& cases, Document& document) {
-  const Cases named = filtered(cases, [](const Case* one) {
-    return one->key.axes.contains(keys::route) && one->key.op != "dispatch" &&
-           one->key.op != "combine";
-  });
-  const auto sweep_of = [](const Case& one) {
-    return fmt::format("{} {}, hidden {}", one.key.backend, one.key.op,
-                       moe_shape_label(one, false));
-  };
+void report_moe_routes(const Cases& cases, std::string (*sweep_of)(const Case&),
+                       Document& document) {
+  const Cases named =
+      filtered(cases, [](const Case* one) { return one->key.axes.contains(keys::route); });
   std::vector<std::string> findings;
   for (const auto& [sweep, own] : group_by(named, sweep_of)) {
     const std::vector<Winner> winners = route_winners(own);

@@ -109,8 +109,7 @@ std::string series_of(const Case& one) {
   return label.substr(0, label.find(" layer="));
 }
 
-}  // namespace
-
+/// From the hidden size on.
 std::string moe_shape_label(const Case& one, bool with_route) {
   const CaseKey& key = one.key;
   const std::string spare =
@@ -120,6 +119,12 @@ std::string moe_shape_label(const Case& one, bool with_route) {
   return fmt::format("{}, top-{} of {}{}, {}{}, {}", key.axis(keys::hidden), key.axis(keys::topk),
                      key.axis(keys::experts), spare, key.dtype, variant, key.axis(keys::routing));
 }
+
+std::string route_sweep_of(const Case& one) {
+  return fmt::format("{} {}, hidden {}", one.key.backend, one.key.op, moe_shape_label(one, false));
+}
+
+}  // namespace
 
 std::string moe_label(const Case& one) {
   return one.key.axis(keys::tokens) + " x " + moe_shape_label(one, true);
@@ -187,7 +192,10 @@ void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
       (launch_added ? " The time of " + baseline +
                           " includes launching, so the ratios add that to the others'."
                     : ""));
-  report_moe_routes(cases, document);
+  const auto is_whole = [](const Case* one) {
+    return one->key.op == "roundtrip" || one->key.op == "period";
+  };
+  report_moe_routes(filtered(cases, is_whole), route_sweep_of, document);
   document.heading(3, "Phases and costs", true);
   document.table(phases);
   document.paragraph(

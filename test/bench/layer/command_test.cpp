@@ -27,8 +27,8 @@ TEST_F(LayerCommand, HasEveryOpForEachFormatAndRoute) {
                      {"micro_batches", "3"}, {"intermediate", "37"}};
     EXPECT_EQ(run.cases(wanted).size(), 2U) << op;
   }
-  EXPECT_THAT(run.outcome.out,
-              AllOf(HasSubstr("top-3 of 7 + 2 shared"), HasSubstr("multiplies in")));
+  EXPECT_THAT(run.outcome.out, AllOf(HasSubstr("top-3 of 7 + 2 shared"), HasSubstr("multiplies in"),
+                                     HasSubstr("shm forward, mxfp4, 3 micro-batches: ")));
   const Row row =
       only(run.table("layer/shm/layer_summary.csv"), {{"dtype", "fp8"}, {"route", "alltoall"}});
   EXPECT_NEAR(number(row, "tokens_per_s") * number(row, "forward_us") / 1e6, 22, 1e-3);
