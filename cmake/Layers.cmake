@@ -59,7 +59,7 @@ endfunction()
 # Makes the current folder the library moebench_<folder>, included as "<folder>/file.hpp". Each
 # layer has an include root of its own, so including a layer that is not linked fails to compile.
 # Without SOURCES it takes every .cpp file of the folder. A layer whose speed is measured is TUNED,
-# and gets the build type's full optimisation.
+# and gets the build type's full optimisation. Optimising the others would take most of a build.
 function(moebench_layer folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "TUNED" "" "SOURCES;PUBLIC;PRIVATE")
   if(NOT arg_SOURCES)

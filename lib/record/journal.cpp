@@ -1,3 +1,19 @@
+// A journal's bytes. Numbers are little-endian. A string, list or map is a u64 count and then its
+// items.
+//
+//   entry           the payload as a string, and its 64-bit FNV-1a. Reading stops at the first
+//                   damaged entry.
+//   first payload   the string "moebench journal"; i32 format, rank and ranks; the maps environment
+//                   and attachments; a list of cases
+//   later payloads  a u64 index, and the case that replaces the one there or follows the last
+//   case            benchmark, op and backend; i32 ranks and nodes; dtype; u64 size; the map axes;
+//                   i64 order; i32 participants; i32 status (ok, skipped, incomplete, wrong, from
+//                   0); note; the maps facts (f64) and series
+//   series          i32 fold (0 slowest, 1 each), and a list of f64
+//
+// At the end of a run, the rank or its watchdog writes the HDF5 file, syncs it to disk, and removes
+// the journal. If both were killed, --resume does that, as does `report` on the rank's own host.
+
 #include "record/journal.hpp"
 
 #include <fcntl.h>

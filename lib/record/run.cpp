@@ -186,7 +186,8 @@ class Reducer {
   std::unordered_multimap<std::uint64_t, std::size_t> indices_;
 };
 
-/// Fletcher's sums over the files' 64-bit words, which NumPy computes as fast as it can read.
+/// Fletcher's sums over the files' 64-bit words, which NumPy computes as fast as it can read. Both
+/// are modulo 2^64, and each file is padded with zeros.
 std::string checksum_of_files(const Run& run) {
   std::uint64_t sum = 0, sum_of_sums = 0;
   for (const auto& [rank, place] : run.places) {

@@ -1,4 +1,4 @@
-"""Reads the journal of a rank that was killed or is still running, as docs/format.md has it."""
+"""Reads the journal of a killed or running rank, as lib/record/journal.cpp lays it out."""
 
 import io
 import struct

@@ -7,7 +7,8 @@
 #include "run/launch/launcher.hpp"
 
 // MPI_Init chooses a NIC and places its buffers by where the process runs. So a rank goes first to
-// where it will probably stay, before it can ask the others.
+// where it will probably stay, before it can ask the others. That needs its place on its host,
+// which Open MPI, Hydra, Intel MPI, Slurm and Cray PALS provide.
 namespace moebench {
 
 /// What the user asked of the pinning.

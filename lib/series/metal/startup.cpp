@@ -33,7 +33,8 @@ void probe(const std::vector<std::string>& words, const std::string& prefix, Tex
 }  // namespace
 
 Texts measure_startup(std::vector<std::string> program) {
-  // The shader cache outlives a reboot, so a seed or a process id would come back.
+  // Metal's shader cache cannot be switched off, so the cold compile gives the kernels new names.
+  // The cache outlives a reboot, so a seed or a process id would come back.
   const std::uint32_t nonce = std::random_device()() | 1U;
   program.insert(program.end(), {std::string(probe_word), std::to_string(nonce)});
   Texts environment{{keys::library, name_in(loading_names, Loading::runtime_msl)}};

@@ -10,6 +10,8 @@ namespace moebench {
 
 /// How rows move inside a node. All but `pull` write each row straight to its final place. A
 /// dispatch is pulled only if every rank's tokens ask for that and fit, and is otherwise pushed.
+/// Choices call them "pull", "push", "push-plain" (with memcpy) and "push-streaming" (past the
+/// cache). Pulling needs all ranks on one node, and few tokens; see pull.hpp.
 enum class MoeMethod : std::size_t { pull, push_prefetched, push_plain, push_streaming };
 
 /// Small pieces overlap best with packing, and large ones take the fewest messages. The first is
