@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/block_scales.hpp"
 #include "base/shape.hpp"
@@ -11,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/casts.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/fp4_inl.hpp"
 #include "kernels/cpu/streaming_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -41,15 +41,16 @@ HWY_INLINE float fp8_amax(const std::byte* values) {
 }
 
 /// The code of a magnitude of up to 448, in the low half of each word. The high half is junk.
-HWY_INLINE hn::Vec<Tag<std::int32_t>> code_of(FloatVector magnitude) {
-  const Tag<std::int32_t> d;
+template <class D>
+HWY_INLINE hn::Vec<D> code_of(D d, hn::Vec<hn::Rebind<float, D>> magnitude) {
   constexpr int least_exponent = 121;
   const auto power = hn::Max(hn::And(hn::BitCast(d, magnitude), hn::Set(d, 0x7f800000)),
                              hn::Set(d, least_exponent << 23U));
   // Adding 2^20 times that power rounds to E4M3's step, and leaves the count of steps in the low
   // bits. The even constant among those bits takes the bias off the exponent that is added next.
   const auto holder = hn::Add(power, hn::Set(d, (20 << 23U) + 0x10000 - 8 * least_exponent));
-  const auto steps = hn::BitCast(d, hn::Add(magnitude, hn::BitCast(Floats(), holder)));
+  const auto steps =
+      hn::BitCast(d, hn::Add(magnitude, hn::BitCast(hn::Rebind<float, D>(), holder)));
   return hn::Add(steps, hn::ShiftRight<20>(power));
 }
 
@@ -63,44 +64,13 @@ HWY_INLINE void cast_to_e4m3(std::byte* codes, const std::byte* values, float by
     const auto even = hn::ShiftLeft<16>(hn::And(pairs, hn::Set(Words(), 0x7fffU)));
     const auto odd = hn::And(pairs, hn::Set(Words(), 0x7fff0000U));
     // No product passes 448 by more than a rounding error, so none needs saturating.
-    const auto low = code_of(hn::Mul(hn::BitCast(Floats(), even), factor));
-    const auto high = code_of(hn::Mul(hn::BitCast(Floats(), odd), factor));
+    const auto low = code_of(d, hn::Mul(hn::BitCast(Floats(), even), factor));
+    const auto high = code_of(d, hn::Mul(hn::BitCast(Floats(), odd), factor));
     const auto signs = hn::Or(hn::And(hn::ShiftRight<8>(pairs), hn::Set(Words(), 0x80U)),
                               hn::And(hn::ShiftRight<16>(pairs), hn::Set(Words(), 0x8000U)));
     const auto both = hn::And(hn::Or(low, hn::ShiftLeft<8>(high)), hn::Set(d, 0xffff));
     put(hn::DemoteTo(pairs_of_codes, hn::Or(both, hn::BitCast(d, signs))), pairs_of_codes,
         codes + at / 2);
-  }
-}
-
-/// The vector form of fp4_of_magnitude(), with junk in the top byte of each word.
-template <class D>
-HWY_INLINE auto e2m1_of(D d, hn::Vec<D> x) {
-  const auto fine = hn::MulAdd(x, hn::Set(d, 2), hn::Set(d, 0x1p23F));
-  const auto middle = hn::Add(x, hn::Set(d, 0x1p23F + 2));
-  const auto coarse = hn::MulAdd(x, hn::Set(d, 0.5F), hn::Set(d, 0x1p23F + 4));
-  const auto least = hn::Min(hn::Min(fine, middle), hn::Min(coarse, hn::Set(d, 0x1p23F + 7)));
-  return hn::BitCast(hn::RebindToUnsigned<D>(), least);
-}
-
-/// MXFP4 multiplies `by` a power of two. NVFP4 divides, since a rounded reciprocal would miss ties.
-template <Dtype Type>
-HWY_INLINE void cast_to_e2m1(std::byte* codes, const std::byte* values, float by) {
-  constexpr std::size_t count = block_format(Type).block;
-  const hn::CappedTag<std::uint32_t, count / 2> d;
-  const hn::Rebind<float, decltype(d)> floats;
-  const hn::Rebind<std::uint8_t, decltype(d)> bytes;
-  const auto code = [&](auto high_halves) HWY_ATTR {
-    const auto x = hn::BitCast(floats, hn::And(high_halves, hn::Set(d, 0x7fff0000U)));
-    const auto scale = hn::Set(floats, by);
-    return e2m1_of(floats, Type == Dtype::nvfp4 ? hn::Div(x, scale) : hn::Mul(x, scale));
-  };
-  for (std::size_t at = 0; at < 2 * count; at += vector_bytes(d)) {
-    const auto pairs = get(d, values + at);
-    const auto signs = hn::And(hn::ShiftRight<12>(pairs), hn::Set(d, 0x80008U));
-    const auto halves =
-        hn::Or(hn::Or(code(hn::ShiftLeft<16>(pairs)), signs), hn::ShiftLeft<16>(code(pairs)));
-    put(hn::TruncateTo(bytes, hn::Or(halves, hn::ShiftRight<12>(halves))), bytes, codes + at / 4);
   }
 }
 
@@ -154,31 +124,35 @@ class Fp8Cast {
 };
 
 #if HWY_TARGET != HWY_SCALAR
-/// Lane i has the largest magnitudes among the even and among the odd values of the i-th `Pairs`
-/// pairs. Folding whole vectors together costs far less than a reduction for each small block.
-template <std::size_t Pairs>
-HWY_INLINE WordVector fold_maxima(const std::byte* values) {
-  const Words d;
-  if constexpr (Pairs == 1) {
-    return hn::And(get(d, values), hn::Set(d, 0x7fff7fffU));
+/// Folds `Count` vectors of pairs into one, keeping the largest magnitudes and the order of the
+/// blocks, which are no shorter than a vector. That costs far less than a reduction of each block.
+template <std::size_t Count, class D>
+HWY_INLINE hn::Vec<D> fold_maxima(D d, const std::byte* values) {
+  const hn::Repartition<std::int16_t, D> halves;
+  const auto larger = [&](hn::Vec<D> one, hn::Vec<D> other) HWY_ATTR {
+    return hn::BitCast(d, hn::Max(hn::BitCast(halves, one), hn::BitCast(halves, other)));
+  };
+  const std::byte* second = values + Count / 2 * vector_bytes(d);
+  if constexpr (Count == 2) {
+    // A load across the two vectors brings their inner halves without a shuffle.
+    const auto outer = hn::ConcatUpperLower(d, get(d, second), get(d, values));
+    const auto inner = get(d, values + vector_bytes(d) / 2);
+    return larger(hn::And(outer, hn::Set(d, 0x7fff7fff)), hn::And(inner, hn::Set(d, 0x7fff7fff)));
   } else {
-    const Tag<std::int16_t> halves;
-    const auto low = fold_maxima<Pairs / 2>(values);
-    const auto high = fold_maxima<Pairs / 2>(values + Pairs / 2 * vector_bytes(d));
-    return hn::BitCast(d, hn::Max(hn::BitCast(halves, hn::ConcatEven(d, high, low)),
-                                  hn::BitCast(halves, hn::ConcatOdd(d, high, low))));
+    const auto low = fold_maxima<Count / 2>(d, values);
+    const auto high = fold_maxima<Count / 2>(d, second);
+    return larger(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
   }
 }
 #endif
 
 /// The FP32 bits of the largest magnitudes of as many blocks as there are lanes.
-template <std::size_t Block>
-HWY_INLINE hn::Vec<Tag<std::int32_t>> amax_of_blocks(const std::byte* values) {
-  const Tag<std::int32_t> d;
+template <std::size_t Block, class D>
+HWY_INLINE hn::Vec<D> amax_of_blocks(D d, const std::byte* values) {
 #if HWY_TARGET == HWY_SCALAR
   return hn::Set(d, block_amax<Block>(values) << 16U);
 #else
-  const auto both = hn::BitCast(d, fold_maxima<Block / 2>(values));
+  const auto both = fold_maxima<Block / 2>(d, values);
   return hn::Max(hn::ShiftLeft<16>(both), hn::And(both, hn::Set(d, 0x7fff0000)));
 #endif
 }
@@ -193,14 +167,19 @@ class SmallBlockCast {
         values_(values),
         whole_(shape.hidden / group * group),
         rest_(shape.hidden % group),
-        tensor_scale_(shape.tensor_scale) {}
+        tensor_scale_(shape.tensor_scale),
+        midpoints_(from_e8m0(least_exponent) * (Type == Dtype::nvfp4 ? tensor_scale_ : 1)) {
+    if (whole_ > 0) find_scales(scales_, values, 0);
+  }
 
   HWY_INLINE void step() {
     if (done_ == whole_) return;
     const std::byte* values = values_ + 2 * done_;
-    prefetch_step(values);
-    if (done_ % group == 0) find_scales(scales_ + done_ / block, values);
-    cast_step(row_ + done_ / per_byte, values, &by_[done_ % group / block]);
+    prefetch_step(values + 2 * group);
+    // As for FP8, the next scales are found well before they are needed.
+    if (const std::size_t next = done_ + group; done_ % group == 0 && next < whole_)
+      find_scales(scales_ + next / block, values + 2 * group, next / block % slots);
+    cast_step(row_ + done_ / per_byte, scales_ + done_ / block, values, done_ / block % slots);
     done_ += step_values;
   }
 
@@ -211,9 +190,9 @@ class SmallBlockCast {
     std::array<std::byte, group / per_byte> codes{};
     std::array<std::byte, group / block> scales{};
     std::memcpy(padded.data(), values_ + 2 * whole_, 2 * rest_);
-    find_scales(scales.data(), padded.data());
+    find_scales(scales.data(), padded.data(), 0);
     for (std::size_t i = 0; i < rest_; i += step_values)
-      cast_step(&codes[i / per_byte], &padded[2 * i], &by_[i / block]);
+      cast_step(&codes[i / per_byte], &scales[i / block], &padded[2 * i], i / block);
     std::memcpy(row_ + whole_ / per_byte, codes.data(), round_up(ceil_div(rest_, per_byte), 4));
     std::memcpy(scales_ + whole_ / block, scales.data(), round_up(ceil_div(rest_, block), 4));
   }
@@ -221,40 +200,69 @@ class SmallBlockCast {
  private:
   static constexpr std::size_t block = block_format(Type).block;
   static constexpr std::size_t per_byte = block_format(Type).codes_per_byte;
-  static constexpr std::size_t group = most_words * block;
+  /// As many as the widest vector that fits in a block has lanes.
+  static constexpr std::size_t group_blocks = 512 / block;
+  static constexpr std::size_t group = group_blocks * block;
+  static constexpr std::size_t slots = 2 * group_blocks;
+  /// The FP32 exponent of the least E4M3 scale, or of the least E8M0 one with normal midpoints.
+  static constexpr int least_exponent = Type == Dtype::nvfp4 ? 127 - 9 : 3;
 
-  /// The vector form of mx_scale() and nvfp4_scale().
-  HWY_NOINLINE void find_scales(std::byte* scales, const std::byte* values) {
-    const Tag<std::int32_t> d;
-    const Floats f;
-    const hn::Rebind<std::uint8_t, Words> bytes;
-    for (std::size_t i = 0; i < most_words; i += hn::Lanes(d)) {
-      const auto amax = amax_of_blocks<block>(values + 2 * block * i);
+  /// The vector form of mx_scale() and nvfp4_scale(). It fills a group's slots from `slot` on.
+  HWY_NOINLINE void find_scales(std::byte* scales, const std::byte* values, std::size_t slot) {
+    const hn::CappedTag<std::int32_t, block / 2> d;
+    const hn::Rebind<float, decltype(d)> f;
+    const hn::Rebind<std::uint8_t, decltype(d)> bytes;
+    for (std::size_t i = 0; i < group_blocks; i += hn::Lanes(d))
+      hn::StoreU(amax_of_blocks<block>(d, values + 2 * block * i), d, &powers_[slot + i]);
+    for (std::size_t i = 0; i < group_blocks; i += hn::Lanes(d)) {
+      const auto amax = hn::LoadU(d, &powers_[slot + i]);
       auto code = amax;
+      auto exponent = amax;
       if constexpr (Type == Dtype::nvfp4) {
-        const auto tensor = hn::Set(f, tensor_scale_);
-        const auto exact = hn::Div(hn::Div(hn::BitCast(f, amax), hn::Set(f, fp4_max)), tensor);
-        code = hn::And(code_of(hn::Min(exact, hn::Set(f, fp8_max))), hn::Set(d, 0xff));
-        const auto scale = hn::Mul(widen_magnitudes<3, 7>(f, code), tensor);
-        // A block too small for any scale becomes zeros.
-        hn::StoreU(hn::IfThenElse(hn::Eq(scale, hn::Zero(f)), hn::Set(f, INFINITY), scale), f,
-                   &by_[i]);
+        const auto exact =
+            hn::Div(hn::Div(hn::BitCast(f, amax), hn::Set(f, fp4_max)), hn::Set(f, tensor_scale_));
+        code = hn::And(code_of(d, hn::Min(exact, hn::Set(f, fp8_max))), hn::Set(d, 0xff));
+        const auto bits = hn::BitCast(d, widen_magnitudes<3, 7>(f, code));
+        hn::StoreU(hn::And(hn::ShiftRight<20>(bits), hn::Set(d, 7)), d, &mantissas_[slot + i]);
+        // A block too small for any scale becomes zeros, as under a huge one.
+        exponent =
+            hn::IfThenElse(hn::Eq(code, hn::Zero(d)), hn::Set(d, 255), hn::ShiftRight<23>(bits));
       } else {
         constexpr auto largest = std::bit_cast<std::int32_t>(is_fp4(Type) ? fp4_max : fp8_max);
-        const auto exponent = hn::ShiftRight<23>(hn::Add(amax, hn::Set(d, 0x7fffff - largest)));
-        code = hn::Max(hn::Add(exponent, hn::Set(d, 127)), hn::Zero(d));
-        hn::StoreU(hn::BitCast(f, hn::ShiftLeft<23>(hn::Sub(hn::Set(d, 254), code))), f, &by_[i]);
+        const auto power = hn::ShiftRight<23>(hn::Add(amax, hn::Set(d, 0x7fffff - largest)));
+        exponent = code = hn::Max(hn::Add(power, hn::Set(d, 127)), hn::Zero(d));
+      }
+      if constexpr (is_fp4(Type)) {
+        const auto octaves = hn::ShiftLeft<7>(hn::Sub(exponent, hn::Set(d, least_exponent)));
+        hn::StoreU(hn::Or(octaves, hn::ShiftLeft<16>(octaves)), d, &powers_[slot + i]);
+      } else {
+        hn::StoreU(hn::ShiftLeft<23>(hn::Sub(hn::Set(d, 254), exponent)), d, &powers_[slot + i]);
       }
       put(hn::DemoteTo(bytes, code), bytes, scales + i);
     }
   }
 
-  static HWY_INLINE void cast_step(std::byte* codes, const std::byte* values, const float* by) {
-    for (std::size_t i = 0; i < step_values; i += block) {
-      if constexpr (is_fp4(Type)) {
-        cast_to_e2m1<Type>(codes + i / 2, values + 2 * i, by[i / block]);
-      } else {
-        cast_to_e4m3<block>(codes + i, values + 2 * i, by[i / block]);
+  HWY_INLINE void cast_step(std::byte* codes, const std::byte* scales, const std::byte* values,
+                            std::size_t slot) const {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (is_fp4(Type)) {
+      const hn::CappedTag<std::uint16_t, block> d;
+      for (std::size_t first = 0; first < step_values; first += 4 * hn::Lanes(d)) {
+        pack_fp4(d, codes, first, [&](std::size_t at) HWY_ATTR {
+          const std::size_t i = slot + at / block;
+          return compare_to_fp4(d, get(d, values + 2 * at), midpoints_,
+                                Type == Dtype::nvfp4 ? mantissas_[i] : 0, powers_[i]);
+        });
+      }
+    }
+#endif
+    for (std::size_t i = 0; i < step_values / block; ++i) {
+      std::byte* to = codes + i * block / per_byte;
+      const std::byte* from = values + 2 * i * block;
+      if constexpr (Type == Dtype::mxfp8) {
+        cast_to_e4m3<block>(to, from, std::bit_cast<float>(powers_[slot + i]));
+      } else if (HWY_TARGET == HWY_SCALAR || (Type == Dtype::mxfp4 && powers_[slot + i] < 0)) {
+        divide_to_fp4(to, from, block, block_scale(Type, scales, i, tensor_scale_));
       }
     }
   }
@@ -266,7 +274,11 @@ class SmallBlockCast {
   std::size_t rest_;
   float tensor_scale_;
   std::size_t done_ = 0;
-  std::array<float, most_words> by_{};
+  Fp4Midpoints<Type == Dtype::nvfp4 ? 8 : 1> midpoints_;
+  /// For two groups, each scale's mantissa and its power of two: in FP4 as octaves above the least,
+  /// and in MXFP8 as the FP32 bits of its inverse.
+  std::array<std::int32_t, slots> mantissas_{};
+  std::array<std::int32_t, slots> powers_{};
 };
 
 void stream_while_casting(std::span<std::byte* const> destinations,
