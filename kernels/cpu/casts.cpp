@@ -200,9 +200,9 @@ class SmallBlockCast {
  private:
   static constexpr std::size_t block = block_format(Type).block;
   static constexpr std::size_t per_byte = block_format(Type).codes_per_byte;
-  /// As many as the widest vector that fits in a block has lanes.
-  static constexpr std::size_t group_blocks = 512 / block;
-  static constexpr std::size_t group = group_blocks * block;
+  /// Fills the widest vector with scales.
+  static constexpr std::size_t group = 512;
+  static constexpr std::size_t group_blocks = group / block;
   static constexpr std::size_t slots = 2 * group_blocks;
   /// The FP32 exponent of the least E4M3 scale, or of the least E8M0 one with normal midpoints.
   static constexpr int least_exponent = Type == Dtype::nvfp4 ? 127 - 9 : 3;
@@ -212,6 +212,7 @@ class SmallBlockCast {
     const hn::CappedTag<std::int32_t, block / 2> d;
     const hn::Rebind<float, decltype(d)> f;
     const hn::Rebind<std::uint8_t, decltype(d)> bytes;
+    // In one loop with the divisions, the chain of latency would be too long to overlap.
     for (std::size_t i = 0; i < group_blocks; i += hn::Lanes(d))
       hn::StoreU(amax_of_blocks<block>(d, values + 2 * block * i), d, &powers_[slot + i]);
     for (std::size_t i = 0; i < group_blocks; i += hn::Lanes(d)) {
@@ -277,8 +278,8 @@ class SmallBlockCast {
   Fp4Midpoints<Type == Dtype::nvfp4 ? 8 : 1> midpoints_;
   /// For two groups, each scale's mantissa and its power of two: in FP4 as octaves above the least,
   /// and in MXFP8 as the FP32 bits of its inverse.
-  std::array<std::int32_t, slots> mantissas_{};
-  std::array<std::int32_t, slots> powers_{};
+  std::array<std::int32_t, slots> mantissas_;
+  std::array<std::int32_t, slots> powers_;
 };
 
 void stream_while_casting(std::span<std::byte* const> destinations,

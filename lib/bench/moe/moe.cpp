@@ -142,14 +142,15 @@ std::vector<PlannedCase> make_steps(const Context& context, const MoeVariant& wo
   const std::size_t io_bytes =
       (2 * capacity.tokens + (shape.casts() ? rows : 0)) * shape.value_row_bytes() +
       rows * shape.dispatch_row_bytes();
-  const auto step = [&](const char* op, std::size_t row_bytes, Dtype element) {
+  const auto step = [&](const char* op, std::size_t row_bytes, double element_bytes) {
     PlannedCase planned{make_case(context, workload, loads, op, row_bytes)};
-    planned.record.facts[keys::element_bytes] = static_cast<double>(size_of(element));
+    planned.record.facts[keys::element_bytes] = element_bytes;
     planned.record.facts[keys::io_bytes] = static_cast<double>(io_bytes);
     return planned;
   };
-  PlannedCase dispatch = step("dispatch", shape.dispatch_row_bytes(), shape.dtype);
-  PlannedCase combine = step("combine", shape.value_row_bytes(), shape.value_dtype());
+  PlannedCase dispatch = step("dispatch", shape.dispatch_row_bytes(), shape.element_bytes());
+  PlannedCase combine =
+      step("combine", shape.value_row_bytes(), static_cast<double>(size_of(shape.value_dtype())));
   dispatch.demand = demand_of(context, shape, loads, false);
   combine.demand = demand_of(context, shape, loads, true);
   dispatch.record.series = {
