@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from programs import program
 
 ml_dtypes = pytest.importorskip("ml_dtypes", reason="see analysis/requirements-dev.txt")

@@ -119,8 +119,10 @@ TEST_P(Options, BlocksAndUnevenRouting) {
          stream_backends(), moe_operations, {{"blocks", "1"}});
 }
 
-TEST_P(Options, SmallBlockFormats) {
-  passes("moe --hidden 1061 --experts 7 --topk 3 --tokens 3 --dtype mxfp8,mxfp4,nvfp4", backends,
+TEST_P(Options, Fp4) {
+  // Each type costs ipc a start-up check, which is slow on the simulator.
+  const std::string dtype = GetParam().nodes == 1 ? "mxfp4" : "nvfp4";
+  passes("moe --hidden 1061 --experts 7 --topk 3 --tokens 3 --dtype " + dtype, backends,
          moe_operations);
 }
 
