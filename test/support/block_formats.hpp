@@ -68,7 +68,7 @@ inline void cast_block(std::byte* row, std::size_t block, const std::vector<floa
     *scale_at = static_cast<std::byte>(e4m3.code(amax / 6 / shape.tensor_scale));
   } else {
     int code = 0;
-    for (double reach = std::ldexp(double{type.largest}, -127); reach < amax; reach *= 2) ++code;
+    while (std::ldexp(double{type.largest}, code - 127) < amax) ++code;
     *scale_at = static_cast<std::byte>(code);
   }
   const float scale = scale_in(row, block, shape);

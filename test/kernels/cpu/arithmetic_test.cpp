@@ -125,6 +125,10 @@ const std::vector<CastCase>& cast_cases() {
     }
     for (const float tensor_scale : {0.37F, 0x1p-64F, 0x1p64F})
       all.push_back({{hard.size() / 2, 0, 0, Dtype::nvfp4, tensor_scale}, hard});
+    // These take the blocks' scales from saturation down to zero.
+    const Bytes usual = random_values(Dtype::bf16, 4096, 1);
+    for (const float tensor_scale : {1e-3F, 4.0F / 2688, 0.11F, 64.0F, 500.0F})
+      all.push_back({{4096, 0, 0, Dtype::nvfp4, tensor_scale}, usual});
     return all;
   }();
   return cases;
