@@ -24,7 +24,7 @@ struct ShmMoe : Shm {
     Arguments arguments(options);
     arguments.add("--tokens", "9").add("--hidden", "64").add("--experts", "8").add("--topk", "4");
     const Workload workload = make_workloads(arguments, world->node_of(), 1).at(0);
-    trial = make_moe_trial(*world, backend, workload, {.tokens = 9}, layout, 1);
+    trial = make_moe_trial(*world, backend, {workload, layout}, {.tokens = 9}, 1);
   }
 
   /// The faults of both legs, with `spoil` done to the results of one. All ranks do the same.

@@ -107,7 +107,7 @@ TEST_P(InLayout, SmallBlockFormatsMatchTheSerialReference) {
   for_each_route([](Communicator& comm, int nodes) {
     // The rank layout is made of the other, so each format once is enough.
     for (const Dtype dtype : {Dtype::mxfp8, Dtype::mxfp4, Dtype::nvfp4}) {
-      if ((dtype == Dtype::mxfp4) != (GetParam() == MoeLayout::rank)) continue;
+      if ((dtype == Dtype::mxfp4) != (GetParam().layout == MoeLayout::rank)) continue;
       const MoeShape shape{531, 7, 3, dtype, 0.37F};
       Moe moe = GetParam().make(comm, shape, {.tokens = 2});
       Batch batch(comm, shape, even(comm, 2), 1);
