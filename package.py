@@ -61,7 +61,7 @@ class Moebench(CMakePackage, CudaPackage):
     depends_on("mpi@3:", when="+mpi")
     depends_on("hwloc@2.1:", when="+mpi")
     depends_on("pugixml", when="+mpi")
-    depends_on("onednn@2.5: cpu_runtime=omp", when="+onednn")
+    depends_on("onednn@2.6: cpu_runtime=omp", when="+onednn")
     # Kokkos runs the host kernels alone; the GPU's are plain CUDA.
     depends_on("kokkos@3.4: ~cuda ~rocm ~sycl", when="+mpi")
     # Not in the line above, which would then rule out the versions that lack this variant.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every benchmark in host memory. Options after the script's name go to 'moebench suite'.
+# The suite in host memory. Options after the script's name go to 'moebench suite'.
 #
 #   sbatch jobscripts/cpu_suite.sbatch
 #   sbatch -p PARTITION -N8 --ntasks-per-node=16 jobscripts/cpu_suite.sbatch --preset full

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every benchmark on GPUs, one rank for each. Options after the script's name go to 'moebench suite'.
+# The suite on GPUs, one rank for each. Options after the script's name go to 'moebench suite'.
 #
 #   sbatch -p PARTITION jobscripts/gpu_suite.sbatch
 #   sbatch -p PARTITION -N8 --gpus-per-node=4 jobscripts/gpu_suite.sbatch --preset full
