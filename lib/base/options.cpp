@@ -24,6 +24,12 @@ Arguments& Arguments::add(std::string_view name, std::string value) {
   return *this;
 }
 
+Arguments& Arguments::replace(std::string_view name, std::string value) {
+  entry(name);
+  entries_.find(name)->second.values = {std::move(value)};
+  return *this;
+}
+
 const std::vector<std::string>& Arguments::values(std::string_view name) const {
   return entry(name).values;
 }

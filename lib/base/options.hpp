@@ -25,6 +25,8 @@ class Arguments {
 
   /// Records one occurrence of an option.
   Arguments& add(std::string_view name, std::string value = {});
+  /// Makes this its only occurrence.
+  Arguments& replace(std::string_view name, std::string value);
 
   bool given(std::string_view name) const { return !values(name).empty(); }
   /// Every occurrence, as typed.
