@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <link.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,11 +15,21 @@
 namespace moebench {
 namespace {
 
+std::filesystem::path onednn_path() {
+  const std::filesystem::path from_program = MOEBENCH_ONEDNN_MODULE;
+  Dl_info symbol{};
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&onednn_path), &symbol, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  // A program has no name here. The Python extension has one, and the module lies beside it.
+  if (object != nullptr && *object->l_name != 0)
+    return std::filesystem::path(object->l_name).replace_filename(from_program.filename());
+  return (std::filesystem::read_symlink("/proc/self/exe").parent_path() / from_program)
+      .lexically_normal();
+}
+
 std::unique_ptr<Onednn> load_onednn(int threads, const std::function<void(int)>& on_thread_start) {
-  const std::filesystem::path path =
-      (std::filesystem::read_symlink("/proc/self/exe").parent_path() / MOEBENCH_ONEDNN_MODULE)
-          .lexically_normal();
-  void* module = dlopen(path.c_str(), RTLD_NOW);
+  void* module = dlopen(onednn_path().c_str(), RTLD_NOW);
   if (module == nullptr)
     throw RunError("oneDNN could not be loaded ({}); install it and build again", dlerror());
   std::unique_ptr<Onednn> onednn;
