@@ -51,8 +51,10 @@ struct Backend {
   Communicator among(const MpiRanks& team) const {
     return Communicator(comm).subset(team.handle());
   }
+  /// Whether it leaves rows of that type where experts can work on them.
   bool dispatches(Dtype dtype) const {
-    return route().moe != Support::none && std::ranges::count(route().moe_dtypes, dtype) > 0;
+    return route().moe != Support::none && !route().adapter &&
+           std::ranges::count(route().moe_dtypes, dtype) > 0;
   }
   /// Whether the route has made all hosts of an NVLink domain one node.
   bool joins_hosts() const { return comm.choices().contains("node"); }

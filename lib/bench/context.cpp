@@ -9,7 +9,8 @@ namespace moebench {
 namespace {
 
 Support support_for(const RouteInfo& route, Work work) {
-  if (work == Work::layer) return std::min(route.moe, Support::by_host);
+  if (work == Work::layer)
+    return route.adapter ? Support::none : std::min(route.moe, Support::by_host);
   return work == Work::moe ? route.moe : work == Work::copies ? route.copies : route.collectives;
 }
 

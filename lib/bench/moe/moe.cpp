@@ -185,6 +185,17 @@ void remove_gate(Candidate& candidate) {
   note += (note.empty() ? "" : "; ") + std::string("the chain runs while it is being launched");
 }
 
+/// Why the route cannot take part, if its traits say so.
+std::string moe_obstacle(const RouteInfo& route, const MoeVariant& workload, std::size_t chain) {
+  const Dtype dtype = workload.shape.dtype;
+  if (route.moe == Support::none || std::ranges::count(route.moe_dtypes, dtype) == 0)
+    return "the route does not dispatch " + name_of(dtype);
+  if (workload.moe_route == MoeRoute::allgather && route.collectives == Support::none)
+    return "the route has no collectives to gather with";
+  if (chain > 0 && route.adapter) return "a chain leaves no time to convert an adapter's rows";
+  return {};
+}
+
 /// Dispatch, combine and their sum, or with a `chain` its period.
 Experiment plan_workload(const Context& context, const MoeVariant& workload, std::size_t chain) {
   const MoeShape& shape = workload.shape;
@@ -195,6 +206,8 @@ Experiment plan_workload(const Context& context, const MoeVariant& workload, std
                         .batch = std::min<std::size_t>(
                             batch_for(workload.tokens * copies * shape.value_row_bytes()), 16),
                         .size_options = size_options};
+  for (const Backend& backend : context.backends.present)
+    experiment.batch = std::min(experiment.batch, backend.route().most_handles);
   if (chain > 0) {
     if (layout == MoeLayout::rank && copies > weight_budget) {
       throw InputError(
@@ -235,11 +248,13 @@ Experiment plan_workload(const Context& context, const MoeVariant& workload, std
                                       shape.dispatch_row_bytes() + shape.value_row_bytes());
         }
         const RouteInfo& route = backend.route();
-        if (route.moe == Support::none || std::ranges::count(route.moe_dtypes, shape.dtype) == 0) {
-          candidate.skip_reason = "the route does not dispatch " + name_of(shape.dtype);
-        } else {
+        candidate.skip_reason = moe_obstacle(route, workload, chain);
+        if (!candidate.skip_reason.empty()) return candidate;
+        try {
           candidate.memory = Moe::need(backend.comm, shape, capacity, layout, workload.moe_route) +
                              moe_trial_need(shape, capacity, layout, route.on_gpu);
+        } catch (const Refusal& refusal) {
+          candidate.skip_reason = refusal.what();
         }
         return candidate;
       },

@@ -86,6 +86,9 @@ class MoeTrial final : public Trial, private MoeObserver {
       // Nothing runs between the calls of a chain, so outputs that are not the rows are written
       // now.
       if (chained_ && returns_others_) fill_outputs(slot.handle, variant);
+      if (converter_ == nullptr) continue;
+      turn.step == 0 ? converter_->before_dispatch(tokens_of(slot), device_.main_queue().stream())
+                     : converter_->before_combine(slot.handle);
     }
     transformed_ = false;
   }
@@ -96,10 +99,7 @@ class MoeTrial final : public Trial, private MoeObserver {
     Stream stream = device_.main_queue().stream();
     for (Operands& slot : std::span(slots_).first(turn.batch)) {
       if (turn.step == 0) {
-        slot.handle = moe_.dispatch(
-            {tokens_, slot.tokens.get(), reinterpret_cast<std::int32_t*>(slot.ids.get()),
-             reinterpret_cast<float*>(slot.weights.get())},
-            stream);
+        slot.handle = moe_.dispatch(tokens_of(slot), stream);
         if (slot.outputs) slot.handle.outputs = slot.outputs.get();
       }
       if (turn.step == 1 || chained_)
@@ -112,6 +112,10 @@ class MoeTrial final : public Trial, private MoeObserver {
     const auto row_bytes = static_cast<double>(turn.step == 0 ? shape_.dispatch_row_bytes()
                                                               : shape_.value_row_bytes());
     for (std::size_t i = 0; i < turn.batch; ++i) {
+      if (converter_ != nullptr) {
+        turn.step == 0 ? converter_->after_dispatch(slots_[i].handle)
+                       : converter_->after_combine(slots_[i].handle);
+      }
       const MoeTrace trace = trace_of(slots_[i]);
       timer.note(keys::local_bytes, static_cast<double>(trace.local_rows) * row_bytes);
       timer.note(keys::node_bytes, static_cast<double>(trace.node_rows) * row_bytes);
@@ -140,7 +144,7 @@ class MoeTrial final : public Trial, private MoeObserver {
     const Draw& draw = draw_of(turn.variant_of(0));
     std::vector<std::span<const std::byte>> all{
         {handle.rows, draw.origins.size() * shape_.dispatch_row_bytes()},
-        std::as_bytes(std::span(handle.origins, draw.origins.size())),
+        std::as_bytes(std::span(handle.origins, converter_ == nullptr ? draw.origins.size() : 0)),
         std::as_bytes(std::span(handle.expert_counts, draw.expert_counts.size()))};
     if (by_rank_) {
       all.push_back(std::as_bytes(std::span(handle.ids, draw.row_ids.size())));
@@ -156,6 +160,11 @@ class MoeTrial final : public Trial, private MoeObserver {
   void moved(Stream /*stream*/) override { timer_->end(phase_, device_.main_queue()); }
   MoeTrace trace_of(const Operands& slot) const {
     return moe_.trace(slot.handle, device_.main_queue().stream());
+  }
+
+  MoeTokens tokens_of(const Operands& slot) const {
+    return {tokens_, slot.tokens.get(), reinterpret_cast<std::int32_t*>(slot.ids.get()),
+            reinterpret_cast<float*>(slot.weights.get())};
   }
 
   /// Learns the slot's memory from a dispatch of nothing.
@@ -277,7 +286,9 @@ class MoeTrial final : public Trial, private MoeObserver {
       return fmt::format("the row count of expert {}: expected {}, found {}",
                          first_expert_ + expert, draw.expert_counts[expert], counts[expert]);
     }
-    const auto origins = download(handle.origins, draw.origins.size());
+    // An adapter names no origins, but a row from the wrong token has the wrong values.
+    const auto origins =
+        converter_ == nullptr ? download(handle.origins, draw.origins.size()) : draw.origins;
     for (std::size_t row = 0; row < origins.size(); ++row) {
       if (origins[row] == draw.origins[row]) continue;
       return fmt::format("the origin of row {}: expected {}, found {}", row,
@@ -360,6 +371,7 @@ class MoeTrial final : public Trial, private MoeObserver {
   std::uint64_t seed_;
   Communicator comm_;
   Moe moe_;
+  MoeConverter* converter_ = moe_.converter();
   std::vector<Operands> slots_;
   Timer* timer_ = nullptr;
   std::size_t phase_ = 0;

@@ -35,7 +35,9 @@ MoeRoom agree_on_room(const Route& route, const MoeShape& shape, const MoeCapaci
                .tokens_of = ranks.all_gather(capacity.tokens),
                .tokens = capacity.tokens,
                .experts = Blocks(shape.experts, ranks.size()).size(ranks.rank()),
-               .gathers = gathers};
+               .gathers = gathers,
+               .handles = capacity.handles,
+               .layout = layout};
   const std::size_t most_copies = layout == MoeLayout::rank ? 1 : shape.topk;
   room.rows = capacity.rows.value_or(std::reduce(room.tokens_of.begin(), room.tokens_of.end()) *
                                      std::min(most_copies, room.experts));
@@ -162,8 +164,9 @@ Moe::Moe(Communicator& comm, const MoeShape& shape, const MoeCapacity& capacity,
   }
   state_->slots.resize(capacity.handles);
   for (State::Slot& slot : state_->slots) {
-    slot.buffers =
-        by_rank ? make_moe_by_rank(*state_->route, room) : make_moe_by_expert(*state_->route, room);
+    slot.buffers = comm.info().adapter ? state_->route->make_moe(room)
+                   : by_rank           ? make_moe_by_rank(*state_->route, room)
+                                       : make_moe_by_expert(*state_->route, room);
     slot.buffers->tune(*state_->slots.front().buffers);
     slot.handle = slot.buffers->buffers();
     slot.handle.first_expert = Blocks(shape.experts, comm.size()).first(comm.rank());
@@ -179,6 +182,7 @@ MemoryNeed Moe::need(const Communicator& comm, const MoeShape& shape, const MoeC
                      MoeLayout layout, MoeRoute route) {
   const Route& backend = *comm.route_;
   const MoeRoom room = agree_on_room(backend, shape, capacity, layout, route);
+  if (backend.info().adapter) return backend.moe_need(room) * capacity.handles;
   const MemoryNeed slot = layout == MoeLayout::rank ? moe_by_rank_need(backend, room)
                                                     : moe_by_expert_need(backend, room);
   return slot * capacity.handles +
@@ -210,6 +214,7 @@ void Moe::release(const Dispatched& handle) {
   state_->dispatched(handle).stage = State::Stage::free;
 }
 
+MoeConverter* Moe::converter() const { return state_->slots.front().buffers->converter(); }
 void Moe::observe(MoeObserver* observer) { state_->room.observer = observer; }
 MoeTrace Moe::trace(const Dispatched& handle, Stream stream) const {
   return state_->slot_of(handle).buffers->trace(stream);

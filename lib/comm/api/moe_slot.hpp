@@ -18,6 +18,9 @@ struct MoeRoom {
   /// Whether it is MoeRoute::allgather.
   bool gathers = false;
   MoeObserver* observer = nullptr;
+  /// For an adapter, which serves all handles and makes either layout itself.
+  std::size_t handles = 1;
+  MoeLayout layout = MoeLayout::expert;
   /// Only for gathering or a route of messages, with one expert on each rank. Each token's `bytes`
   /// then arrive with its rows, in place of their origins.
   struct Labels {
@@ -65,6 +68,8 @@ class MoeSlot {
   /// Between a start and its finish, does what needs no wait for another rank.
   virtual void progress() {}
   virtual MoeTrace trace(Stream stream) const = 0;
+  /// The same for all slots of a Moe.
+  virtual MoeConverter* converter() const { return nullptr; }
 };
 
 }  // namespace moebench

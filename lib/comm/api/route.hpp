@@ -24,9 +24,11 @@ struct RouteSetup {
 struct RouteType {
   RouteInfo info;
   /// Collective. Throws Refusal if something that it needs is missing.
-  std::shared_ptr<Route> (*make)(RouteSetup setup) = nullptr;
+  std::function<std::shared_ptr<Route>(RouteSetup setup)> make;
 };
 
+/// Adds a route under a new name, before any communicator is made or routes() is kept.
+void add_route(RouteType type);
 /// Throws std::invalid_argument if there is none of that name.
 const RouteType& find_route(const std::string& name);
 /// Those of CUDA and NCCL; none in a build without them.

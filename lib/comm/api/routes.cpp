@@ -13,20 +13,27 @@ MOEBENCH_ROUTES(MOEBENCH_DECLARE)
 
 namespace {
 
-const std::vector<RouteType>& route_types() {
-  static const std::vector<RouteType> types{MOEBENCH_ROUTES(MOEBENCH_CALL)};
+std::vector<RouteType>& route_types() {
+  static std::vector<RouteType> types{MOEBENCH_ROUTES(MOEBENCH_CALL)};
   return types;
 }
 
-}  // namespace
-
-const std::vector<RouteInfo>& routes() {
-  static const std::vector<RouteInfo> infos = [] {
+std::vector<RouteInfo>& route_infos() {
+  static std::vector<RouteInfo> infos = [] {
     std::vector<RouteInfo> all;
     for (const RouteType& type : route_types()) all.push_back(type.info);
     return all;
   }();
   return infos;
+}
+
+}  // namespace
+
+const std::vector<RouteInfo>& routes() { return route_infos(); }
+
+void add_route(RouteType type) {
+  route_infos().push_back(type.info);
+  route_types().push_back(std::move(type));
 }
 
 const RouteType& find_route(const std::string& name) {

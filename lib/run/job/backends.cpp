@@ -59,8 +59,9 @@ std::vector<const RouteInfo*> wanted_routes(const Arguments& arguments) {
   for (const std::string& name : names) {
     const auto route = std::ranges::find(routes(), lower(trim(name)), &RouteInfo::name);
     if (route == routes().end())
-      throw InputError("--backend: '{}' is not known; choose from {}", excerpt(name),
-                       route_names());
+      throw InputError(
+          "--backend: '{}' is not known; choose from {}, or run an adapter with python -m moebench",
+          excerpt(name), route_names());
     if (std::ranges::count(wanted, &*route) == 0) wanted.push_back(&*route);
   }
   return wanted;

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
@@ -56,6 +57,10 @@ struct RouteInfo {
   bool scatters_to_front = false;
   /// What starting a call costs that one would not expect; usually empty.
   std::string launch_note;
+  /// Whether it is another library, whose arrays a caller reaches only through Moe::converter().
+  bool adapter = false;
+  /// The most dispatches that can await their combine at once.
+  std::size_t most_handles = SIZE_MAX;
 };
 
 /// All routes, also those that cannot run here.

@@ -87,6 +87,18 @@ class MOEBENCH_API MoeObserver {
   virtual void moved(Stream stream) = 0;
 };
 
+/// Moves data between a handle's memory and an adapter's own arrays, so that the caller can leave
+/// that out of its times. Each call has finished when it returns. Such a handle has no origins.
+class MOEBENCH_API MoeConverter {
+ public:
+  virtual ~MoeConverter() = default;
+  virtual void before_dispatch(const MoeTokens& tokens, Stream stream) = 0;
+  virtual void after_dispatch(const Dispatched& handle) = 0;
+  /// Takes the handle's `outputs`.
+  virtual void before_combine(const Dispatched& handle) = 0;
+  virtual void after_combine(const Dispatched& handle) = 0;
+};
+
 /// Dispatch and combine for layers of one shape. Both routes leave the same rows. `allgather` pads
 /// each rank's tokens to the most that any has, and on a GPU only queues its work.
 class MOEBENCH_API Moe {
@@ -121,6 +133,8 @@ class MOEBENCH_API Moe {
   /// Gives up a dispatch that will not be combined.
   void release(const Dispatched& handle);
 
+  /// Null unless the route is an adapter.
+  MoeConverter* converter() const;
   /// Null for none. Not collective.
   void observe(MoeObserver* observer);
   /// Until the handle's memory serves another dispatch. It waits for the stream, and reads the ids.
