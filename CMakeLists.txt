@@ -5,6 +5,7 @@ project(moebench VERSION 0.1.0 LANGUAGES C CXX
 
 option(MOEBENCH_MPI "Build moebench, which needs MPI, Kokkos, hwloc and pugixml" ON)
 option(MOEBENCH_METAL "Build moebench-metal; without Apple's Metal it has its CPU back ends" ON)
+option(MOEBENCH_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(MOEBENCH_TESTS "Build the tests" ON)
 option(MOEBENCH_WERROR "Treat compiler warnings as errors" OFF)
 option(MOEBENCH_UNITY "Compile several files at a time, which halves a full build" ON)
@@ -60,6 +61,9 @@ if(MOEBENCH_MPI)
                  lib/tools/import lib/tools/nccl_tests apps/moebench)
     add_subdirectory(${folder})
   endforeach()
+endif()
+if(MOEBENCH_PYTHON)
+  add_subdirectory(lib/python)
 endif()
 include(cmake/Install.cmake)
 

@@ -40,18 +40,19 @@ Request read_request(Program& program, const std::vector<std::string>& words, Nc
 
 }  // namespace
 
-ExitStatus run_program(const std::vector<std::string>& words, const AmendRequest& amend) {
+ExitStatus run_program(const std::vector<std::string>& words, const Embedding& embedding) {
   if (const std::optional<int> status = relay_command(words)) std::exit(*status);
   NcclTestsCall call;
   Program program = describe_program();
   Request request;
   try {
     request = read_request(program, words, call);
-    if (amend) amend(request);
+    if (embedding.amend) embedding.amend(request);
   } catch (const InputError& error) {
     return refuse_usage(program, words, error);
   }
-  return needs_relaunch(call) ? relaunch(call, request) : run_request(request, quoted(words));
+  return needs_relaunch(call) ? relaunch(call, request)
+                              : run_request(request, embedding.prefix + quoted(words));
 }
 
 }  // namespace moebench

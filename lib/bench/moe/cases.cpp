@@ -6,17 +6,11 @@
 #include "run/launch/mpi_session.hpp"
 
 namespace moebench {
-namespace {
-
-constexpr auto layout_names =
-    std::to_array<Name<MoeLayout>>({{MoeLayout::expert, "expert"}, {MoeLayout::rank, "rank"}});
-
-}  // namespace
 
 std::string MoeVariant::title(std::string_view benchmark) const {
   return fmt::format("{} {} {} {}{}{}", benchmark, model, name_of(shape.dtype),
                      counted(tokens, "token"),
-                     layout_named ? " by " + name_in(layout_names, layout) : "",
+                     layout_named ? " by " + name_in(moe_layout_names, layout) : "",
                      route_named ? ", " + name_in(moe_route_names, moe_route) : "");
 }
 
@@ -26,7 +20,7 @@ std::vector<MoeVariant> read_moe_variants(const Arguments& arguments, const Cont
   agree_on_input(context.world, [&] {
     const std::vector<MoeLayout> chosen = layouts.empty()
                                               ? std::vector{MoeLayout::expert}
-                                              : parse_names(layout_names, layouts, "--layout");
+                                              : parse_names(moe_layout_names, layouts, "--layout");
     const std::vector<MoeRoute> routes = read_moe_routes(arguments);
     for (const Workload& workload :
          make_workloads(arguments, context.world.node_of(), context.seed)) {
@@ -52,7 +46,8 @@ CaseRecord moe_case(const Context& context, const MoeVariant& variant, const cha
                      {keys::topk, std::to_string(shape.topk)},
                      {keys::routing, variant.routing},
                      {keys::redundant_experts, std::to_string(variant.redundant_experts)}};
-  if (variant.layout_named) record.key.axes[keys::layout] = name_in(layout_names, variant.layout);
+  if (variant.layout_named)
+    record.key.axes[keys::layout] = name_in(moe_layout_names, variant.layout);
   if (variant.route_named)
     record.key.axes[keys::route] = name_in(moe_route_names, variant.moe_route);
   record.facts = {

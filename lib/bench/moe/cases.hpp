@@ -8,6 +8,9 @@
 
 namespace moebench {
 
+inline constexpr auto moe_layout_names =
+    std::to_array<Name<MoeLayout>>({{MoeLayout::expert, "expert"}, {MoeLayout::rank, "rank"}});
+
 /// A workload in one layout and on one route.
 struct MoeVariant : Workload {
   MoeLayout layout = MoeLayout::expert;

@@ -34,6 +34,9 @@ has_cuda: bool
 def routes() -> list[str]:
     """The names of all routes, also of those that cannot run here. Not collective."""
 
+def run_command(words: Sequence[str]) -> int:
+    """Runs the moebench command with these words, and returns its status. Once in a process."""
+
 class Refusal(RuntimeError):
     """Raised on every rank alike, in place of a hang. Whatever raised it can still be used."""
 
@@ -174,7 +177,7 @@ class Moe:
         """Sends [n, hidden] tokens to their [n, topk] int32 ids, where -1 selects nothing.
 
         The ids and float32 weights must stay unchanged until the combine. A wrong argument raises
-        TypeError or ValueError on its rank, and Refusal on the others.
+        TypeError or ValueError on its rank, and on the host Refusal on the others.
         """
     def combine(
         self,

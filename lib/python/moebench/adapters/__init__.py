@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Case:
     # The ranks' MPI communicator, as Fortran numbers it.
     mpi_handle: int
 
-    @property
+    @cached_property
     def comm(self) -> MPI.Intracomm:
         """The ranks, for mpi4py."""
         from mpi4py import MPI
