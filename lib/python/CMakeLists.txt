@@ -25,8 +25,10 @@ else()
 endif()
 nanobind_add_module(moebench_python NB_SUPPRESS_WARNINGS NB_DOMAIN moebench
                     adapter_route.cpp arrays.cpp communicator.cpp connection.cpp module.cpp moe.cpp ${gpu})
-# Its warnings are not ours to mend.
+# Its warnings are not ours to mend, whether the compiler's or clang-tidy's.
 target_compile_options(nanobind-static PRIVATE -w)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+                      EXPORT_COMPILE_COMMANDS OFF)
 # It has its own copy of the library, to which it adds routes, and so installs as one file.
 moebench_link_app(moebench_python moebench_comm ${moebench_gpu_libraries})
 target_link_options(moebench_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
