@@ -72,31 +72,37 @@ install_build_dependencies() {
 
 # A test whose tool is missing skips and says so.
 install_test_dependencies() {
-  install_packages git python3 python3-venv clang-22 libclang-rt-22-dev bash-completion man-db dpkg-dev file
+  install_packages git python3 python3-dev python3-venv clang-22 libclang-rt-22-dev bash-completion \
+    man-db dpkg-dev file
   # Only root can run the tests on a cluster of network namespaces, so nobody else gets daemons.
   if ((EUID == 0)); then
     install_packages slurmctld slurmd slurm-client munge libpmix-dev iproute2
   fi
 }
 
-# Makes .venv, with the analysis package and the tools that test it.
+# Makes .venv, with the analysis package, what builds the Python module, and the tools that test both.
 make_python_environment() {
   local inputs
   # It is made again if it is broken, has moved, or its requirements have changed.
-  inputs=$(pwd && cat analysis/pyproject.toml analysis/requirements-dev.txt)
+  inputs=$(pwd && cat analysis/pyproject.toml analysis/requirements-dev.txt test/python/requirements.txt)
   if .venv/bin/python -c '' 2>/dev/null && [[ $(cat .venv/inputs 2>/dev/null) == "$inputs" ]]; then
     return 0
   fi
   require_programs python3
   if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
-    echo "analysis/ needs Python 3.10 or later as python3; install one, or load its module." >&2
+    echo "The tests need Python 3.10 or later as python3; install one, or load its module." >&2
     exit 2
   fi
   python3 -m venv --clear .venv
   .venv/bin/python -m pip install --quiet --disable-pip-version-check \
-    --requirement analysis/requirements-dev.txt --editable analysis
+    --requirement analysis/requirements-dev.txt --requirement test/python/requirements.txt \
+    --editable analysis
   echo "$inputs" >.venv/inputs
 }
+
+# The CMake options that add the Python module to a build, once .venv is there.
+# shellcheck disable=SC2034
+python_options=(-DMOEBENCH_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.venv/bin/python")
 
 # usage: build PRESET TARGET [CMAKE_OPTION...]
 build() {

@@ -11,12 +11,22 @@ source jobscripts/setup.sh
 preset=${1:-default}
 install_build_dependencies
 install_test_dependencies
-build "$preset" all -DMOEBENCH_TESTS=ON "-DMOEBENCH_CUDA=${MOEBENCH_CUDA:-AUTO}" "${@:2}"
+make_python_environment
+# A sanitized module would need a sanitized interpreter.
+[[ $preset == default ]] || python_options=()
+build "$preset" all -DMOEBENCH_TESTS=ON "-DMOEBENCH_CUDA=${MOEBENCH_CUDA:-AUTO}" \
+  "${python_options[@]}" "${@:2}"
 status=0
 ctest --preset "$preset" --parallel 2 || status=$?
 
-make_python_environment
 folder=build
 [[ $preset == default ]] || folder=build-$preset
 MOEBENCH_BIN=$PWD/$folder/bin .venv/bin/python -m pytest analysis || status=$?
+if grep -qiE '^MOEBENCH_PYTHON:BOOL=(ON|TRUE|1)$' "$folder/CMakeCache.txt"; then
+  # .ci/run installs PyTorch for the tests that need it.
+  PYTHONPATH=$PWD/$folder/python .venv/bin/python -m pytest test/python \
+    --ignore test/python/torch || status=$?
+else
+  echo "skipped test/python: $folder has no Python module"
+fi
 exit "$status"
