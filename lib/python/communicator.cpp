@@ -129,6 +129,7 @@ class PyCommunicator {
 
   void close(bool together) {
     if (!connection_) return;
+    connection_->require_idle();
     if (together && started_) finish({});
     abandon();
     const std::shared_ptr<Connection> open = std::move(connection_);

@@ -55,7 +55,12 @@ Connection::Connection(MPI_Comm handle, const CommOptions& options)
 
 Connection::Busy::Busy(Connection& used) : connection(used) {
   if (!mpi_is_running()) throw std::runtime_error("MPI has been finalized");
-  if (std::exchange(used.busy_, true))
+  used.require_idle();
+  used.busy_ = true;
+}
+
+void Connection::require_idle() const {
+  if (busy_)
     throw std::runtime_error("another thread is in a call on this communicator; let it finish");
 }
 

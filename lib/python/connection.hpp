@@ -26,6 +26,8 @@ class Connection {
     return work();
   }
 
+  /// Throws if another thread is in call().
+  void require_idle() const;
   /// Leaves it to collect() to free the object.
   void keep(std::shared_ptr<const void> object);
   /// Frees what no rank uses any more, and then this, if it is `closed`. Collective.

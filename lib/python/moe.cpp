@@ -236,6 +236,7 @@ class PyMoe {
 
   void close(bool together) {
     if (!state_->moe) return;
+    state_->connection->require_idle();
     for (Flight& flight : state_->flights) {
       if (!together || flight.stage == Flight::Stage::dispatched) continue;
       Stream stream = flight.tokens.kind().stream({}, state_->connection->gpu);

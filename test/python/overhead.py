@@ -52,7 +52,8 @@ def main() -> None:
     ids = np.array([[0, EXPERTS - 1]], np.int32)
     token = np.ones((1, HIDDEN), np.float32)
     kinds = {"NumPy": [token, ids, np.ones((1, TOPK), np.float32), np.empty_like(token)]}
-    if importlib.util.find_spec("torch"):
+    # A mere folder of that name has no origin.
+    if getattr(importlib.util.find_spec("torch"), "origin", None):
         kinds["PyTorch"] = list(map(importlib.import_module("torch").from_numpy, kinds["NumPy"]))
     callers: dict[str, Callable[[], list[float]]] = {
         "C++": partial(from_cpp, library, kinds["NumPy"])

@@ -85,7 +85,9 @@ def _import(name: str, path: Path | None) -> ModuleType:
         ) from error
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        place = "" if isinstance(error, SyntaxError) else f" ({frames[-1][0]}, line {frames[-1][1]})"
+        place = (
+            "" if isinstance(error, SyntaxError) else f" ({frames[-1][0]}, line {frames[-1][1]})"
+        )
         raise LoadError(
             f"importing {path or name} raised {type(error).__name__}: {error}{place}"
         ) from error

@@ -40,7 +40,8 @@ std::vector<std::uint64_t> wanted_blocks(const Arguments& arguments) {
 }  // namespace
 
 Option backend_option() {
-  return {"--backend", "LIST", route_names() + " [every one that can run]"};
+  return {"--backend", "LIST",
+          route_names() + ", or under python -m moebench an adapter [every route that can run]"};
 }
 
 std::vector<Option> gpu_options() {
