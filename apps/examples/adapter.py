@@ -6,6 +6,7 @@ mpirun -np 2 python -m moebench moe --backend shm,adapter.py --dtype fp32 --toke
 from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 
 from moebench.adapters import Adapter, Array, Received
 
@@ -16,7 +17,8 @@ class Alltoallv(Adapter):
     def exchange(self, rows: Array, sent: Array, received: Array) -> Array:
         arrived = np.empty((received.sum(), self.case.hidden), rows.dtype)
         width = self.case.hidden
-        self.case.comm.Alltoallv((rows, sent * width), (arrived, received * width))
+        source, target = (rows, sent * width, MPI.FLOAT), (arrived, received * width, MPI.FLOAT)
+        self.case.comm.Alltoallv(source, target)
         return arrived
 
     def dispatch(self, tokens: Array, ids: Array, weights: Array) -> Any:
