@@ -1,7 +1,7 @@
 """Puts another library's dispatch and combine under `python -m moebench moe --backend NAME`.
 
 NAME is a module of this package, with - for _, or the path of a .py file. Either defines one
-subclass of Adapter. It is imported before MPI starts and before the rank's GPU is chosen.
+public subclass of Adapter. It is imported before MPI starts and before the rank's GPU is chosen.
 """
 
 from __future__ import annotations
@@ -68,6 +68,9 @@ class Received:
     The checker reads them by expert, source rank and token, or in the rank layout by source rank
     and token. Arrays of rows may have any strides and any leading dimensions, such as
     [experts, capacity, hidden]. Rows are numbered as if those were flattened.
+
+    The arrays must be writable. The checker clears rows and sums once it has read them, so that
+    one sample's results cannot pass for the next's.
     """
 
     # For a block format, the codes.
