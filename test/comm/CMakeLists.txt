@@ -28,6 +28,16 @@ if(MOEBENCH_HAVE_CUDA)
                        SKIP_REGULAR_EXPRESSION "no GPU: ")
 endif()
 
+if(MOEBENCH_HAVE_NCCL_EP)
+  moebench_test(comm_nccl_ep SOURCES nccl_ep_test.cpp layer.cpp on_gpu.cpp RANKS 3
+                LIBRARIES comm_reference moebench_comm ${gpu_libraries} moebench_sim_nccl_ep)
+  set_property(TEST comm_nccl_ep.np3 APPEND PROPERTY ENVIRONMENT OMPI_MCA_mpi_yield_when_idle=1)
+else()
+  add_test(NAME comm_nccl_ep COMMAND ${CMAKE_COMMAND} -E echo
+           "skipped: NCCL EP was not found, so set NCCL_EP_HOME")
+  set_tests_properties(comm_nccl_ep PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+endif()
+
 moebench_test(comm_internals SOURCES internals_test.cpp RANKS 2 3
               LIBRARIES comm_reference moebench_comm ${gpu_libraries})
 moebench_test(flags SOURCES flags_test.cpp LIBRARIES comm_reference moebench_comm ${gpu_libraries})

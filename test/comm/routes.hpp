@@ -49,7 +49,7 @@ inline void for_each_route(const std::function<void(Communicator& comm, int node
   const int size = world_size();
   int tested = 0;
   for (const RouteInfo& route : routes()) {
-    if (!is_tested(route)) continue;
+    if (route.on_request || !is_tested(route)) continue;
     SCOPED_TRACE(route.name);
     ++tested;
     // A small cache makes the larger test cases stream.

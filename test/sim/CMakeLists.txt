@@ -9,7 +9,11 @@ if(NOT MOEBENCH_HAVE_CUDA)
 endif()
 add_subdirectory(cuda)
 add_subdirectory(nccl)
+if(MOEBENCH_HAVE_NCCL_EP)
+  add_subdirectory(nccl_ep)
+endif()
 add_subdirectory(tests)
 
 # Not installed: its times are not speeds.
-moebench_program(moebench-sim moebench_comm moebench_kernels_cuda_sim moebench_sim_nccl)
+moebench_program(moebench-sim moebench_comm moebench_kernels_cuda_sim moebench_sim_nccl
+                 $<TARGET_NAME_IF_EXISTS:moebench_sim_nccl_ep>)

@@ -5,7 +5,7 @@
 namespace moebench {
 
 // A route is registered here.
-#define MOEBENCH_ROUTES(ADD) ADD(mpi) ADD(shm) ADD(nccl) ADD(cuda_mpi) ADD(ipc)
+#define MOEBENCH_ROUTES(ADD) ADD(mpi) ADD(shm) ADD(nccl) ADD(cuda_mpi) ADD(ipc) ADD(nccl_ep)
 
 #define MOEBENCH_DECLARE(name) RouteType name##_route();
 #define MOEBENCH_CALL(name) name##_route(),

@@ -40,8 +40,13 @@ std::vector<std::uint64_t> wanted_blocks(const Arguments& arguments) {
 }  // namespace
 
 Option backend_option() {
+  std::string exceptions;
+  for (const RouteInfo& route : routes()) {
+    if (route.on_request) exceptions += (exceptions.empty() ? ", but not " : " or ") + route.name;
+  }
   return {"--backend", "LIST",
-          route_names() + ", or under python -m moebench an adapter [every route that can run]"};
+          fmt::format("{}, or under python -m moebench an adapter [every route that can run{}]",
+                      route_names(), exceptions)};
 }
 
 std::vector<Option> gpu_options() {
@@ -54,9 +59,11 @@ std::vector<Option> gpu_options() {
 }
 
 std::vector<const RouteInfo*> wanted_routes(const Arguments& arguments) {
-  std::vector<std::string> names = arguments.list("--backend");
-  if (names.empty()) names = split(route_names(), ',');
+  const std::vector<std::string> names = arguments.list("--backend");
   std::vector<const RouteInfo*> wanted;
+  for (const RouteInfo& route : routes()) {
+    if (names.empty() && !route.on_request) wanted.push_back(&route);
+  }
   for (const std::string& name : names) {
     const auto route = std::ranges::find(routes(), lower(trim(name)), &RouteInfo::name);
     if (route == routes().end())

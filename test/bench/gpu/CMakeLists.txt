@@ -1,5 +1,6 @@
 moebench_test(gpu_e2e SOURCES benchmarks_test.cpp failures_test.cpp figures_test.cpp gpu_run.cpp
-              LIBRARIES moebench_cuda_runtime moebench_record LAUNCHES)
+              nccl_ep_test.cpp LIBRARIES moebench_cuda_runtime moebench_record LAUNCHES)
+target_compile_definitions(gpu_e2e_test PRIVATE MOEBENCH_HAVE_NCCL_EP=$<BOOL:${MOEBENCH_HAVE_NCCL_EP}>)
 moebench_test_file(gpu_e2e MOEBENCH_SIM_PROGRAM moebench-sim)
 moebench_test_file(gpu_e2e MOEBENCH_COMM_LIBRARY comm)
 moebench_preload(watch_mpi watch_mpi.cpp)

@@ -41,6 +41,8 @@ struct RouteInfo {
   bool on_gpu = false;
   /// Whether it is the field's usual way, which other routes are compared with.
   bool baseline = false;
+  /// Whether a benchmark runs it only where it is named.
+  bool on_request = false;
   /// Whether the ranks of a node load and store each other's memory.
   bool peer_memory = false;
   Support moe = Support::by_host;
