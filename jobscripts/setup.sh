@@ -97,12 +97,18 @@ make_python_environment() {
   .venv/bin/python -m pip install --quiet --disable-pip-version-check \
     --requirement analysis/requirements-dev.txt --requirement test/python/requirements.txt \
     --editable analysis
+  # Only its headers and library, so that the back end nccl-ep is built and tested on a stand-in.
+  if command -v nvcc >/dev/null; then
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
+      --target .venv/nccl-ep nccl-extensions==0.1.0 || echo "Carrying on without NCCL EP." >&2
+  fi
   echo "$inputs" >.venv/inputs
 }
 
-# The CMake options that add the Python module to a build, once .venv is there.
+# The CMake options that add the Python module and nccl-ep to a build, once .venv is there.
 # shellcheck disable=SC2034
-python_options=(-DMOEBENCH_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.venv/bin/python")
+venv_options=(-DMOEBENCH_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.venv/bin/python"
+  "-DNCCL_EP_HOME=${NCCL_EP_HOME:-$PWD/.venv/nccl-ep/nccl/ep}")
 
 # usage: build PRESET TARGET [CMAKE_OPTION...]
 build() {

@@ -13,9 +13,9 @@ install_build_dependencies
 install_test_dependencies
 make_python_environment
 # A sanitized module would need a sanitized interpreter.
-[[ $preset == default ]] || python_options=()
+[[ $preset == default ]] || venv_options=()
 build "$preset" all -DMOEBENCH_TESTS=ON "-DMOEBENCH_CUDA=${MOEBENCH_CUDA:-AUTO}" \
-  "${python_options[@]}" "${@:2}"
+  "${venv_options[@]}" "${@:2}"
 status=0
 ctest --preset "$preset" --parallel 2 || status=$?
 
