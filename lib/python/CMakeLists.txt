@@ -32,6 +32,9 @@ set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATC
 # It has its own copy of the library, to which it adds routes, and so installs as one file.
 moebench_link_app(moebench_python moebench_comm ${moebench_gpu_libraries})
 target_link_options(moebench_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
+# A RUNPATH would hide the interpreter's own path, and so under conda load the system's C++ library,
+# which is too old for conda's PyTorch.
+target_link_options(moebench_python PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(moebench_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}"
                       UNITY_BUILD ${MOEBENCH_UNITY})
 

@@ -35,8 +35,6 @@ unset PYTHONDONTWRITEBYTECODE
 "$prefix/bin/mypy" --config-file test/python/torch/mypy.ini --cache-dir "$prefix/mypy" &
 types=$!
 status=0
-# Otherwise the module could load the system's C++ library first, which is too old for this PyTorch.
-LD_PRELOAD=$prefix/lib/libstdc++.so.6 PYTHONPATH=$PWD/build/python \
-  "$prefix/bin/python" -m pytest test/python/torch "$@" || status=$?
+PYTHONPATH=$PWD/build/python "$prefix/bin/python" -m pytest test/python/torch "$@" || status=$?
 wait "$types" || status=$?
 exit "$status"
