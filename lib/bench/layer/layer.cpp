@@ -194,7 +194,7 @@ Experiment plan_layer_variant(const Context& context, const Libraries& libraries
     given.rows =
         most_rows(world, variant, draw_micro_batches(variant, world.rank(), variant.micro_batches));
   } else {
-    given.rows = ceil_div(variant.tokens, variant.micro_batches) * variant.shape.topk;
+    given.rows = MicroBatches(variant.tokens, variant.micro_batches).largest() * variant.shape.topk;
   }
   const std::vector<MemoryNeed> needs = layer_needs(context, libraries, given, variant.tokens);
   if (!all_fit(context, needs))

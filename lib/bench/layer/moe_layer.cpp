@@ -6,7 +6,7 @@ namespace moebench {
 namespace {
 
 MoeCapacity capacity_of(const LayerShape& shape) {
-  return {shape.batches().size(0), shape.rows, shape.micro_batches};
+  return {shape.batches().largest(), shape.rows, shape.micro_batches};
 }
 
 /// A token's top-k weights as a row of their own.

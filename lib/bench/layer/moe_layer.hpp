@@ -3,6 +3,7 @@
 #include "base/blocks.hpp"
 #include "base/heartbeat.hpp"
 #include "bench/layer/experts.hpp"
+#include "bench/layer/micro_batches.hpp"
 #include "measure/device/timer.hpp"
 #include "workload/model.hpp"
 
@@ -21,8 +22,7 @@ struct LayerShape {
   /// The most that this rank gets in one micro-batch.
   std::size_t rows = 0;
 
-  /// The tokens of each micro-batch.
-  Blocks batches() const { return {tokens, micro_batches}; }
+  MicroBatches batches() const { return {tokens, micro_batches}; }
   ExpertsShape routed() const {
     return {moe, own_experts, feed_forward.intermediate, product, rows * micro_batches, training};
   }

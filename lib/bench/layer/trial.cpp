@@ -120,7 +120,7 @@ std::vector<LayerOp> layer_ops(const LayerShape& shape) {
 
 std::vector<std::vector<std::int32_t>> draw_micro_batches(const Workload& workload, int rank,
                                                           std::size_t micro_batches) {
-  const Blocks tokens(workload.tokens_of(rank), micro_batches);
+  const MicroBatches tokens(workload.tokens_of(rank), micro_batches);
   const std::size_t topk = workload.shape.topk;
   std::vector<std::vector<std::int32_t>> batches;
   for (const auto& ids : draw_routings(workload, rank)) {

@@ -110,6 +110,20 @@ struct OnBackend : testing::TestWithParam<std::string> {
   std::optional<Communicator> comm;
 };
 
+TEST(MicroBatches, TheEndsAreHalfAsLargeAndNoneIsEmpty) {
+  const auto sizes = [](std::size_t tokens, std::size_t count) {
+    std::vector<std::size_t> all(count);
+    for (std::size_t token = 0; token < tokens; ++token)
+      ++all.at(MicroBatches(tokens, count).owner(token));
+    return all;
+  };
+  EXPECT_THAT(sizes(12, 1), ElementsAre(12));
+  EXPECT_THAT(sizes(12, 2), ElementsAre(6, 6));
+  EXPECT_THAT(sizes(12, 4), ElementsAre(2, 4, 4, 2));
+  for (std::size_t count = 1; count <= 16; ++count)
+    EXPECT_THAT(sizes(count, count), testing::Each(1));
+}
+
 /// A layer of random numbers in FP64, straight from its definition. Every rank has all of it.
 struct Definition {
   static constexpr std::size_t hidden = 9, inner = 18, experts = 3, topk = 2, tokens = 9;
