@@ -1,8 +1,7 @@
 #include "base/strings.hpp"
 #include "bench/benchmarks.hpp"
 #include "bench/layer/miniature.hpp"
-#include "bench/layer/trial.hpp"
-#include "bench/moe/cases.hpp"
+#include "bench/layer/sizing.hpp"
 #include "record/keys.hpp"
 #include "run/launch/mpi_session.hpp"
 
@@ -12,20 +11,13 @@ namespace {
 /// Each has buffers of its own, and on `shm` a window.
 constexpr std::size_t most_micro_batches = 16;
 
-/// A device's kernels, or why some rank lacks them.
-struct Library {
-  std::shared_ptr<LayerKernels> kernels;
-  std::string problem;
-};
-using Libraries = std::map<const Device*, Library>;
-
 /// Collective.
-Libraries load_libraries(const Context& context) {
-  Libraries libraries;
+LayerLibraries load_libraries(const Context& context) {
+  LayerLibraries libraries;
   for (const Backend& backend : context.backends.present) {
     const auto [entry, added] = libraries.try_emplace(&backend.device);
     if (!added) continue;
-    Library& library = entry->second;
+    LayerLibrary& library = entry->second;
     try {
       agree_on_input(context.world, [&] {
         library.kernels =
@@ -38,120 +30,6 @@ Libraries load_libraries(const Context& context) {
     }
   }
   return libraries;
-}
-
-/// A workload, and how its layer is run.
-struct LayerVariant : MoeVariant {
-  std::size_t micro_batches = 1;
-  bool training = false;
-
-  /// Without the rows, and with products in FP32.
-  LayerShape shape_on(const MpiRanks& world) const {
-    return {.moe = shape,
-            .route = moe_route,
-            .feed_forward = feed_forward,
-            .training = training,
-            .own_experts = Blocks(shape.experts, world.size()).size(world.rank()),
-            .tokens = tokens_of(world.rank()),
-            .micro_batches = micro_batches};
-  }
-};
-
-/// A checker must know how every rank computes, so all do alike. Collective.
-LayerShape with_products(LayerShape shape, const LayerKernels& kernels, MpiRanks& world) {
-  const Dtype wanted = shape.moe.value_dtype();
-  shape.product = world.agree(kernels.multiplies(wanted)) ? wanted : Dtype::fp32;
-  return shape;
-}
-
-/// As many operations as the experts of a rank with `tokens` have under an even load.
-DenseShape dense_for(const LayerShape& shape, std::size_t tokens) {
-  const double flops =
-      static_cast<double>(shape.moe.topk) * shape.routed().flops() + shape.shared().flops();
-  return {static_cast<double>(tokens) * flops, shape.product};
-}
-
-/// Of each back end. The first on a device counts what they have in common. Collective.
-std::vector<MemoryNeed> layer_needs(const Context& context, const Libraries& libraries,
-                                    const LayerShape& given, std::size_t tokens) {
-  std::vector<MemoryNeed> needs;
-  std::set<const Device*> counted;
-  for (const Backend& backend : context.backends.present) {
-    MemoryNeed& need = needs.emplace_back();
-    const LayerKernels* kernels = libraries.at(&backend.device).kernels.get();
-    if (kernels == nullptr || !backend.dispatches(given.moe.dtype)) continue;
-    const LayerShape shape = with_products(given, *kernels, context.world);
-    need = layer_trial_need(backend, shape);
-    if (!counted.insert(&backend.device).second) continue;
-    (backend.route().on_gpu ? need.gpu_bytes : need.private_bytes) +=
-        Experts::bytes(*kernels, shape.routed()) + Experts::bytes(*kernels, shape.shared()) +
-        dense_for(shape, tokens).bytes();
-  }
-  return needs;
-}
-
-/// Collective.
-bool all_fit(const Context& context, const std::vector<MemoryNeed>& needs) {
-  const MemoryNeed all = std::reduce(needs.begin(), needs.end());
-  return context.memory.shortages({&all, 1})[0].empty();
-}
-
-/// The options that can be halved to make a layer fit.
-struct LayerSizes {
-  std::size_t experts, tokens, intermediate;
-  bool operator==(const LayerSizes&) const = default;
-};
-
-/// Such as "--experts to 32, or --tokens to 512". Collective.
-std::string sizes_that_fit(const Context& context, const Libraries& libraries,
-                           const LayerVariant& variant, const LayerShape& given) {
-  const LayerSizes asked{variant.model_experts, variant.tokens, variant.feed_forward.intermediate};
-  const auto fits = [&](const LayerSizes& sizes) {
-    LayerShape shape = given;
-    shape.moe.experts = sizes.experts + variant.redundant_experts;
-    shape.own_experts = Blocks(shape.moe.experts, context.world.size()).size(context.world.rank());
-    shape.feed_forward.intermediate = sizes.intermediate;
-    const std::size_t fraction = asked.tokens / sizes.tokens;
-    shape.tokens = ceil_div(given.tokens, fraction);
-    // A quarter more, since another routing loads the ranks otherwise.
-    shape.rows = ceil_div(given.rows + given.rows / 4, fraction);
-    return all_fit(context, layer_needs(context, libraries, shape, sizes.tokens));
-  };
-  struct Knob {
-    const char* option;
-    std::size_t LayerSizes::* size;
-    std::size_t least;
-  };
-  const std::array<Knob, 3> knobs{
-      {{"--intermediate", &LayerSizes::intermediate, 1},
-       {"--experts", &LayerSizes::experts,
-        std::max<std::size_t>(variant.shape.topk, context.world.size())},
-       {"--tokens", &LayerSizes::tokens, variant.micro_batches}}};
-  // Halves the chosen sizes together until the layer fits, and then restores what it can.
-  const auto halve = [&](std::span<const Knob> chosen) -> std::string {
-    LayerSizes sizes = asked;
-    do {
-      const LayerSizes before = sizes;
-      for (const auto& [option, size, least] : chosen)
-        sizes.*size /= sizes.*size / 2 >= least ? 2 : 1;
-      if (sizes == before) return "";
-    } while (!fits(sizes));
-    std::vector<std::string> changes;
-    for (const auto& [option, size, least] : chosen) {
-      for (LayerSizes larger = sizes; sizes.*size < asked.*size; sizes = larger) {
-        larger.*size = std::min(2 * sizes.*size, asked.*size);
-        if (!fits(larger)) break;
-      }
-      if (sizes.*size < asked.*size)
-        changes.push_back(fmt::format("{} to {}", option, sizes.*size));
-    }
-    return join(changes, " and ");
-  };
-  std::vector<std::string> ways;
-  for (const Knob& knob : knobs) ways.insert(ways.begin(), halve({&knob, 1}));
-  std::erase(ways, "");
-  const std::string advice = ways.empty() ? halve(knobs) : join(ways, ", or ");
-  return advice.empty() ? "--hidden" : advice;
 }
 
 std::vector<PlannedCase> layer_steps(const Context& context, const LayerVariant& variant,
@@ -182,7 +60,7 @@ std::vector<PlannedCase> layer_steps(const Context& context, const LayerVariant&
   return steps;
 }
 
-Experiment plan_layer_variant(const Context& context, const Libraries& libraries,
+Experiment plan_layer_variant(const Context& context, const LayerLibraries& libraries,
                               const LayerVariant& variant) {
   MpiRanks& world = context.world;
   Experiment experiment{.title = variant.title("layer")};
@@ -269,7 +147,7 @@ std::vector<LayerVariant> read_layer_variants(const Arguments& arguments, const 
 
 std::vector<Experiment> plan_layer(const Arguments& arguments, const Context& context) {
   const std::vector<LayerVariant> variants = read_layer_variants(arguments, context);
-  const Libraries libraries = load_libraries(context);
+  const LayerLibraries libraries = load_libraries(context);
   return mapped(variants, [&](const LayerVariant& variant) {
     return plan_layer_variant(context, libraries, variant);
   });
