@@ -14,6 +14,7 @@ std::string system_reason() { return std::generic_category().message(errno); }
 
 ByteReader::ByteReader(const std::filesystem::path& path, std::size_t limit_bytes)
     : name_(path), limit_bytes_(limit_bytes), file_(std::fopen(path.c_str(), "rb")) {
+  // NOLINTNEXTLINE(clang-analyzer-unix.Stream): it does not see unique_ptr close the file.
   if (!file_) throw InputError("cannot read {}: {}; check the path", name_, system_reason());
   std::error_code no_size;
   if (const auto size = std::filesystem::file_size(path, no_size); !no_size) enforce_limit(size);
@@ -57,6 +58,7 @@ void replace_file(const std::filesystem::path& path, std::string_view content, S
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
   const std::string partial = partial_path(path, getpid());
+  // NOLINTNEXTLINE(clang-analyzer-unix.Stream): as above.
   std::unique_ptr<std::FILE, CloseFile> file(std::fopen(partial.c_str(), "wb"));
   if (!file || std::fwrite(content.data(), 1, content.size(), file.get()) != content.size() ||
       (sync == Sync::yes && (std::fflush(file.get()) != 0 || !sync_to_disk(fileno(file.get())))) ||

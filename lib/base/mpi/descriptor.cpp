@@ -39,12 +39,12 @@ void send_descriptor(const Descriptor& socket, const SocketName& to, const Descr
   sent.rights()->cmsg_level = SOL_SOCKET;
   sent.rights()->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(sent.rights()), &descriptor.number, sizeof(int));
-  sendmsg(socket.number, &sent.message, 0);
+  if (socket.number >= 0) sendmsg(socket.number, &sent.message, 0);
 }
 
 void receive_descriptor(const Descriptor& socket, const SocketName& from, Descriptor& descriptor) {
   Datagram received({});
-  if (recvmsg(socket.number, &received.message, MSG_CMSG_CLOEXEC) != 1) return;
+  if (socket.number < 0 || recvmsg(socket.number, &received.message, MSG_CMSG_CLOEXEC) != 1) return;
   // Any process of the host could have sent it.
   if (received.rights()->cmsg_type == SCM_RIGHTS &&
       std::memcmp(&received.peer.address, &from.address, sizeof(sockaddr_un)) == 0) {

@@ -3,6 +3,7 @@
 #include "bench/layer/miniature.hpp"
 #include "bench/layer/sizing.hpp"
 #include "record/keys.hpp"
+#include "record/ranges.hpp"
 #include "run/launch/mpi_session.hpp"
 
 namespace moebench {

@@ -13,8 +13,9 @@ class MicroBatches {
   MicroBatches(std::size_t tokens, std::size_t count) : tokens_(tokens), count_(count) {}
 
   std::size_t first(std::size_t batch) const {
-    if (batch == 0 || batch == count_) return batch == 0 ? 0 : tokens_;
-    const std::size_t halves = 2 * (count_ - 1);
+    if (batch == 0) return 0;
+    if (batch >= count_) return tokens_;
+    const std::size_t halves = std::max<std::size_t>(2 * (count_ - 1), 1);
     return (tokens_ * (2 * batch - 1) + halves / 2) / halves;
   }
   std::size_t size(std::size_t batch) const { return first(batch + 1) - first(batch); }

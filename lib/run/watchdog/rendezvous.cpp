@@ -128,12 +128,13 @@ void Listener::close() {
 }
 
 void Listener::accept_one() {
-  Channel caller(Descriptor(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
-  if (!caller.open()) {
+  const int accepted = accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC);
+  if (accepted < 0) {
     // Out of descriptors, the socket would stay ready for ever.
     if ((errno == EMFILE || errno == ENFILE) && !drop_stranger()) close();
     return;
   }
+  Channel caller{Descriptor(accepted)};
   if (callers_.size() >= spare_places + static_cast<std::size_t>(ranks_)) drop_stranger();
   announce(events_, caller.descriptor(), ++calls_);
   callers_[calls_] = {std::move(caller)};
