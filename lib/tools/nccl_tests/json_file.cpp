@@ -93,6 +93,7 @@ NcclTestsJson::NcclTestsJson(const NcclTestsCall& call, const Texts& environment
     }
     if (errno != EEXIST) throw RunError("-J cannot make {}: {}", path_, system_reason());
   }
+  // NOLINTNEXTLINE(clang-analyzer-unix.Stream): it does not see unique_ptr close the file.
   std::string start = text_of({{"version", 3},
                                {"start_time", local_time()},
                                {"args", call.typed},

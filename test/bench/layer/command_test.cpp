@@ -20,7 +20,7 @@ TEST_F(LayerCommand, HasEveryOpForEachFormatAndRoute) {
   const Launched run(2, std::string(small_layer) +
                             "--tokens 11 --micro-batches 3 --backward --shared-experts 2 "
                             "--dtype bf16,fp8,mxfp8,mxfp4,nvfp4 --route alltoall,allgather");
-  ASSERT_TRUE(run.passed(5 * 2 * 2 * 4));
+  ASSERT_TRUE(run.passed(80));
   for (const char* op : {"forward", "backward", "experts", "exchange"}) {
     const Row wanted{{"benchmark", "layer"}, {"op", op},
                      {"dtype", "nvfp4"},     {"route", "allgather"},
@@ -42,7 +42,7 @@ TEST_F(LayerCommand, TakesUnevenRanksOnSeveralNodes) {
                               "--tokens 5 --micro-batches 1,4 --backward --dtype fp16,fp32 "
                               "--ranks-per-node 2 --empty-ranks 1 --uneven-tokens 60 --dropped 20 "
                               "--routing skew:1.5 --shared-experts 1 --cache warm")
-                  .passed(2 * 2 * 2 * 4));
+                  .passed(32));
 }
 
 TEST_F(LayerCommand, TakesTheModelsWidthAndSeveralThreads) {
