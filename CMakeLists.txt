@@ -41,7 +41,7 @@ endif()
 include(cmake/Layers.cmake)
 
 foreach(folder lib/base lib/text lib/cli lib/workload kernels/cpu lib/record lib/measure
-               lib/diagnose lib/report lib/tools/ab apps/common)
+               lib/diagnose lib/predict lib/report lib/tools/ab apps/common)
   add_subdirectory(${folder})
 endforeach()
 if(MOEBENCH_METAL)
@@ -57,7 +57,7 @@ if(MOEBENCH_HAVE_CUDA)
   set(moebench_gpu_libraries moebench_kernels_cuda moebench_cuda_runtime)
 endif()
 if(MOEBENCH_MPI)
-  foreach(folder lib/base/mpi lib/topology lib/predict kernels/portable lib/comm
+  foreach(folder lib/base/mpi lib/topology kernels/portable lib/comm
                  lib/run/watchdog lib/run/launch lib/bench lib/run/gpus lib/run/job lib/tools/compare
                  lib/tools/import lib/tools/nccl_tests apps/moebench)
     add_subdirectory(${folder})

@@ -14,7 +14,9 @@ ExitStatus run(const Arguments& arguments, const std::string& /*command_line*/) 
     throw InputError("the tables need a folder of their own; give --out DIR");
   }
   const Report report = write_report(
-      runs, arguments.given("--out") ? std::filesystem::path(arguments.text("--out")) : runs[0]);
+      runs, arguments.given("--out") ? std::filesystem::path(arguments.text("--out")) : runs[0],
+      arguments.given("--system") ? std::optional(load_system(arguments.text("--system")))
+                                  : std::nullopt);
   std::fputs(report.text.c_str(), stdout);
   return report.status;
 }
@@ -26,7 +28,8 @@ Command report_command() {
           .summary = "Rebuild every table from a run's HDF5 files, also of an interrupted run",
           .examples = {"moebench report run", "moebench report monday tuesday --out both"},
           .options = {{"RUN", "DIR", "The folders of one or more runs"},
-                      {"--out", "DIR", "Where the tables go [the run's own folder]"}},
+                      {"--out", "DIR", "Where the tables go [the run's own folder]"},
+                      system_option()},
           .run = run};
 }
 

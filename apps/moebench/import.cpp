@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
+#include "predict/system.hpp"
 #include "record/run_directory.hpp"
 #include "report/report.hpp"
 
@@ -21,7 +22,10 @@ ExitStatus import_main(const Arguments& arguments, const std::string& command_li
   const std::filesystem::path out = choose_new_run(arguments);
   const std::vector<std::filesystem::path> paths(arguments.values("PATH").begin(),
                                                  arguments.values("PATH").end());
+  const std::string system =
+      arguments.given("--system") ? stored_form(load_system(arguments.text("--system"))) : "";
   Imported imported = read_inputs(paths, hints);
+  if (!system.empty()) imported.environment[keys::system] = {system};
   // The summary has them too, but nobody may be looking at it.
   if (isatty(STDOUT_FILENO) == 0) {
     for (const std::string& warning : imported.warnings)
@@ -48,7 +52,8 @@ Command import_command() {
                   {"--out", "RUN", "A new folder for the run [moebench-<time>]"},
                   {"--ranks", "N", "The rank count of logs that do not tell it"},
                   {"--nodes", "N", "The node count of logs that do not tell it"},
-                  {"--op", "NAME", "The collective of nccl-tests logs that do not tell it"}},
+                  {"--op", "NAME", "The collective of nccl-tests logs that do not tell it"},
+                  system_option()},
       .run = import_main};
 }
 

@@ -1,1 +1,1 @@
-moebench_layer(predict PUBLIC moebench_workload)
+moebench_layer(predict PUBLIC moebench_workload moebench_record)

@@ -42,12 +42,9 @@ class Link {
 struct Route {
   explicit Route(std::size_t ranks) : local(ranks), intra_node(ranks), inter_node(ranks) {}
 
-  void add_to(PlannedRows& rows, double weight) const {
-    rows.local += weight * local.mean();
-    rows.intra_node += weight * intra_node.mean();
-    rows.inter_node += weight * inter_node.mean();
-    rows.peak_intra_node += weight * intra_node.peak();
-    rows.peak_inter_node += weight * inter_node.peak();
+  PlannedRows rows() const {
+    return {local.mean(), intra_node.mean(), inter_node.mean(), intra_node.peak(),
+            inter_node.peak()};
   }
 
   Link local;
@@ -104,6 +101,102 @@ std::size_t memory_bytes(const MoeShape& shape, std::size_t tokens, std::size_t 
          received_rows * (shape.dispatch_row_bytes() + shape.value_row_bytes());
 }
 
+/// Of the ranks with as many active experts, only the one with the most rows.
+std::vector<ExpertWork> heaviest_work(const Counts& slot_rows, std::size_t ranks) {
+  const Blocks blocks(slot_rows.size(), ranks);
+  std::vector<ExpertWork> by_rank(std::min(ranks, slot_rows.size()));
+  for (std::size_t slot = 0; slot < slot_rows.size(); ++slot) {
+    ExpertWork& work = by_rank[blocks.owner(slot)];
+    work.active += slot_rows[slot] > 0 ? 1 : 0;
+    work.rows += slot_rows[slot];
+  }
+  std::ranges::sort(by_rank, std::greater(),
+                    [](const ExpertWork& work) { return std::pair(work.active, work.rows); });
+  by_rank.erase(std::ranges::unique(by_rank, {}, &ExpertWork::active).begin(), by_rank.end());
+  return by_rank;
+}
+
+void add_scaled(PlannedRows& sums, const PlannedRows& rows, double weight) {
+  for (const auto member : {&PlannedRows::local, &PlannedRows::intra_node, &PlannedRows::inter_node,
+                            &PlannedRows::peak_intra_node, &PlannedRows::peak_inter_node}) {
+    sums.*member += weight * rows.*member;
+  }
+}
+
+Plan count_draws(const Workload& workload, std::span<const int> node_of, MoeRoute route,
+                 std::size_t most_draws) {
+  const MoeShape& shape = workload.shape;
+  const std::size_t ranks = node_of.size();
+  check_plan_size(workload, ranks);
+  const std::vector<Counts> nodes = ranks_by_node(node_of);
+  // Small cases need several draws to settle; in a large one the ranks are samples enough.
+  constexpr std::size_t work_budget = std::size_t{1} << 24U;
+  const std::size_t work = ranks * (workload.tokens * shape.topk + ranks + shape.experts);
+  const std::size_t draws = std::clamp<std::size_t>(work_budget / work, 1, most_draws);
+  const double per_draw = 1 / static_cast<double>(draws);
+
+  const bool gathers = route == MoeRoute::allgather;
+  const SourceTraffic gathered = to_everyone(workload.tokens, ranks, nodes.size());
+
+  Plan plan;
+  std::vector<double> slot_loads(shape.experts);
+  for (std::size_t index = 0; index < draws; ++index) {
+    Draw draw(ranks);
+    Counts received(ranks);
+    Counts slot_rows(shape.experts);
+    for (std::size_t node = 0; node < nodes.size(); ++node) {
+      for (std::size_t place = 0; place < nodes[node].size(); ++place) {
+        const std::size_t source = nodes[node][place];
+        const SourceTraffic traffic = count_traffic(workload.route(source, index), shape, node_of);
+        draw.add(gathers ? gathered : traffic, source, place, nodes, node);
+        std::ranges::transform(received, traffic.selections_to_rank, received.begin(), std::plus());
+        std::ranges::transform(slot_rows, traffic.selections_to_expert, slot_rows.begin(),
+                               std::plus());
+        // Over all ranks, the tokens received are the tokens sent.
+        const std::size_t sent = total(traffic.tokens_to_rank);
+        const auto add_bytes = [&](std::vector<ConventionBytes>& sums, std::size_t row_bytes) {
+          add_scaled(sums, convention_bytes(traffic, sent, shape, row_bytes, source, node_of),
+                     per_draw / static_cast<double>(ranks));
+        };
+        add_bytes(plan.dispatch_conventions, shape.dispatch_row_bytes());
+        add_bytes(plan.combine_conventions, shape.value_row_bytes());
+      }
+    }
+    add_scaled(plan.deduplicated, draw.deduplicated.rows(), per_draw);
+    add_scaled(plan.direct, draw.direct.rows(), per_draw);
+    plan.work.push_back(heaviest_work(slot_rows, ranks));
+    std::ranges::transform(slot_loads, slot_rows, slot_loads.begin(), std::plus());
+    for (std::size_t rank = 0; rank < ranks; ++rank) {
+      plan.memory_bytes = std::max(plan.memory_bytes,
+                                   memory_bytes(shape, workload.tokens_of(rank), received[rank]));
+    }
+  }
+  if (gathers) plan.memory_bytes += ranks * workload.tokens * widest_row_bytes(shape);
+  const std::vector<double> loads = rank_loads(slot_loads, ranks);
+  plan.expert_skew = skew(slot_loads);
+  plan.rank_skew = skew(loads);
+  plan.busiest_rank = std::ranges::max_element(loads) - loads.begin();
+  return plan;
+}
+
+/// Counts one long batch, unless the plan's own is long enough.
+void add_steady_loads(Plan& sums, const Plan& plan, const Workload& workload,
+                      std::span<const int> node_of, double weight) {
+  constexpr std::size_t enough_tokens = 4096;
+  constexpr double affordable_tokens = 1U << 19U;
+  const auto affordable = static_cast<std::size_t>(affordable_tokens * std::max(weight, 0.25));
+  const std::size_t times = std::max<std::size_t>(
+      std::min(enough_tokens, affordable / node_of.size()) / workload.tokens, 1);
+  const Plan longer =
+      times > 1 ? count_draws(workload.repeated(times), node_of, MoeRoute::alltoall, 1) : plan;
+  const auto add = [&](LinkLoad& load, const PlannedRows& rows) {
+    load.node += weight * rows.peak_intra_node / static_cast<double>(times);
+    load.network += weight * rows.peak_inter_node / static_cast<double>(times);
+  };
+  add(sums.steady_direct, longer.direct);
+  add(sums.steady_deduplicated, longer.deduplicated);
+}
+
 }  // namespace
 
 void check_plan_size(const Workload& workload, std::size_t ranks) {
@@ -116,56 +209,31 @@ void check_plan_size(const Workload& workload, std::size_t ranks) {
 }
 
 Plan make_plan(const Workload& workload, std::span<const int> node_of, MoeRoute route) {
-  const MoeShape& shape = workload.shape;
-  const std::size_t ranks = node_of.size();
-  check_plan_size(workload, ranks);
-  const std::vector<Counts> nodes = ranks_by_node(node_of);
-  // Small cases need several draws to settle; in a large one the ranks are samples enough.
-  constexpr std::size_t work_budget = std::size_t{1} << 24U;
-  const std::size_t work = ranks * (workload.tokens * shape.topk + ranks + shape.experts);
-  const std::size_t draws = std::clamp<std::size_t>(work_budget / work, 1, 8);
-  const double per_draw = 1 / static_cast<double>(draws);
+  return plan_layers({&workload, 1}, node_of, route, false);
+}
 
-  const bool gathers = route == MoeRoute::allgather;
-  const SourceTraffic gathered = to_everyone(workload.tokens, ranks, nodes.size());
-
-  Plan plan;
-  std::vector<double> slot_loads(shape.experts);
-  for (std::size_t index = 0; index < draws; ++index) {
-    Draw draw(ranks);
-    Counts received(ranks);
-    for (std::size_t node = 0; node < nodes.size(); ++node) {
-      for (std::size_t place = 0; place < nodes[node].size(); ++place) {
-        const std::size_t source = nodes[node][place];
-        const SourceTraffic traffic = count_traffic(workload.route(source, index), shape, node_of);
-        draw.add(gathers ? gathered : traffic, source, place, nodes, node);
-        std::ranges::transform(received, traffic.selections_to_rank, received.begin(), std::plus());
-        for (std::size_t slot = 0; slot < shape.experts; ++slot) {
-          slot_loads[slot] += static_cast<double>(traffic.selections_to_expert[slot]);
-        }
-        // Over all ranks, the tokens received are the tokens sent.
-        const std::size_t sent = total(traffic.tokens_to_rank);
-        const auto add_bytes = [&](std::vector<ConventionBytes>& sums, std::size_t row_bytes) {
-          add_scaled(sums, convention_bytes(traffic, sent, shape, row_bytes, source, node_of),
-                     per_draw / static_cast<double>(ranks));
-        };
-        add_bytes(plan.dispatch_conventions, shape.dispatch_row_bytes());
-        add_bytes(plan.combine_conventions, shape.value_row_bytes());
-      }
+Plan plan_layers(std::span<const Workload> layers, std::span<const int> node_of, MoeRoute route,
+                 bool steady) {
+  const double weight = 1 / static_cast<double>(layers.size());
+  Plan mean;
+  double worst_skew = 0;
+  for (const Workload& layer : layers) {
+    const Plan plan = count_draws(layer, node_of, route, ceil_div(8, layers.size()));
+    mean.expert_skew += weight * plan.expert_skew;
+    mean.rank_skew += weight * plan.rank_skew;
+    if (plan.rank_skew > worst_skew) {
+      worst_skew = plan.rank_skew;
+      mean.busiest_rank = plan.busiest_rank;
     }
-    draw.deduplicated.add_to(plan.deduplicated, per_draw);
-    draw.direct.add_to(plan.direct, per_draw);
-    for (std::size_t rank = 0; rank < ranks; ++rank) {
-      plan.memory_bytes = std::max(plan.memory_bytes,
-                                   memory_bytes(shape, workload.tokens_of(rank), received[rank]));
-    }
+    add_scaled(mean.deduplicated, plan.deduplicated, weight);
+    add_scaled(mean.direct, plan.direct, weight);
+    mean.memory_bytes = std::max(mean.memory_bytes, plan.memory_bytes);
+    add_scaled(mean.dispatch_conventions, plan.dispatch_conventions, weight);
+    add_scaled(mean.combine_conventions, plan.combine_conventions, weight);
+    mean.work.insert(mean.work.end(), plan.work.begin(), plan.work.end());
+    if (steady) add_steady_loads(mean, plan, layer, node_of, weight);
   }
-  if (gathers) plan.memory_bytes += ranks * workload.tokens * widest_row_bytes(shape);
-  const std::vector<double> loads = rank_loads(slot_loads, ranks);
-  plan.expert_skew = skew(slot_loads);
-  plan.rank_skew = skew(loads);
-  plan.busiest_rank = std::ranges::max_element(loads) - loads.begin();
-  return plan;
+  return mean;
 }
 
 }  // namespace moebench

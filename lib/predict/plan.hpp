@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "predict/times.hpp"
+#include "text/json.hpp"
 #include "workload/moe_route.hpp"
 #include "workload/traffic.hpp"
 #include "workload/workload.hpp"
@@ -54,6 +56,12 @@ struct Plan {
   /// Of the mean rank.
   std::vector<ConventionBytes> dispatch_conventions;
   std::vector<ConventionBytes> combine_conventions;
+  /// For each draw, the ranks that could be the slowest to compute.
+  std::vector<std::vector<ExpertWork>> work;
+  /// The busiest links' rows in the long run. The fitted times already hold the chance peaks of a
+  /// small batch, so these show only the skew that stays.
+  LinkLoad steady_direct;
+  LinkLoad steady_deduplicated;
 };
 
 /// Throws InputError if counting would take too much time or memory.
@@ -62,6 +70,10 @@ void check_plan_size(const Workload& workload, std::size_t ranks);
 /// On the route `allgather` every rank needs every token, and ranks are padded to the most tokens.
 Plan make_plan(const Workload& workload, std::span<const int> node_of,
                MoeRoute route = MoeRoute::alltoall);
+
+/// The mean over the layers of a routing file, or the plan of one. It has steady loads if asked.
+Plan plan_layers(std::span<const Workload> layers, std::span<const int> node_of, MoeRoute route,
+                 bool steady);
 
 struct PlanEntry {
   Workload workload;
@@ -73,7 +85,7 @@ struct PlanEntry {
 };
 
 /// A list with an object for each case.
-std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates);
+OrderedJson plan_json(std::span<const PlanEntry> cases, const LinkRates& rates);
 /// For a terminal: a table for each workload, with a row for each cluster, and a legend.
 std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates,
                         std::size_t ranks_per_node);

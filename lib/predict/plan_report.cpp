@@ -1,7 +1,5 @@
-#include <cmath>
-#include "predict/plan.hpp"
-
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -9,14 +7,14 @@
 #include "base/statistics.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
-#include "text/json.hpp"
+#include "predict/plan.hpp"
+#include "predict/words.hpp"
 #include "text/table.hpp"
 
 namespace moebench {
 namespace {
 
 std::int64_t whole_bytes(double bytes) { return std::llrint(bytes); }
-double four_decimals(double value) { return to_finite(fixed(value, 4).text).value_or(no_value); }
 
 OrderedJson link_bytes(const PlannedRows& rows, std::size_t row_bytes) {
   const auto size = static_cast<double>(row_bytes);
@@ -168,7 +166,7 @@ std::string crossovers_of(const Workload& workload, std::span<const PlanEntry> c
 
 }  // namespace
 
-std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) {
+OrderedJson plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) {
   OrderedJson list = OrderedJson::array();
   for (const PlanEntry& item : cases) list.push_back(as_json(item, rates));
   for (std::size_t i = 0; const Rivals& rivals : rivals_in(cases)) {
@@ -179,7 +177,7 @@ std::string plan_json(std::span<const PlanEntry> cases, const LinkRates& rates) 
     }
     i += 2;
   }
-  return dump_json(list);
+  return list;
 }
 
 std::string plan_tables(std::span<const PlanEntry> cases, const LinkRates& rates,

@@ -142,6 +142,7 @@
   KEY(options, env, text, "", "the command in the form that --resume compares") \
   KEY(seed, env, integer, "", "seed of all inputs") \
   KEY(check, env, text, "", "which samples were checked") \
+  KEY(system, env, text, "", "what --system named, or the content of its file") \
   KEY(bind, env, text, "", "how ranks were pinned") \
   KEY(started, env, text, "", "when, in UTC") \
   KEY(run_id, env, text, "", "tells this run's files from another's") \

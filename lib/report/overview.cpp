@@ -10,7 +10,7 @@ Cases with_status(const Run& run, Status status) {
   return pointers_to(run.cases, [&](const Case& one) { return one.status == status; });
 }
 
-std::string verdict(const Run& run, bool unhealthy) {
+std::string verdict(const Run& run, bool faulted) {
   const std::size_t ok = with_status(run, Status::ok).size();
   const std::size_t wrong = with_status(run, Status::wrong).size();
   const std::size_t incomplete = with_status(run, Status::incomplete).size();
@@ -24,7 +24,7 @@ std::string verdict(const Run& run, bool unhealthy) {
                        wrong > 0 ? "WRONG DATA" : "INCOMPLETE", counted(wrong, "case"), incomplete,
                        ok, where);
   }
-  const char* grade = unhealthy ? "" : "OK: ";
+  const char* grade = faulted ? "" : "OK: ";
   if (run.imported()) return fmt::format("{}{} {}.", grade, counted(ok, "case"), where);
   return fmt::format(
       "{}{} passed, with {} checked; {}.{}", grade, counted(ok, "case"),
@@ -116,8 +116,9 @@ std::string buffers_note(const Cases& cases) {
       join(names, " and "));
 }
 
-void report_findings(const Run& run, Document& document) {
-  document.paragraph(verdict(run, document.unhealthy()));
+void report_findings(const Run& run, const Expectations& expected, Document& document) {
+  document.paragraph(verdict(run, document.unhealthy() || !expected.slow.empty()));
+  report_normal(expected, document);
   if (!run.setting(keys::ended).empty())
     document.paragraph("The run ended early: " + sentence(run.setting(keys::ended)));
   document.list(run.problems);

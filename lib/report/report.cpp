@@ -28,13 +28,14 @@ void report_benchmarks(const Run& run, Document& document) {
   report_launching(shown, document);
 }
 
-Document describe(const Run& run, const std::string& name) {
+Document describe(const Run& run, const std::string& name, const Expectations& expected) {
   const Fabric fabric = fabric_of(run);
   const Diagnosis diagnosis = diagnose(fabric);
   Document document(run.marks());
   document.heading(1, "moebench: " + name);
   report_unhealthy(fabric, diagnosis, document);
-  report_findings(run, document);
+  report_slow(run, expected, document);
+  report_findings(run, expected, document);
   report_health(run, fabric, diagnosis, document);
   report_benchmarks(run, document);
   report_environment(run, document);
@@ -95,7 +96,8 @@ void remove_stale_tables(const fs::path& folder, const Document& document) {
 
 }  // namespace
 
-Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
+Report write_report(const std::vector<fs::path>& paths, const fs::path& out,
+                    const std::optional<System>& system) {
   const bool several = paths.size() > 1;
   std::vector<Run> runs;
   std::vector<std::string> names;
@@ -125,7 +127,8 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
     report.text += document.text() + '\n';
     report.unhealthy = report.unhealthy || document.unhealthy();
   };
-  save(out / "summary.csv", summary_csv(runs, names));
+  const auto expected = mapped(runs, [&](const Run& run) { return expectations_of(run, system); });
+  save(out / "summary.csv", summary_csv(runs, names, expected));
   Marks marks;
   for (const Run& run : runs) marks.merge(run.marks());
   Document across(marks);
@@ -137,7 +140,7 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out) {
   report_moe_scaling(runs, names, across);
   if (several) publish(across, out);
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    const Document document = describe(runs[i], names[i]);
+    const Document document = describe(runs[i], names[i], expected[i]);
     const std::size_t shown = report.text.size();
     publish(document, several ? out / names[i] : out);
     // On a terminal, the pages of its sound nodes would bury a fleet's table.

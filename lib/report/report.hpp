@@ -1,10 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.hpp"
+#include "predict/system.hpp"
 
 namespace moebench {
 
@@ -19,8 +21,9 @@ struct Report {
 
 /// Reduces the runs' rank files and writes every table below `out`. With several runs, summary.csv
 /// and summary.md hold them all, and each run's other tables get a folder named after it.
-/// A run that is reported into its own folder also gets summary.h5.
+/// A run that is reported into its own folder also gets summary.h5. A `system` takes the place
+/// of the one that each run tells.
 Report write_report(const std::vector<std::filesystem::path>& paths,
-                    const std::filesystem::path& out);
+                    const std::filesystem::path& out, const std::optional<System>& system = {});
 
 }  // namespace moebench

@@ -3,6 +3,7 @@
 #include "diagnose/diagnosis.hpp"
 #include "record/run.hpp"
 #include "report/document.hpp"
+#include "report/normal/expectations.hpp"
 
 namespace moebench {
 
@@ -41,10 +42,11 @@ void report_moe_scaling(std::span<const Run> runs, std::span<const std::string> 
                         Document& document);
 
 /// One row for each case. Several runs are told apart by a `run` column holding their `names`.
-std::string summary_csv(std::span<const Run> runs, std::span<const std::string> names);
+std::string summary_csv(std::span<const Run> runs, std::span<const std::string> names,
+                        std::span<const Expectations> expected);
 
 /// The verdict and what a reader must know before trusting a number.
-void report_findings(const Run& run, Document& document);
+void report_findings(const Run& run, const Expectations& expected, Document& document);
 void report_environment(const Run& run, Document& document);
 
 /// The back end that others are compared with: the highest baseline, or else the first.

@@ -52,6 +52,12 @@ class Writer {
     (one.slowest_rank >= 0 ? whole(one.slowest_rank) : text("")).text(one.note);
   }
 
+  void end_with(const Case& one, double expected_us) {
+    number(expected_us);
+    number(std::isnan(expected_us) ? no_value : 100 * expected_us / one.median_us());
+    out_.back() = '\n';
+  }
+
  private:
   Writer& text(const std::string& value) {
     const auto is_plain = [](char c) {
@@ -89,7 +95,8 @@ class Writer {
 
 }  // namespace
 
-std::string summary_csv(std::span<const Run> runs, std::span<const std::string> names) {
+std::string summary_csv(std::span<const Run> runs, std::span<const std::string> names,
+                        std::span<const Expectations> expected) {
   std::vector<std::string> columns = split(
       "benchmark op backend status ranks nodes dtype size_bytes samples median_us ci_low_us "
       "ci_high_us min_us p95_us p99_us cv_percent algbw_GBs busbw_GBs limit_percent slowest_rank "
@@ -98,6 +105,7 @@ std::string summary_csv(std::span<const Run> runs, std::span<const std::string> 
   const std::vector<std::string> axes = axis_columns(runs);
   columns.insert(columns.end(), axes.begin(), axes.end());
   if (runs.size() > 1) columns.emplace_back("run");
+  columns.insert(columns.end(), {"expected_us", "expected_percent"});
   std::string text = csv_line(std::vector<Cell>(columns.begin(), columns.end()));
   constexpr std::size_t usual_row_bytes = 200;
   for (std::size_t i = 0; i < runs.size(); ++i) {
@@ -110,10 +118,12 @@ std::string summary_csv(std::span<const Run> runs, std::span<const std::string> 
         auto cells = mapped(axes, [&](const auto& axis) { return Cell(one.key.axis(axis)); });
         if (runs.size() > 1) cells.emplace_back(names[i]);
         ending = csv_line(cells);
+        ending.back() = ',';
         last = &one.key.axes;
       }
       Writer(text).add_case(one);
       text += ending;
+      Writer(text).end_with(one, expected[i].of(one).us);
     }
   }
   return text;

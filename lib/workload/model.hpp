@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "workload/feed_forward.hpp"
+
 namespace moebench {
 
 inline constexpr std::size_t most_hidden = 1U << 24U;
@@ -20,14 +22,6 @@ struct Gate {
   /// A group's score is the sum of this many of its best experts' scores.
   std::size_t scored_experts = 2;
   std::string scoring = "softmax";
-};
-
-/// The size of a model's experts, which only `layer` needs.
-struct FeedForward {
-  /// An expert's inner width; 0 if the model does not say.
-  std::size_t intermediate = 0;
-  /// The work that every token also gets on its own rank, in experts of that width.
-  std::size_t shared_experts = 0;
 };
 
 struct Model {

@@ -16,9 +16,11 @@ Selection parse_selection(const Arguments& arguments) {
   if (arguments.given("--layer")) {
     const std::string& text = arguments.text("--layer");
     selection.worst = lower(trim(text)) == "worst";
+    selection.all = lower(trim(text)) == "all";
     selection.layer = to_integer(text);
-    if (!selection.worst && selection.layer.value_or(-1) < 0) {
-      throw InputError("--layer: '{}' is neither a layer number nor 'worst'", excerpt(text));
+    if (!selection.worst && !selection.all && selection.layer.value_or(-1) < 0) {
+      throw InputError("--layer: '{}' is neither a layer number nor 'worst' nor 'all'",
+                       excerpt(text));
     }
   }
   for (const std::string& item : arguments.list("--select")) {
@@ -73,6 +75,7 @@ Routing::Routing(const Arguments& arguments)
     throw InputError("--routing: '{}' is not uniform, gate, skew:R or a file that exists", text);
   } else {
     file_ = std::make_shared<const RoutingFile>(read_routing_file(text, selection));
+    takes_all_ = selection.all;
   }
   if (!file_ && (arguments.given("--layer") || arguments.given("--select"))) {
     throw InputError("--layer and --select choose from a routing file; add --routing FILE");
@@ -111,14 +114,7 @@ void Routing::check_file(const Model& model) const {
   }
 }
 
-Routing::Choice Routing::replay(const Model& model, std::size_t ranks) const {
-  check_file(model);
-  const auto badness = [&](const RoutingLayer& layer) {
-    const std::vector<double> loads = layer.loads(model.experts);
-    return std::pair(skew(rank_loads(loads, ranks)), skew(loads));
-  };
-  const RoutingLayer& layer = *std::ranges::max_element(
-      file_->layers, [&](const auto& a, const auto& b) { return badness(a) < badness(b); });
+Routing::Choice Routing::replay(const Model& model, const RoutingLayer& layer) const {
   std::string label = std::filesystem::path(file_->name).filename();
   if (!layer.label.empty()) label += " " + layer.label;
   if (file_->topk != 0) return {trace_router({file_, &layer}, model.experts, model.topk), label};
@@ -137,15 +133,26 @@ Routing::Choice Routing::replay(const Model& model, std::size_t ranks) const {
   return {chance_router(inclusion_chances(loads, picks), model.topk), label};
 }
 
-Routing::Choice Routing::choose(const Model& model, std::size_t ranks, std::uint64_t seed) const {
-  if (file_) return replay(model, ranks);
+std::vector<Routing::Choice> Routing::choose(const Model& model, std::size_t ranks,
+                                             std::uint64_t seed) const {
   if (skew_) {
-    return {skew_router(*skew_, model.experts, model.topk, ranks), fmt::format("skew:{}", *skew_)};
+    return {
+        {skew_router(*skew_, model.experts, model.topk, ranks), fmt::format("skew:{}", *skew_)}};
   }
-  if (mode_ == "gate" || (mode_.empty() && model.has_groups())) {
-    return {gate_router(model, seed), "gate"};
+  if (!file_) {
+    if (mode_ == "gate" || (mode_.empty() && model.has_groups()))
+      return {{gate_router(model, seed), "gate"}};
+    return {{uniform_router(model.experts, model.topk), "uniform"}};
   }
-  return {uniform_router(model.experts, model.topk), "uniform"};
+  check_file(model);
+  const auto badness = [&](const RoutingLayer& layer) {
+    const std::vector<double> loads = layer.loads(model.experts);
+    return std::pair(skew(rank_loads(loads, ranks)), skew(loads));
+  };
+  if (!takes_all_) return {replay(model, *std::ranges::max_element(file_->layers, {}, badness))};
+  std::vector<Choice> choices;
+  for (const RoutingLayer& layer : file_->layers) choices.push_back(replay(model, layer));
+  return choices;
 }
 
 }  // namespace moebench

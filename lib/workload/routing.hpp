@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/options.hpp"
 #include "workload/router.hpp"
@@ -20,17 +21,19 @@ class Routing {
 
   explicit Routing(const Arguments& arguments);
 
-  /// Throws InputError if the routing does not suit the model.
-  Choice choose(const Model& model, std::size_t ranks, std::uint64_t seed) const;
+  /// One, or for --layer all one for each layer. Throws InputError if it does not suit the model.
+  std::vector<Choice> choose(const Model& model, std::size_t ranks, std::uint64_t seed) const;
+  std::size_t choices() const { return takes_all_ ? file_->layers.size() : 1; }
 
  private:
   void check_file(const Model& model) const;
-  Choice replay(const Model& model, std::size_t ranks) const;
+  Choice replay(const Model& model, const RoutingLayer& layer) const;
 
   /// "uniform", "gate" or, for the model's default, empty.
   std::string mode_;
   std::optional<double> skew_;
   std::shared_ptr<const RoutingFile> file_;
+  bool takes_all_ = false;
   bool experts_are_default_;
 };
 

@@ -209,7 +209,8 @@ void RoutingCollector::refuse_empty() const {
 void RoutingCollector::refuse_ambiguous() const {
   std::vector<std::string> fixes;
   if (!selection_.layer && layers_seen_.size() > 1) {
-    fixes.push_back(fmt::format("--layer N (one of {}) or --layer worst", listed(layers_seen_)));
+    fixes.push_back(
+        fmt::format("--layer N (one of {}) or --layer worst or all", listed(layers_seen_)));
   }
   for (const Label& label : candidates_[0].key.labels) {
     const auto values = values_among_candidates(label.name);
@@ -225,7 +226,7 @@ void RoutingCollector::refuse_ambiguous() const {
 
 RoutingFile RoutingCollector::finish() {
   if (candidates_.empty()) refuse_empty();
-  if (candidates_.size() > 1 && !selection_.worst) refuse_ambiguous();
+  if (candidates_.size() > 1 && !selection_.worst && !selection_.all) refuse_ambiguous();
   // A label names a layer only if it was asked for or tells the candidates apart.
   std::set<std::string> telling;
   for (const Label& label : candidates_[0].key.labels) {

@@ -18,6 +18,7 @@ struct Label {
 struct Selection {
   std::optional<std::int64_t> layer;
   bool worst = false;
+  bool all = false;
   std::vector<Label> labels;
 };
 
@@ -43,7 +44,7 @@ struct RoutingFile {
   };
 
   std::string name;
-  /// The selected layer, or for `worst` every candidate. None is all zero.
+  /// The selected layer, or for `worst` and `all` every candidate. None is all zero.
   std::vector<RoutingLayer> layers;
   /// Zero unless the file is a trace.
   std::size_t topk = 0;

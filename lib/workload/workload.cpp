@@ -118,8 +118,10 @@ struct Request {
         dropped_percent(percent(arguments, "--dropped")),
         empty_ranks(arguments.list("--empty-ranks")),
         routing(arguments) {
-    if (models.size() * tokens.size() * hiddens.size() * dtypes.size() > most_workloads) {
-      throw InputError("the lists make over {} cases; shorten them", most_workloads);
+    if (models.size() * tokens.size() * hiddens.size() * dtypes.size() * routing.choices() >
+        most_workloads) {
+      throw InputError("the lists{} make over {} cases; shorten them",
+                       routing.choices() > 1 ? " and the file's layers" : "", most_workloads);
     }
     const std::size_t largest = *std::ranges::max_element(tokens);
     for (const Model& model : models) {
@@ -150,10 +152,14 @@ std::vector<Workload> expand(const Request& request, std::span<const int> node_o
   if (!empty.empty()) suffix += " empty=" + format_ranges(empty);
   if (request.dropped_percent > 0) suffix += fmt::format(" dropped={}%", request.dropped_percent);
 
-  std::vector<Workload> workloads;
+  std::vector<std::pair<const Model&, Routing::Choice>> routed;
   for (const Model& model : request.models) {
-    const auto [router, label] =
-        request.routing.choose(model, ranks, seed_from(seed, Stream::gate));
+    for (auto& choice : request.routing.choose(model, ranks, seed_from(seed, Stream::gate)))
+      routed.emplace_back(model, std::move(choice));
+  }
+  std::vector<Workload> workloads;
+  for (const auto& [model, choice] : routed) {
+    const auto& [router, label] = choice;
     std::shared_ptr<const Replicas> replicas;
     if (request.redundant > 0) {
       replicas = std::make_shared<const Replicas>(balance_experts(
@@ -205,7 +211,7 @@ std::vector<Option> workload_options() {
       {"--routing", "MODE|FILE",
        "uniform, gate, skew:R, or a file of per-expert counts or per-token ids [gate if the model "
        "has groups, else uniform]"},
-      {"--layer", "N|worst", "The routing file's layer, or its row if it numbers no layers"},
+      {"--layer", "N|worst|all", "The routing file's layer, or its row if it numbers no layers"},
       {"--select", "COLUMN=VALUE", "Keep only the routing file's rows with these labels"},
       {"--redundant-experts", "N", "Also run with N spare slots for copies of hot experts", "0"},
       {"--uneven-tokens", "PERCENT", "Ranks have from --tokens down to this much fewer", "0"},
@@ -234,6 +240,17 @@ std::vector<int> parse_empty_ranks(std::span<const std::string> items, std::size
 
 std::size_t Workload::tokens_of(std::size_t rank) const {
   return state->first_token.at(rank + 1) - state->first_token[rank];
+}
+
+std::size_t Workload::all_tokens() const { return state->first_token.back(); }
+
+Workload Workload::repeated(std::size_t times) const {
+  State longer = *state;
+  for (std::size_t& first : longer.first_token) first *= times;
+  Workload workload = *this;
+  workload.tokens *= times;
+  workload.state = std::make_shared<const State>(std::move(longer));
+  return workload;
 }
 
 std::vector<std::int32_t> Workload::route(std::size_t rank, std::size_t draw) const {

@@ -28,6 +28,9 @@ struct Workload {
   FeedForward feed_forward;
 
   std::size_t tokens_of(std::size_t rank) const;
+  std::size_t all_tokens() const;
+  /// The same with that many times the tokens on each rank.
+  Workload repeated(std::size_t times) const;
   /// `tokens_of(rank)` x top-k slot ids or -1, distinct within a token. A pure function of the
   /// seed, rank and draw.
   std::vector<std::int32_t> route(std::size_t rank, std::size_t draw) const;

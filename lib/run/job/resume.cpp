@@ -143,7 +143,7 @@ std::unordered_set<std::size_t> unfinished_somewhere(std::span<const CaseRecord>
 
 std::string canonical_command(const std::string& name, std::span<const Option> options,
                               const Arguments& arguments) {
-  const std::set<std::string> harmless{"--out", "--resume", "--timeout", "--format"};
+  const std::set<std::string> harmless{"--out", "--resume", "--timeout", "--format", "--system"};
   std::string text = name;
   for (const Option& option : options) {
     if (!arguments.given(option.name) || harmless.contains(option.name)) continue;

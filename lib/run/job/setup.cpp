@@ -8,6 +8,7 @@
 #include "base/units.hpp"
 #include "kernels/cpu/targets.hpp"
 #include "measure/device/host_device.hpp"
+#include "predict/system.hpp"
 #include "record/keys.hpp"
 #include "run/job/backends.hpp"
 #include "run/job/choices.hpp"
@@ -41,7 +42,8 @@ std::vector<Option> context_options() {
       choices_option(),
       {"--ranks-per-node", "N", "Cut each host into virtual nodes of N ranks"},
       {"--inter-node", "RATE",
-       "The network's rate for each rank, as 400Gb/s, for limit_percent [from the NICs]"}};
+       "The network's rate for each rank, as 400Gb/s, for limit_percent [from the NICs]"},
+      system_option()};
   for (Option& option : gpu_options()) options.push_back(std::move(option));
   return options;
 }
@@ -67,6 +69,10 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   hosts_ = MpiRanks::world();
   world_ = MpiRanks::world(ranks_per_node);
   agree_on_input(*world_, choose_simd_target);
+  std::string system;
+  agree_on_input(*world_, [&] {
+    if (arguments.given("--system")) system = stored_form(load_system(arguments.text("--system")));
+  });
   heartbeat.enter(Phase::starting);
   if (std::ranges::any_of(wanted_routes(arguments), &RouteInfo::on_gpu))
     gpus_ = find_gpus(*world_, *hosts_);
@@ -108,6 +114,7 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   axes_[keys::cache] = name_in(cache_names, cache);
   if (ranks_per_node > 0) axes_[keys::ranks_per_node] = std::to_string(ranks_per_node);
   for (const Mark* mark : marks_in(record_.environment)) axes_[mark->key] = "1";
+  if (!system.empty()) record_.environment[keys::system] = system;
   record_.environment.insert({{keys::seed, std::to_string(seed)},
                               {keys::bind, name_in(bind_names, pin.bind)},
                               {keys::thread_level, session.thread_level()}});
