@@ -123,7 +123,7 @@
   KEY(launch_us, series, real, "us", "the host's time to queue it, where time_us lacks that") \
   KEY(check_us, series, real, "us", "writing inputs and checking outputs, outside time_us") \
   /* Imports, which make an axis of a `fact | axis` where only it tells rows apart */ \
-  KEY(hosts, axis, text, "", "the pair of hosts that a log measured") \
+  KEY(hosts, axis | env, text, "", "the pair of hosts that a log measured, or all that the logs name") \
   KEY(log, axis, text, "", "the file, where several hold the same case") \
   KEY(repeat, axis, integer, "", "which test, where one file repeats a case") \
   KEY(buffers, axis, text, "", "OSU's placement of the buffers") \
@@ -133,7 +133,11 @@
   KEY(imported, env, text, "", "how many files were read") \
   KEY(nccl_tests, env, text, "", "version of the tool that wrote the logs") \
   KEY(osu, env, text, "", "likewise") \
-  KEY(device, env, text, "", "the GPU that the logs name") \
+  KEY(device, env, text, "", "the GPUs that the logs name") \
+  KEY(nccl_network, env, text, "", "the network that NCCL says it uses, such as IB or Socket") \
+  KEY(nccl_nics, env, text, "", "the NICs that it uses on the node with the fewest, joined by commas") \
+  KEY(nccl_transports, env, text, "", "those of its channels, such as NET,P2P") \
+  KEY(gpudirect, env, text, "", "whether it uses GPUDirect RDMA: yes, no, or `no, yes` if logs differ") \
   NAMED(fleet, "fleet.", env, text, "", "fleet.KEY.NODE is that key of an imported node") \
   KEY(n_bench_records, env, integer, "", "timings in an imported node's file") \
   KEY(sources, attachment, text, "", "CSV of each logged test's file, line, hosts and cases") \

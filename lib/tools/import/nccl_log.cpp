@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
+
+#include "tools/import/nccl_debug.hpp"
 
 namespace moebench {
 namespace {
@@ -98,12 +101,14 @@ class NcclParser {
   std::vector<NcclTest> run() {
     while (log_.next()) {
       const LogWords words = log_.words();
+      debug_.read(log_.whole());
       if (words[0] == "#") {
         read_comment(words.subspan(1));
       } else if (!is_digit(words[0][0]) || !read_numbers(words)) {
         read_other();
       }
     }
+    if (!tests_.empty()) debug_.store(log_.imported);
     return std::move(tests_);
   }
 
@@ -151,7 +156,10 @@ class NcclParser {
         test.out_of_bounds = to_integer(word_after(words, ":"));
       if (words[0] == "Avg" && words[1] == "bus")
         test.average_busbw = to_finite(word_after(words, ":")).value_or(no_value);
-      if (test.finished()) current->stage = Stage::footer;
+      if (!test.finished()) return;
+      current->stage = Stage::footer;
+      // The log's next test may run with other settings.
+      std::exchange(debug_, {}).store(log_.imported);
     }
   }
 
@@ -181,8 +189,12 @@ class NcclParser {
     test.devices.emplace_back(to_integer(word_after(words, "Group")).value_or(0), host);
     const auto bus =
         std::ranges::find_if(words, [](std::string_view word) { return word.ends_with(']'); });
-    if (test.devices.size() == 1 && bus != words.end())
-      test.environment[keys::device] = excerpt(log_.from(bus - words.begin() + 2));
+    if (bus == words.end()) return;
+    const std::string name = excerpt(log_.from(bus - words.begin() + 2));
+    // It can also end within the GPU's name, which is then the start of the one before.
+    if (last_gpu_.starts_with(name)) return;
+    last_gpu_ = name;
+    log_.imported.environment[keys::device].insert(name);
   }
 
   /// NCCL's messages start with "host:pid:thread [gpu]", and stick to the part of a row before.
@@ -233,6 +245,8 @@ class NcclParser {
   Log& log_;
   std::vector<NcclTest> tests_;
   std::map<std::string, Open, std::less<>> open_;
+  NcclDebug debug_;
+  std::string last_gpu_;
   const Operation* echoed_ = nullptr;
   std::vector<std::string_view> kept_;
 };

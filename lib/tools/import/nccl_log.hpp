@@ -67,7 +67,8 @@ struct NcclTest {
   bool finished() const { return out_of_bounds || average_busbw; }
 };
 
-/// The tests of a log, in the order of their first lines.
+/// The tests of a log, in the order of their first lines. The GPUs' names and what NCCL's debug
+/// lines say go into the environment of `log.imported`.
 std::vector<NcclTest> parse_nccl_log(Log& log);
 
 /// What was run, as far as the log and the hints tell.

@@ -26,12 +26,23 @@ std::size_t sort_by_size(Sweep& sweep) {
   return sizes;
 }
 
+/// One text for all the values that the logs have under that name.
+std::string merged_values(const std::string& name, const std::set<std::string>& values) {
+  // Lists cannot be joined, and the node with the fewest NICs sets the pace.
+  if (name == keys::nccl_nics)
+    return std::ranges::min(values, {}, [](auto& nics) { return std::ranges::count(nics, ','); });
+  return join(std::vector(values.begin(), values.end()),
+              name == keys::nccl_transports ? "," : ", ");
+}
+
 Texts environment_of(Imported& imported, const std::string& command_line) {
   constexpr std::size_t longest_value = 1000;
   Texts environment{{keys::run_id, new_run_id()}};
+  for (const LoggedTest& test : imported.tests) {
+    for (const std::string& host : test.hosts) imported.environment[keys::hosts].insert(host);
+  }
   for (const auto& [name, values] : imported.environment)
-    environment[name] =
-        join(std::vector(values.begin(), values.end()), ", ").substr(0, longest_value);
+    environment[name] = merged_values(name, values).substr(0, longest_value);
   // A shell can have put thousands of names into it.
   environment[keys::command] = command_line.size() > longest_value
                                    ? command_line.substr(0, longest_value) + "..."

@@ -1,1 +1,2 @@
-moebench_test(import LAUNCHES SOURCES logs_test.cpp raw_test.cpp LIBRARIES moebench_text)
+moebench_test(import LAUNCHES SOURCES logs_test.cpp nccl_debug_test.cpp raw_test.cpp
+              LIBRARIES moebench_tools_import)
