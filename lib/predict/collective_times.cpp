@@ -94,6 +94,8 @@ Estimate predict_collective(const System& system, const CollectiveCall& call,
   const std::string subject = fmt::format("{} {} was", op, crosses ? "across nodes" : "in a node");
   const auto judged_by = [&](const auto& fit) {
     Estimate time = fit.around(us);
+    if (crosses && call.bytes >= 128.0 * mib)
+      time = {us, us * fit.large_range.low, us * fit.large_range.high};
     fit.note_borrowing(time, subject, system);
     time.extrapolate(subject, fit.measured.ranks, static_cast<double>(call.ranks), "ranks");
     // Past either end only the latency or only the rate counts, however far it is.

@@ -74,6 +74,8 @@ struct Fitted {
     MeasuredSpan ranks, tokens, hidden, size;
   } measured;
   Terms terms;
+  /// Across nodes, the range from 128 MiB on. Clusters differ less in rate than in latency.
+  Interval large_range;
 
   /// The system on which the terms were measured.
   const System& origin() const { return *find_system(split(systems, ' ')[0]); }

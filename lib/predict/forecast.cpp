@@ -46,7 +46,7 @@ Forecast forecast_of(const PlanEntry& entry, const Deployment& deployment) {
                           entry.nodes,    entry.plan.steady_direct, entry.plan.steady_deduplicated};
   Forecast forecast{&entry, exchange_times(entry, deployment, exchange),
                     predict_experts(deployment.system, exchange, feed_forward, entry.plan.work)};
-  const std::size_t held = ceil_div(workload.shape.experts, entry.ranks) * feed_forward.layers;
+  const std::size_t held = forecast.experts_held() * feed_forward.layers;
   const double bytes = static_cast<double>(held) * feed_forward.weights(workload.shape.hidden) *
                        bytes_of(feed_forward.format);
   if (bytes == 0) return forecast;

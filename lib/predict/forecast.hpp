@@ -31,6 +31,10 @@ struct Forecast {
   std::optional<bool> fits;
   bool recommended = false;
 
+  const Workload& workload() const { return entry->workload; }
+  /// By the fullest rank, in each layer.
+  std::size_t experts_held() const { return ceil_div(workload().shape.experts, entry->ranks); }
+  double traffic_us() const { return exchange.dispatch.us + exchange.combine.us; }
   Estimate layer() const { return exchange.dispatch + experts + exchange.combine; }
   /// All MoE layers.
   Estimate step() const;

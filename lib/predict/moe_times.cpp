@@ -105,6 +105,11 @@ std::vector<std::string> libraries_of(const System& system) {
 ExchangeTimes predict_exchange(const System& system, std::string_view library,
                                const Exchange& exchange) {
   if (library != best_library) return on_library(system, std::string(library), exchange);
+  // No other library was measured across the hosts of an NVLink domain.
+  if (!system.curves && exchange.nodes == 1 && find_system(system.base)->spans_nodes() &&
+      static_cast<double>(exchange.ranks) > find_system(system.base)->gpus_per_node) {
+    return on_library(system, "nvl72", exchange);
+  }
   ExchangeTimes best;
   double lowest = no_limit;
   for (const std::string& name : libraries_of(system)) {
@@ -122,8 +127,7 @@ Estimate predict_experts(const System& system, const Exchange& exchange,
                          const FeedForward& feed_forward,
                          const std::vector<std::vector<ExpertWork>>& draws) {
   if (system.base.empty() || feed_forward.intermediate == 0) return {};
-  // The decode kernels were measured up to 128 tokens.
-  const std::string phase = exchange.tokens < 256 ? "decode" : "prefill";
+  const std::string phase = exchange.tokens < least_prefill_tokens ? "decode" : "prefill";
   const Fitted<ExpertTerms>& fit = find_fit(expert_fits, phase, system);
   const ExpertTerms& terms = fit.terms;
   const double weights = feed_forward.weights(exchange.shape.hidden);

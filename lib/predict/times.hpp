@@ -51,6 +51,9 @@ struct ExpertWork {
   std::size_t rows = 0;
 };
 
+/// The decode kernels were measured up to half of this.
+inline constexpr std::size_t least_prefill_tokens = 256;
+
 /// The slowest rank's time, averaged over the draws. None if the GPU or the width is unknown.
 Estimate predict_experts(const System& system, const Exchange& exchange,
                          const FeedForward& feed_forward,

@@ -16,6 +16,8 @@ void add_extrapolation(OrderedJson& json, const Estimate& estimate);
 /// Null for NaN.
 double four_decimals(double value);
 
+inline double percent_above(double value, double base) { return 100 * (value / base - 1); }
+
 /// "81.7 GB".
 std::string gigabytes(double bytes);
 /// "120-150", with a star if it extrapolates.

@@ -117,6 +117,7 @@ std::string buffers_note(const Cases& cases) {
 }
 
 void report_findings(const Run& run, const Expectations& expected, Document& document) {
+  report_slow(run, expected, document);
   document.paragraph(verdict(run, document.unhealthy() || !expected.slow.empty()));
   report_normal(expected, document);
   if (!run.setting(keys::ended).empty())

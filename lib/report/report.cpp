@@ -34,7 +34,6 @@ Document describe(const Run& run, const std::string& name, const Expectations& e
   Document document(run.marks());
   document.heading(1, "moebench: " + name);
   report_unhealthy(fabric, diagnosis, document);
-  report_slow(run, expected, document);
   report_findings(run, expected, document);
   report_health(run, fabric, diagnosis, document);
   report_benchmarks(run, document);

@@ -103,7 +103,8 @@ Experiment plan_layer_variant(const Context& context, const LayerLibraries& libr
 }
 
 void require_layer(const LayerVariant& variant) {
-  const auto [intermediate, shared] = variant.feed_forward;
+  const std::size_t intermediate = variant.feed_forward.intermediate;
+  const std::size_t shared = variant.feed_forward.shared_experts;
   if (intermediate == 0)
     throw InputError("the model does not say how wide its experts are; add --intermediate");
   if (variant.shape.dtype == Dtype::int32)

@@ -8,7 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from solver import BARE, Array, Fit, Formula, leave_out, Rows, Terms, bare, blend, ratios, solve, spans, tell
+from solver import (
+    BARE,
+    Array,
+    Fit,
+    Formula,
+    Rows,
+    Terms,
+    bare,
+    blend,
+    leave_out,
+    ratios,
+    solve,
+    spans,
+    tell,
+)
 
 HOPPER = ("h100_sxm", "h200_sxm")
 FAMILIES = (("a100_sxm",), HOPPER, ("b200_sxm", "b300_sxm", "gb200", "gb300"))
@@ -18,6 +32,8 @@ WITHIN = {"small.latency_us": 10.0, "small.GBs": 150.0, "small.overlap": 0.9}
 WITHIN |= {"large.latency_us": 30.0, "large.GBs": 350.0, "large.overlap": 0.85}
 #: Strong enough that the protocols do not trade places.
 PULL = 0.2
+#: Clusters differ far more in latency than in rate, so sizes from here on get their own range.
+LARGE = 128 * 2**20
 
 #: Healthy logs of Hopper nodes: the network's GB/s for each GPU, and what the log leaves unsaid.
 #: No log states its network's rate; these are the sites' published ones.
@@ -117,7 +133,7 @@ def fit_across(table: pd.DataFrame, within: list[Fit]) -> Iterator[Fit]:
     large = {"large.hop_us": 50.0, "large.share": 0.8}
     small = {"small.hop_us": 10.0, "small.share": 0.2}
     hopper = {fit.kernel: fit.terms for fit in within if fit.systems == HOPPER}
-    unseen = np.ones(0)
+    unseen, is_large = np.ones(0), np.ones(0, bool)
     for op in OPS:
         rows = loads(op, table[table["op"] == op])
         formula = partial(collective_us, hopper[f"{op}_2"], hopper[f"{op}_8"])
@@ -127,10 +143,13 @@ def fit_across(table: pd.DataFrame, within: list[Fit]) -> Iterator[Fit]:
             terms = solve(formula, small | large, rows)
             small = {name: terms[name] for name in small}
             unseen = leave_out("log", formula, terms, rows)
+            is_large = (rows.sort_values("log", kind="stable")["size"] >= LARGE).to_numpy()
         else:
             terms = small | solve(partial(with_known, formula, small), large, rows)
-        yield Fit(op, HOPPER, terms, unseen, spans(rows, "ranks", "size"))
-    tell("NCCL all-reduce across nodes, another cluster", [unseen])
+        measured = spans(rows, "ranks", "size")
+        yield Fit(op, HOPPER, terms, unseen[~is_large], measured, unseen[is_large])
+    tell("NCCL all-reduce across nodes, another cluster, small sizes", [unseen[~is_large]])
+    tell("NCCL all-reduce across nodes, another cluster, large sizes", [unseen[is_large]])
 
 
 def fit_collectives(data: Path, program: str) -> tuple[list[Fit], list[Fit]]:

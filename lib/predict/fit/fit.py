@@ -11,7 +11,7 @@ import numpy as np
 from collectives import fit_collectives
 from exchange import fit_legs
 from experts import fit_experts
-from solver import Fit, Terms
+from solver import Array, Fit, Terms
 
 HEADER = """\
 // Written by fit/fit.py. The times behind these terms were measured by NVIDIA
@@ -38,15 +38,19 @@ def members(terms: Terms) -> str:
     return "{" + ", ".join(items) + "}"
 
 
+def ends(unseen: Array) -> str:
+    low, high = np.percentile(unseen, [10, 90])
+    return f"{{{min(low, 1):.2f}, {max(high, 1):.2f}}}"
+
+
 def table(name: str, terms_type: str, fits: Iterable[Fit]) -> str:
     lines = []
     for fit in fits:
-        low, high = np.percentile(fit.unseen, [10, 90])
         systems = " ".join(fit.systems).replace("_", "-")
         spans = ", ".join(f".{key} = {{{a}, {b}}}" for key, (a, b) in fit.spans.items())
-        ends = f"{min(low, 1):.2f}, {max(high, 1):.2f}"
-        lines.append(f'  {{"{fit.kernel}", "{systems}", {{{ends}}}, {{{spans}}},\n')
-        lines.append(f"   {members(fit.terms)}}},\n")
+        large = "" if fit.unseen_large is None else f", {ends(fit.unseen_large)}"
+        lines.append(f'  {{"{fit.kernel}", "{systems}", {ends(fit.unseen)}, {{{spans}}},\n')
+        lines.append(f"   {members(fit.terms)}{large}}},\n")
     rows = "".join(lines)
     return f"\ninline constexpr auto {name} = std::to_array<Fitted<{terms_type}>>({{\n{rows}}});\n"
 

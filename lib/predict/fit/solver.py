@@ -28,6 +28,8 @@ class Fit:
     unseen: Array
     #: The least and the most that was measured, by column.
     spans: Mapping[str, tuple[int, int]]
+    #: Where large sizes are kept out of `unseen`.
+    unseen_large: Array | None = None
 
 
 def blend(a: Array, b: Array, overlap: float) -> Array:
@@ -41,10 +43,15 @@ def columns(rows: pd.DataFrame) -> Rows:
     }
 
 
-def solve(formula: Formula, start: Terms, rows: pd.DataFrame, pull: float = 0.01) -> dict[str, float]:
+def solve(
+    formula: Formula, start: Terms, rows: pd.DataFrame, pull: float = 0.01
+) -> dict[str, float]:
     """A `pull` toward the start keeps a term sane where no row tests it."""
     data = columns(rows)
-    ranges = [next((ends for end, ends in BOUNDS.items() if name.endswith(end)), (0.1, 1e5)) for name in start]
+    ranges = [
+        next((ends for end, ends in BOUNDS.items() if name.endswith(end)), (0.1, 1e5))
+        for name in start
+    ]
     bounds = np.log(np.transpose(ranges) / list(start.values()))
 
     def terms(steps: Array) -> dict[str, float]:

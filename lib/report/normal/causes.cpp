@@ -14,24 +14,19 @@ bool is_switched_on(const Run& run, const char* variable) {
   return run.setting(std::string(keys::variable) + variable) == "1";
 }
 
-/// The best rate of a rank's links over the slow sizes, in GB/s.
-LinkLoad reached_rates(const SlowSweep& sweep) {
-  LinkLoad best;
-  for (const ExpectedCase& expected : sweep.cases) {
-    const StoredCase& stored = expected.stored;
-    const MoeShape& shape = stored.exchange.shape;
-    const std::size_t row =
-        stored.combines() ? shape.value_row_bytes() : shape.dispatch_row_bytes();
-    const LinkLoad bytes =
-        stored.call ? stored.call->load() : stored.exchange.direct * static_cast<double>(row);
-    best = {std::max(best.node, stored.one->rate_gbs(bytes.node)),
-            std::max(best.network, stored.one->rate_gbs(bytes.network))};
-  }
-  return best;
+/// What a rank's links carried, in GB/s.
+LinkLoad reached_rates(const StoredCase& stored) {
+  const MoeShape& shape = stored.exchange.shape;
+  const std::size_t row = stored.combines() ? shape.value_row_bytes() : shape.dispatch_row_bytes();
+  const LinkLoad bytes =
+      stored.call ? stored.call->load() : stored.exchange.direct * static_cast<double>(row);
+  return bytes * stored.one->rate_gbs(1);
 }
 
 void add_network_causes(const Run& run, const System& system, double ranks_per_node, double rate,
                         std::vector<std::string>& causes) {
+  // About the most that TCP gives NCCL.
+  constexpr double sockets_GBs = 8;
   const double node_rate = rate * ranks_per_node;
   const double nics = node_rate / system.network_GBps;
   const std::string sent = fmt::format("A node sends {} GB/s", rate_cell(node_rate).text);
@@ -42,7 +37,7 @@ void add_network_causes(const Run& run, const System& system, double ranks_per_n
         "NCCL_IB_DISABLE and that the plugin is found.");
     return;
   }
-  if (run.setting(keys::gpudirect) == "no")
+  if (has_word(run, keys::gpudirect, "no"))
     causes.emplace_back("GPUDirect RDMA was off, so data passed through host memory.");
   const std::string used = run.setting(keys::nccl_nics);
   if (ranks_per_node > 1 && !used.empty() &&
@@ -52,43 +47,44 @@ void add_network_causes(const Run& run, const System& system, double ranks_per_n
                                  excerpt(used)));
   } else if (ranks_per_node > 1 && nics > 0.6 && nics < 1.05) {
     causes.push_back(sent + ", which matches a single NIC; check that each GPU has its own.");
-  } else if (nics < 0.3 && run.setting(keys::nccl_network).empty()) {
+  } else if (node_rate < sockets_GBs && nics < 0.3 && run.setting(keys::nccl_network).empty()) {
     causes.push_back(sent +
                      ", far less than one NIC can. That is how sockets look in place of "
                      "InfiniBand or the fabric's plugin, or a damaged link; NCCL_DEBUG=INFO tells "
                      "which network NCCL took.");
+  } else if (causes.empty()) {
+    causes.push_back(fmt::format(
+        "That is {:.0f} Gb/s for each GPU, as with slower or fewer NICs or a narrow PCIe link. If "
+        "the network is meant to be so, give its network_GBps in --system FILE.",
+        8 * rate));
   }
 }
 
-void add_node_causes(const Run& run, const System& system, double rate,
-                     std::vector<std::string>& causes) {
+void add_nvlink_causes(const Run& run, std::vector<std::string>& causes) {
   if (is_switched_on(run, "NCCL_P2P_DISABLE")) {
     causes.emplace_back("NCCL_P2P_DISABLE=1 keeps NCCL off NVLink.");
   } else if (has_word(run, keys::nccl_transports, "shm") &&
              !has_word(run, keys::nccl_transports, "p2p")) {
     causes.emplace_back("NCCL went through host memory in place of NVLink.");
   }
-  // PCIe may be a generation older than the GPU, and a pair may share it.
-  if (rate > 0.15 * system.pcie_GBps && rate <= system.pcie_GBps) {
-    causes.push_back(fmt::format(
-        "Inside a node, {} GB/s matches PCIe and not NVLink; check 'nvidia-smi nvlink --status'.",
-        rate_cell(rate).text));
-  }
 }
 
 }  // namespace
 
 std::vector<std::string> likely_causes(const Run& run, const System& system,
-                                       const SlowSweep& sweep) {
-  const StoredCase& stored = sweep.cases.back().stored;
-  const std::size_t nodes = stored.call ? stored.call->nodes : stored.exchange.nodes;
-  const LinkLoad rates = reached_rates(sweep);
+                                       const StoredCase& slow) {
+  const std::size_t nodes = slow.call ? slow.call->nodes : slow.exchange.nodes;
+  const std::size_t local = ceil_div(slow.one->key.ranks, nodes);
+  const LinkLoad rates = reached_rates(slow);
   std::vector<std::string> causes;
+  if (local > 1) add_nvlink_causes(run, causes);
   if (nodes > 1) {
-    add_network_causes(run, system, static_cast<double>(ceil_div(stored.one->key.ranks, nodes)),
-                       rates.network, causes);
+    add_network_causes(run, system, static_cast<double>(local), rates.network, causes);
+  } else if (rates.node > 0.15 * system.pcie_GBps && rates.node <= system.pcie_GBps) {
+    // PCIe may be a generation older than the GPU, and a pair may share it.
+    causes.emplace_back(
+        "That rate matches PCIe and not NVLink; check 'nvidia-smi nvlink --status'.");
   }
-  if (causes.empty()) add_node_causes(run, system, rates.node, causes);
   if (causes.empty())
     causes.emplace_back("The record shows no cause; 'moebench health' tests each link.");
   return causes;

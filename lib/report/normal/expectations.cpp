@@ -37,7 +37,7 @@ std::vector<Sweep> sweeps_of(const Expectations& expected) {
 
 void find_slow_sweeps(Expectations& expected) {
   for (const Sweep& sweep : sweeps_of(expected)) {
-    ++expected.sweeps;
+    expected.final_percents.push_back(sweep.rbegin()->second->percent());
     SlowSweep slow;
     for (const auto& [size, one] : sweep) {
       slow.cases.push_back(*one);
@@ -110,15 +110,15 @@ void report_slow(const Run& run, const Expectations& expected, Document& documen
   if (expected.slow.empty() || !expected.system) return;
   const System& system = *expected.system;
   const SlowSweep& slowest = expected.slow.front();
-  const std::string how_many =
-      expected.slow.size() == expected.sweeps
-          ? "this run is"
-          : fmt::format("{} of {} {}", expected.slow.size(), counted(expected.sweeps, "sweep"),
-                        expected.slow.size() == 1 ? "is" : "are");
+  const std::string how_many = expected.slow.size() == expected.final_percents.size()
+                                   ? "this run is"
+                                   : fmt::format("{} of {} {}", expected.slow.size(),
+                                                 counted(expected.final_percents.size(), "sweep"),
+                                                 expected.slow.size() == 1 ? "is" : "are");
   document.paragraph(fmt::format(
       "SLOW: {} far below what {} should do{}. {} {}", how_many, hardware_of(expected, system),
       expected.guessed ? " (a guess from the GPU's name; --system names other hardware)" : "",
-      describe_slow(slowest), join(likely_causes(run, system, slowest), " ")));
+      describe_slow(slowest), join(likely_causes(run, system, slowest.cases.back().stored), " ")));
   document.list(mapped(std::span(expected.slow).subspan(1), describe_slow), 4);
 }
 
@@ -134,14 +134,13 @@ void report_normal(const Expectations& expected, Document& document) {
         "The speed was not judged against {}: that needs collectives, dispatches or combines on "
         "GPUs, among a known count of ranks and of real nodes.",
         expected.system->name));
-  } else if (expected.slow.empty() && expected.sweeps > 0) {
-    const Distribution percents =
-        distribution_of(expected.cases, [](const auto& entry) { return entry.second.percent(); });
-    document.paragraph(fmt::format(
-        "No sweep ends far below what {} should do. The median of {} is at {:.0f}% of the expected "
-        "speed.",
-        hardware_of(expected, *expected.system), counted(percents.size(), "case"),
-        percents.median()));
+  } else if (expected.slow.empty() && !expected.final_percents.empty()) {
+    const Distribution percents(expected.final_percents);
+    document.paragraph(
+        fmt::format("Nothing is far below what {} should do. The largest sizes reach {:.0f}%{} of "
+                    "the expected speed.",
+                    hardware_of(expected, *expected.system), percents.min(),
+                    percents.size() > 1 ? fmt::format(" to {:.0f}%", percents.max()) : ""));
   }
 }
 

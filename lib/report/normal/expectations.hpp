@@ -33,7 +33,8 @@ struct Expectations {
   std::map<const Case*, ExpectedCase> cases;
   /// The slowest first.
   std::vector<SlowSweep> slow;
-  std::size_t sweeps = 0;
+  /// Of the largest size of each sweep.
+  std::vector<double> final_percents;
 
   /// Empty if the case has none.
   const Estimate& of(const Case& one) const;
@@ -46,8 +47,8 @@ void report_slow(const Run& run, const Expectations& expected, Document& documen
 /// Where none is slow: how the run stands to its hardware, or why that is not known.
 void report_normal(const Expectations& expected, Document& document);
 
-/// What in the record would explain a slow sweep, as sentences.
+/// What in the record would explain a slow case, as sentences.
 std::vector<std::string> likely_causes(const Run& run, const System& system,
-                                       const SlowSweep& sweep);
+                                       const StoredCase& slow);
 
 }  // namespace moebench

@@ -28,7 +28,7 @@ NcclTestsSweep sweep_of(const Arguments& arguments) {
 
 void print_nccl_tests_notes(const Arguments& arguments, const Run& run) {
   Document notes(run.marks());
-  report_findings(run, notes);
+  report_findings(run, expectations_of(run, {}), notes);
   if (!arguments.given("--backend") && !run.cases.empty() &&
       run.cases[0].traits.baseline == RecordedTraits::host) {
     notes.paragraph(
