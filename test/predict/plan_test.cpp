@@ -1,20 +1,8 @@
 #include "../workload/helpers.hpp"
-#include "text/json.hpp"
+#include "planned.hpp"
 
 namespace moebench::test {
 namespace {
-
-Json plan(const Words& words) {
-  const Outcome outcome = run_moebench(Words{"plan", "--json"} + words);
-  EXPECT_EQ(outcome.status, 0) << outcome.err;
-  return Json::parse(outcome.out);
-}
-
-double number(const Json& object, const Words& keys) {
-  const Json* json = &object;
-  for (const std::string& key : keys) json = &json->at(key);
-  return json->get<double>();
-}
 
 TEST(Plan, TheFloorOfDeepSeekOnFourNodesMatchesTheClosedForm) {
   const Json list = plan({"--model", "deepseek-v3", "--dtype", "fp8", "--tokens", "4096",

@@ -85,6 +85,45 @@ TEST(Model, AnExpertsWidthIsUnknownUnlessItIsOneNumber) {
     EXPECT_THAT(widths(width), ElementsAre(0, 0)) << width;
 }
 
+TEST(Model, CountsMoeLayersAndFindsTheFormatOfTheirWeights) {
+  using enum WeightFormat;
+  const Scratch scratch;
+  const std::vector<std::tuple<std::string, std::size_t, WeightFormat>> cases{
+      {R"("torch_dtype": "float32")", 12, fp32},
+      {R"("first_k_dense_replace": 3, "quantization_config": {"quant_method": "fp8"})", 9, fp8},
+      {R"("moe_layer_freq": [0, 1, 1], "expert_dtype": "fp4")", 2, mxfp4},
+      {R"("interleave_moe_layer_step": 2, "quantization_config": {"quant_algo": "NVFP4"})", 6,
+       nvfp4},
+      {R"("mlp_only_layers": [0, 5], "quantization_config": {"bits": 4})", 10, int4},
+      {R"("hybrid_override_pattern": "MEM*E", "quantization_config": {"config_groups":
+          {"group_0": {"weights": {"type": "float", "num_bits": 8}}}})",
+       2, fp8},
+      {R"("first_k_dense_replace": 99, "quantization_config": {"config_groups": 7})", 0, bf16}};
+  for (const auto& [keys, layers, format] : cases) {
+    const Model model = load_model(scratch.write(
+        "m.json", R"({"hidden_size": 8, "num_experts": 4, "moe_k": 2, "num_hidden_layers": 12, )" +
+                      keys + "}"));
+    EXPECT_EQ(model.feed_forward.layers, layers) << keys;
+    EXPECT_EQ(model.feed_forward.format, format) << keys;
+  }
+}
+
+TEST(Model, PresetsHaveTheLayersAndWeightsOfTheirFiles) {
+  SKIP_WITHOUT_DATA();
+  for (const auto& [preset, file] : {std::pair("deepseek-v3", "DeepSeek-V3"),
+                                     {"kimi-k2", "Kimi-K2-Instruct"},
+                                     {"qwen3-235b", "Qwen3-235B-A22B"},
+                                     {"qwen3-30b", "Qwen3-30B-A3B"},
+                                     {"mixtral-8x7b", "Mixtral-8x7B-v0.1"},
+                                     {"gpt-oss-120b", "gpt-oss-120b"},
+                                     {"llama4-maverick", "Llama-4-Maverick-17B-128E-Instruct"}}) {
+    const FeedForward read =
+        load_model(data_path(fmt::format("models/{}.json", file)).string()).feed_forward;
+    EXPECT_EQ(load_model(preset).feed_forward.layers, read.layers) << preset;
+    EXPECT_EQ(load_model(preset).feed_forward.format, read.format) << preset;
+  }
+}
+
 TEST(Model, FindsTheLanguageModelInAnyEncodingOrFolder) {
   const std::string config = R"({"hidden_size": 11, "vision_config": {"num_experts": 3},
     "text_config": {"hidden_size": 96, "moe_latent_size": 48, "top_k": 50, "n_groups": 3,
