@@ -247,6 +247,12 @@ Run load_run(const std::filesystem::path& path) {
   return run;
 }
 
+Run reduce_ranks(const std::function<void(const RankSink&)>& produce) {
+  Reducer reducer;
+  produce([&](const RankRecord& record) { reducer.add(RankRecord(record)); });
+  return reducer.finish({});
+}
+
 void store_reduced(Run run) try {
   // An import has nothing to reduce, and so many cases are pairs of ranks, which reduce little: the
   // file would double a report's memory and save its reader no time.

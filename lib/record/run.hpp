@@ -94,6 +94,10 @@ struct Run {
 /// Throws InputError if no rank of it can be read.
 Run load_run(const std::filesystem::path& path);
 
+/// The same for ranks that are in no file: `produce` passes each one to its argument.
+using RankSink = std::function<void(const RankRecord&)>;
+Run reduce_ranks(const std::function<void(const RankSink&)>& produce);
+
 /// Stores a whole run as summary.h5, for readers that would otherwise repeat the reduction.
 void store_reduced(Run run);
 

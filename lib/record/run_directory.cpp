@@ -80,12 +80,14 @@ fs::path fresh_run_name(const std::string& job_id) {
   return name;
 }
 
+bool is_run(const fs::path& path) { return !rank_files(path).empty(); }
+
 void require_unused(const fs::path& run) {
   std::error_code unknown;
   if (fs::exists(run, unknown) && !fs::is_directory(run, unknown)) {
     throw InputError("--out {} is a file; name a new folder", run.string());
   }
-  if (!rank_files(run).empty() || fs::exists(run / "summary.csv", unknown) ||
+  if (is_run(run) || fs::exists(run / "summary.csv", unknown) ||
       fs::exists(run / "summary.md", unknown)) {
     throw InputError(
         "--out {} already holds a run, which is never overwritten; name a new folder, or, if it is "

@@ -27,6 +27,9 @@ std::string utc_time_stamp();
 /// `moebench-<job id>`, or `moebench-<time>` without one, numbered if that is taken.
 std::filesystem::path fresh_run_name(const std::string& job_id);
 
+/// Whether it is a folder with the file of any rank.
+bool is_run(const std::filesystem::path& path);
+
 /// Throws InputError if `run` is a file, or a folder that holds a run or a run's tables.
 void require_unused(const std::filesystem::path& run);
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
+
+#include "tools/compare/pairing.hpp"
 
 namespace moebench {
 namespace {
@@ -23,115 +24,60 @@ void require_one_kind(const RunSides& sides) {
   }
 }
 
-/// A case of one side, over that side's runs.
-struct PooledCase {
-  CaseKey key;
-  std::string thread_level;
-  SideCase state;
-  std::vector<Timing> timings;
-  bool imported = false;
-  PooledCase* partner = nullptr;
-};
-
-std::vector<PooledCase> pool_runs(std::span<const Run> runs) {
-  std::vector<PooledCase> all;
-  std::unordered_map<std::string, std::size_t> indices;
-  for (std::size_t run = 0; run < runs.size(); ++run) {
-    const bool imported = runs[run].imported();
-    for (const Case& one : runs[run].cases) {
-      CaseKey key = one.key;
-      // Only `suite` has this axis. Every run's level shows in its environment.
-      key.axes.erase(keys::thread_level);
-      // A run that names no layout or route has these.
-      if (key.axis(keys::layout) == "expert") key.axes.erase(keys::layout);
-      if (key.axis(keys::route) == "alltoall") key.axes.erase(keys::route);
-      const auto [entry, added] = indices.emplace(key.describe(), all.size());
-      if (added)
-        all.push_back({std::move(key), one.key.axis(keys::thread_level), {}, {}, imported});
-      PooledCase& pooled = all[entry->second];
-      SideCase& state = pooled.state;
-      if (added || state.status == Status::skipped ||
-          (one.status != Status::skipped && one.status > state.status)) {
-        state.status = one.status;
-        state.note = one.note;
-      }
-      if (one.status != Status::ok) continue;
-      const Timing timing = summarise_times(one.find(keys::time_us).values, run);
-      if (timing.samples > 0) pooled.timings.push_back(timing);
+std::set<std::string> part_names(const PooledSides& sides) {
+  std::set<std::string> names;
+  for (const auto& side : sides) {
+    for (const PooledCase& one : side) {
+      for (const auto& [name, value] : parts_of(one.key)) names.insert(name);
     }
   }
-  for (PooledCase& pooled : all) {
-    pooled.state.runs = pooled.timings.size();
-    for (const Timing& timing : pooled.timings) pooled.state.samples += timing.samples;
-    pooled.state.median_us = median_of_runs(pooled.timings);
-  }
-  return all;
+  return names;
 }
 
-/// What other tools' logs may not say. A count that is not known is 0.
-constexpr std::array unstated_axes{keys::cache, keys::graph, keys::hosts};
+/// Buffers on the host and on the GPU are two back ends of MPI.
+bool covers(const std::string& ignored, const std::string& part) {
+  return ignored == part || (ignored == keys::buffers && part == "backend");
+}
 
-/// An imported fleet's cases name their node. A side that has only one is like that node's own run.
-bool is_one_node(const std::vector<PooledCase>& side) {
-  return std::ranges::all_of(side, [&](const PooledCase& one) {
-    return one.key.axis(keys::node) == side[0].key.axis(keys::node);
+PartDifferences ignored_between(const CaseKey& base, const CaseKey& fresh,
+                                std::span<const std::string> ignored) {
+  if (ignored.empty()) return {};
+  PartDifferences differences = differing_parts(parts_of(base), parts_of(fresh));
+  std::erase_if(differences, [&](const auto& entry) {
+    return std::ranges::none_of(ignored, [&](auto& name) { return covers(name, entry.first); });
   });
+  return differences;
 }
 
-CaseKey loosened(CaseKey key, bool any_node) {
-  if (any_node) key.axes.erase(keys::node);
-  for (const char* axis : unstated_axes) key.axes.erase(axis);
-  key.nodes = 0;
-  return key;
-}
-
-/// The parts in which two loosely equal keys differ; nothing unless an import left each unsaid.
-std::optional<std::vector<std::string>> gaps_between(const PooledCase& one,
-                                                     const PooledCase& other) {
-  std::vector<std::string> gaps;
-  bool explained = true;
-  const auto look = [&](const char* name, const auto& mine, const auto& theirs) {
-    const std::decay_t<decltype(mine)> unsaid{};
-    if (mine == theirs) return;
-    gaps.emplace_back(name);
-    explained =
-        explained && ((one.imported && mine == unsaid) || (other.imported && theirs == unsaid));
-  };
-  look("nodes", one.key.nodes, other.key.nodes);
-  for (const char* axis : unstated_axes) look(axis, one.key.axis(axis), other.key.axis(axis));
-  return explained ? std::optional(gaps) : std::nullopt;
-}
-
-/// Pairs equal keys, then the loosely equal ones that leave no choice. Returns what it overlooked.
-std::set<std::string> pair_up(std::array<std::vector<PooledCase>, 2>& sides) {
-  std::set<std::string> ignored;
-  const bool any_node = is_one_node(sides[0]) && is_one_node(sides[1]);
-  for (const bool loosely : {false, true}) {
-    std::unordered_map<std::string, std::array<std::vector<PooledCase*>, 2>> groups;
-    for (const std::size_t side : {0, 1}) {
-      for (PooledCase& one : sides[side]) {
-        if (one.partner != nullptr) continue;
-        groups[loosely ? loosened(one.key, any_node).describe() : one.key.describe()][side]
-            .push_back(&one);
-      }
-    }
-    for (const auto& [name, group] : groups) {
-      if (group[0].size() != 1 || group[1].size() != 1) continue;
-      const auto gaps = gaps_between(*group[0][0], *group[1][0]);
-      if (!gaps) continue;
-      ignored.insert(gaps->begin(), gaps->end());
-      if (group[0][0]->thread_level != group[1][0]->thread_level)
-        ignored.insert(keys::thread_level);
-      group[0][0]->partner = group[1][0];
-      group[1][0]->partner = group[0][0];
+void require_effect(const std::string& ignored, const PooledSides& sides,
+                    const Comparison& comparison) {
+  if (std::ranges::count(comparison.pooled, ignored) > 0) return;
+  for (const CaseComparison& one : comparison.cases) {
+    for (const auto& [part, values] : one.across) {
+      if (covers(ignored, part)) return;
     }
   }
-  return ignored;
+  std::set<std::string> names = part_names(sides);
+  names.insert(comparison.pooled.begin(), comparison.pooled.end());
+  if (std::ranges::none_of(names, [&](auto& part) { return covers(ignored, part); })) {
+    throw InputError("--ignore: no case has the axis '{}'; choose from {}", excerpt(ignored),
+                     one_line(join(std::vector(names.begin(), names.end()), ", ")));
+  }
+  // Otherwise it helps more to hear what else differs.
+  if (comparison.status() != ExitStatus::bad_input) {
+    throw InputError("--ignore {} has no effect, since it lets no more cases meet; leave it out",
+                     excerpt(ignored));
+  }
 }
 
 bool ran(const SideCase& side) { return side.status && side.status != Status::skipped; }
 
 }  // namespace
+
+bool has_imports(const RunSides& sides) {
+  return std::ranges::any_of(sides[0], &Run::imported) ||
+         std::ranges::any_of(sides[1], &Run::imported);
+}
 
 std::string CaseComparison::verdict() const {
   if (judgement) return name_in(change_names, judgement->change);
@@ -152,6 +98,10 @@ std::string CaseComparison::note() const {
     notes.push_back(fmt::format("{} in {}{}{}{}", name_in(status_names, status),
                                 state.runs > 0 ? "a run of " : "", compared_sides[side],
                                 state.note.empty() ? "" : ": ", state.note));
+    if (state.places.empty()) continue;
+    const std::size_t more = state.places.size() - 1;
+    notes.back() += fmt::format(", with {}{}", state.places[0],
+                                more > 0 ? fmt::format(" and {} more", more) : "");
   }
   return join(notes, "; ");
 }
@@ -180,35 +130,44 @@ ExitStatus Comparison::status() const {
   return ratios().empty() ? ExitStatus::bad_input : ExitStatus::success;
 }
 
-Comparison compare_runs(const RunSides& sides, double tolerance_percent) {
+Comparison compare_runs(const RunSides& sides, double tolerance_percent,
+                        const std::vector<std::string>& ignored) {
   require_one_kind(sides);
-  std::array pooled{pool_runs(sides[0]), pool_runs(sides[1])};
-  const std::set<std::string> ignored = pair_up(pooled);
   Comparison comparison{.tolerance_percent = tolerance_percent,
-                        .ignored_axes = {ignored.begin(), ignored.end()}};
+                        .ignored = ignored,
+                        .pooled = axes_to_pool(sides, ignored)};
+  PooledSides pooled{pool_runs(sides[0], comparison.pooled),
+                     pool_runs(sides[1], comparison.pooled)};
+  const std::set<std::string> unstated = pair_up(pooled, ignored);
+  comparison.unstated.assign(unstated.begin(), unstated.end());
   for (const Run& run : sides[1]) comparison.lacks_ranks |= !run.problems.empty();
 
   std::vector<TimingPair> timings;
   std::vector<std::size_t> judged;
-  PooledCase absent;
-  const auto add = [&](const CaseKey& key, PooledCase& base, PooledCase& fresh) {
+  const PooledCase absent;
+  const auto add = [&](const CaseKey& key, const PooledCase& base, const PooledCase& fresh,
+                       const PartDifferences& across) {
     if (!ran(base.state) && !ran(fresh.state)) return;
     if (base.state.runs > 0 && fresh.state.runs > 0 && fresh.state.status != Status::wrong) {
       judged.push_back(comparison.cases.size());
-      timings.push_back({std::move(base.timings), std::move(fresh.timings)});
+      timings.push_back({base.timings, fresh.timings});
     }
-    comparison.cases.push_back({key, {base.state, fresh.state}});
+    comparison.cases.push_back({key, {base.state, fresh.state}, std::nullopt, across});
   };
-  for (PooledCase& base : pooled[0]) {
-    PooledCase& fresh = base.partner != nullptr ? *base.partner : absent;
-    add(base.imported && base.partner != nullptr ? fresh.key : base.key, base, fresh);
+  for (const PooledCase& base : pooled[0]) {
+    if (base.partners.empty()) add(base.key, base, absent, {});
+    for (const PooledCase* fresh : base.partners) {
+      const PartDifferences across = ignored_between(base.key, fresh->key, ignored);
+      add(base.imported && across.empty() ? fresh->key : base.key, base, *fresh, across);
+    }
   }
-  for (PooledCase& fresh : pooled[1]) {
-    if (fresh.partner == nullptr) add(fresh.key, absent, fresh);
+  for (const PooledCase& fresh : pooled[1]) {
+    if (fresh.partners.empty()) add(fresh.key, absent, fresh, {});
   }
   const std::vector<Judgement> judgements = judge_timings(timings, tolerance_percent);
   for (std::size_t i = 0; i < judged.size(); ++i)
     comparison.cases[judged[i]].judgement = judgements[i];
+  for (const std::string& name : ignored) require_effect(name, pooled, comparison);
   return comparison;
 }
 

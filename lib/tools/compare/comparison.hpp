@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "record/run.hpp"
+#include "tools/compare/key_parts.hpp"
 #include "tools/compare/statistics.hpp"
 
 namespace moebench {
@@ -16,12 +17,17 @@ inline constexpr std::array<const char*, 2> compared_sides{"base", "new"};
 /// The base's runs, and the new ones.
 using RunSides = std::array<std::vector<Run>, 2>;
 
+/// Whether any run was made of logs, which tell little of their environment.
+bool has_imports(const RunSides& sides);
+
 /// A case as the runs of one side have it.
 struct SideCase {
   /// Wrong or incomplete if any run says so, and skipped if all do. Nothing if none has the case.
   std::optional<Status> status;
   std::string note;
-  /// Of the runs in which it is ok.
+  /// Where it has that status, if that is not ok and places were pooled.
+  std::vector<std::string> places;
+  /// Of the runs, or pooled places, in which it is ok.
   std::size_t runs = 0;
   std::size_t samples = 0;
   double median_us = no_value;
@@ -32,6 +38,8 @@ struct CaseComparison {
   std::array<SideCase, 2> sides;
   /// Only if both sides have times of right data.
   std::optional<Judgement> judgement;
+  /// The ignored parts in which the sides differ. `key` is then the base's.
+  PartDifferences across;
 
   /// The change, or why there is none: such as "only in base", "wrong" or "base wrong".
   std::string verdict() const;
@@ -43,8 +51,12 @@ struct Comparison {
   double tolerance_percent = 0;
   /// In the base's order, then those that only the new side has. Without those that neither ran.
   std::vector<CaseComparison> cases;
-  /// The parts of the key in which matched cases differ.
-  std::vector<std::string> ignored_axes;
+  /// The parts of the key that the user said to ignore.
+  std::vector<std::string> ignored;
+  /// The axes along which a side's cases were taken for repeats of one.
+  std::vector<std::string> pooled;
+  /// The parts of the key that only one of two matched cases states.
+  std::vector<std::string> unstated;
   /// Whether a rank file of a new run is missing.
   bool lacks_ranks = false;
 
@@ -57,7 +69,8 @@ struct Comparison {
   ExitStatus status() const;
 };
 
-/// Throws InputError if the runs differ in their marks.
-Comparison compare_runs(const RunSides& sides, double tolerance_percent);
+/// Throws InputError if the runs differ in their marks, or if ignoring a part has no effect.
+Comparison compare_runs(const RunSides& sides, double tolerance_percent,
+                        const std::vector<std::string>& ignored);
 
 }  // namespace moebench

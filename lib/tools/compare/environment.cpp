@@ -44,14 +44,19 @@ Texts settings_of(const Run& run) {
   }
   if (run.imported()) {
     settings[keys::imported] = "yes";
+    // These are the importer's, and not the measurement's.
     settings.erase(keys::command);
+    settings.erase(keys::moebench);
+    // So that a log's GPU meets a run's.
+    if (const auto device = settings.extract(keys::device))
+      settings[keys::gpu_name] = device.mapped();
     return settings;
   }
   if (settings.contains(keys::command))
     settings[keys::command] = without_out(settings[keys::command]);
   std::map<std::string, std::set<std::string>> of_ranks;
   for (const auto& [rank, place] : run.places) {
-    of_ranks["hosts"].insert(place.host);
+    of_ranks[keys::hosts].insert(place.host);
     of_ranks[keys::machine].insert(place.machine);
     // Without the bus id.
     of_ranks[keys::gpu_name].insert(place.gpu.substr(0, place.gpu.rfind(' ')));
@@ -60,6 +65,12 @@ Texts settings_of(const Run& run) {
   settings["ranks"] = std::to_string(run.ranks);
   std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
   return settings;
+}
+
+/// What a log lacks may still have been set, and a run of our own does not read NCCL's debug lines.
+bool is_untold(const Texts& settings, const std::string& name) {
+  return settings.contains(keys::imported) || name == keys::gpudirect ||
+         name == keys::nccl_network || name == keys::nccl_nics || name == keys::nccl_transports;
 }
 
 }  // namespace
@@ -75,7 +86,8 @@ Table environment_differences(const RunSides& sides) {
   Table table({"name", "base", "new"});
   for (auto& [name, seen] : values) {
     for (const std::size_t side : {0, 1}) {
-      for (const Texts& run : settings[side]) seen[side].insert(value_or(run, name, "(none)"));
+      for (const Texts& run : settings[side])
+        seen[side].insert(value_or(run, name, is_untold(run, name) ? "(unknown)" : "(none)"));
     }
     if (seen[0] != seen[1]) table.add({name, listed(seen[0], " or "), listed(seen[1], " or ")});
   }

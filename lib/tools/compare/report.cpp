@@ -4,127 +4,58 @@
 #include <cmath>
 #include <set>
 
+#include "tools/compare/advice.hpp"
+#include "tools/compare/unmatched.hpp"
+
 namespace moebench {
 namespace {
 
 using Compared = std::vector<const CaseComparison*>;
 
-// Two runs of one command seldom differ twofold, so such a change is more than their spread.
-constexpr double beyond_noise = 2;
-
-/// The parts of a key that have no column of their own in the text.
-Texts details_of(const CaseKey& key) {
-  Texts details = key.axes;
-  details["ranks"] = std::to_string(key.ranks);
-  details["nodes"] = std::to_string(key.nodes);
-  return details;
-}
-
-std::vector<std::string> detail_words(const CaseKey& key) {
-  return mapped(details_of(key), [](const auto& part) { return part.first + "=" + part.second; });
-}
-
-Texts parts_of(const CaseKey& key) {
-  Texts parts = details_of(key);
-  parts.insert({{"benchmark", key.benchmark},
-                {"op", key.op},
-                {"backend", key.backend},
-                {"dtype", key.dtype},
-                {"size_bytes", std::to_string(key.size_bytes)}});
+/// The parts of its key, with both values where the sides differ.
+Texts shown_parts(const CaseComparison& one) {
+  Texts parts = parts_of(one.key);
+  for (const auto& [name, values] : one.across) parts[name] = values[0] + " vs " + values[1];
   return parts;
 }
 
-std::string names_of(const std::vector<Run>& runs) {
-  return join(mapped(runs, [](const Run& run) { return run.path.string(); }), ",");
+/// Those that have no column of their own in the text.
+std::vector<std::string> detail_words(const CaseComparison& one) {
+  Texts details = shown_parts(one);
+  for (const char* name : {"benchmark", "op", "backend", "dtype"}) details.erase(name);
+  if (!one.across.contains("size_bytes")) details.erase("size_bytes");
+  return mapped(details, [](const auto& part) { return part.first + "=" + part.second; });
 }
 
-std::vector<std::string> advice(const RunSides& sides, const Comparison& comparison,
-                                bool same_setting) {
-  std::vector<std::string> notes;
-  for (const Mark* mark : sides[0].front().marks()) notes.push_back(mark->sentence());
-  const std::size_t slower = comparison.count(Change::slower);
-  const std::size_t faster = comparison.count(Change::faster);
-  const std::size_t noisy = comparison.count(Change::too_noisy);
-  const std::size_t runs = sides[0].size() + sides[1].size();
-  const std::string how =
-      "Run each side three times or more, taking turns, and give the lists: "
-      "moebench compare a1,a2,a3 b1,b2,b3";
-  const auto bare = pointers_to(comparison.cases, [](const CaseComparison& one) {
-    return one.judgement && std::isnan(one.judgement->interval.low);
-  });
-  const double mean = geometric_mean(comparison.ratios());
-  const bool sweeping = !same_setting && std::max(mean, 1 / mean) > beyond_noise;
-  if (runs == 2 && slower + faster > 0 && !sweeping) {
-    const char* sign = same_setting                   ? "The environment is the same"
-                       : std::min(slower, faster) > 0 ? "Cases moved both ways"
-                                                      : "There is one run a side";
-    const bool likely = same_setting || 4 * std::min(slower, faster) >= std::max(slower, faster);
-    notes.push_back(fmt::format(
-        "{}, so these changes {} the spread between runs, which one run cannot show. To tell, "
-        "repeat the runs. {}",
-        sign, likely ? "may well be no more than" : "could include", how));
-  }
-  if (noisy > 0) {
-    notes.push_back(fmt::format(
-        "{} too noisy to judge: {}", noisy == 1 ? "1 case is" : counted(noisy, "case") + " are",
-        runs == 2 ? "take more samples with --samples or --case-time, or use a quieter machine."
-                  : "repeat the runs more often, or use a quieter machine."));
-  }
-  // Else a verdict of OK could hide a case that is very probably much slower.
-  const auto suspects = pointers_to(comparison.cases, [](const CaseComparison& one) {
-    return one.judgement && one.judgement->change == Change::too_noisy &&
-           one.judgement->ratio > beyond_noise;
-  });
-  if (!suspects.empty()) {
-    const auto ratio = [](const CaseComparison* one) {
-      return one->judgement.value_or(Judgement()).ratio;
-    };
-    const CaseComparison* worst = std::ranges::max(suspects, {}, ratio);
-    notes.push_back(
-        fmt::format("In {} of them the median more than doubled, most of all ({:.1f}x) in {}.",
-                    suspects.size(), ratio(worst), worst->key.describe()));
-  }
-  if (!bare.empty()) {
-    notes.push_back(fmt::format("{} with a single value on a side: judged on the tolerance alone.",
-                                counted(bare.size(), "case")));
-  }
-  if (!comparison.ignored_axes.empty()) {
-    notes.push_back(fmt::format("Cases were matched without {}, which only one side states{}",
-                                join(comparison.ignored_axes, ", "),
-                                comparison.ignored_axes.back() == keys::thread_level
-                                    ? "; MPI's thread level can slow small messages."
-                                    : "."));
-  }
-  for (const auto& side : sides) {
-    for (const Run& run : side) {
-      for (const std::string& problem : run.problems)
-        notes.push_back(run.path.string() + ": " + problem);
-    }
-  }
-  return notes;
+std::string case_title(const Texts& parts) { return parts.at("benchmark") + ' ' + parts.at("op"); }
+
+std::string names_of(const std::vector<Run>& runs) {
+  return join(mapped(runs, [](const Run& run) { return run.path.string(); }), ",");
 }
 
 void add_changes(const Compared& cases, Document& document) {
   // A detail that all cases of an operation share tells none apart.
   std::map<std::string, std::size_t> counts;
   for (const CaseComparison* one : cases) {
-    const std::string title = one->key.benchmark + ' ' + one->key.op;
+    const std::string title = case_title(shown_parts(*one));
     ++counts[title];
-    for (const std::string& detail : detail_words(one->key)) ++counts[title + detail];
+    for (const std::string& detail : detail_words(*one)) ++counts[title + detail];
   }
   Table table({"case", "backend", "dtype", "size", "with", "base", "new", "new/base", "interval",
                "verdict"});
   for (const CaseComparison* one : cases) {
     const CaseKey& key = one->key;
     const Judgement judgement = one->judgement.value_or(Judgement());
-    const std::string title = key.benchmark + ' ' + key.op;
-    std::vector<std::string> with = detail_words(key);
+    const Texts parts = shown_parts(*one);
+    const std::string title = case_title(parts);
+    std::vector<std::string> with = detail_words(*one);
     std::erase_if(with,
                   [&](const auto& detail) { return counts[title + detail] == counts[title]; });
     const Interval& interval = judgement.interval;
-    table.add({title, key.backend, key.dtype, size_cell(static_cast<double>(key.size_bytes)),
-               join(with, " "), time_cell(one->sides[0].median_us),
-               time_cell(one->sides[1].median_us), fixed(judgement.ratio, 3),
+    table.add({title, parts.at("backend"), parts.at("dtype"),
+               size_cell(static_cast<double>(key.size_bytes)), join(with, " "),
+               time_cell(one->sides[0].median_us), time_cell(one->sides[1].median_us),
+               fixed(judgement.ratio, 3),
                figure(std::isnan(interval.low) ? ""
                       : interval.high >= 100
                           ? fmt::format("{:.3f} to 100+", interval.low)
@@ -145,9 +76,16 @@ void add_list(const std::string& title, const Compared& cases, Document& documen
   document.list(items, 50);
 }
 
-Compared only_in(const Comparison& comparison, const std::string& side) {
-  return pointers_to(comparison.cases,
-                     [&](auto& one) { return one.verdict() == "only in " + side; });
+void add_environment(const RunSides& sides, const Table& differences, Document& document) {
+  document.heading(2, "Environment");
+  document.table(differences);
+  if (has_imports(sides)) {
+    document.paragraph(fmt::format(
+        "{}: logs do not tell which variables were set, and little of the software or the machine.",
+        differences.empty() ? "Whether it differs is unknown" : "More may differ"));
+  } else if (differences.empty()) {
+    document.paragraph("Nothing recorded differs.");
+  }
 }
 
 }  // namespace
@@ -179,45 +117,20 @@ std::string comparison_verdict(const Comparison& comparison) {
   return text;
 }
 
-std::string why_incomparable(const Comparison& comparison) {
-  const Compared base = only_in(comparison, "base");
-  const Compared fresh = only_in(comparison, "new");
-  if (base.empty() || fresh.empty() || base.size() + fresh.size() < comparison.cases.size())
-    return "no case has times of right data on both sides; run the side that lacks them again";
-  std::vector<std::string> nearest;
-  for (const CaseComparison* other : fresh) {
-    Texts mine = parts_of(base.front()->key);
-    Texts theirs = parts_of(other->key);
-    for (const auto& entry : theirs) mine.emplace(entry.first, "none");
-    std::vector<std::string> differences;
-    for (const auto& [name, value] : mine) {
-      const std::string& their = theirs.emplace(name, "none").first->second;
-      if (value != their) differences.push_back(fmt::format("{} ({}, {})", name, value, their));
-    }
-    if (nearest.empty() || differences.size() < nearest.size()) nearest = std::move(differences);
-  }
-  return fmt::format(
-      "the runs have no case in common: the base's first and its nearest differ in {}; run both "
-      "sides with the same options",
-      one_line(join(nearest, ", ")));
-}
-
 Document describe_comparison(const RunSides& sides, const Comparison& comparison) {
   const Table differences = environment_differences(sides);
   Document document(sides[0].front().marks());
   document.heading(1,
                    fmt::format("moebench: {} against {}", names_of(sides[1]), names_of(sides[0])));
   document.paragraph(comparison_verdict(comparison));
-  document.list(advice(sides, comparison, differences.empty()));
+  document.list(comparison_advice(sides, comparison, !differences.empty()));
   const auto is_faulty = [](const CaseComparison& one) {
     return !one.verdict().starts_with("only in") && (!one.judgement || !one.note().empty());
   };
   add_list("Wrong, incomplete or without a time", pointers_to(comparison.cases, is_faulty),
            document);
 
-  document.heading(2, "Environment");
-  if (differences.empty()) document.paragraph("Nothing recorded differs.");
-  document.table(differences);
+  add_environment(sides, differences, document);
 
   const Compared judged =
       pointers_to(comparison.cases, [](const auto& one) { return one.judgement; });
@@ -233,11 +146,13 @@ std::string comparison_csv(const Comparison& comparison) {
       "benchmark op backend ranks nodes dtype size_bytes verdict base_us new_us ratio ratio_low "
       "ratio_high base_runs new_runs base_samples new_samples note",
       ' ');
-  std::set<std::string> axes;
+  std::set<std::string> axes, across;
   for (const CaseComparison& one : comparison.cases) {
     for (const auto& [name, value] : one.key.axes) axes.insert(name);
+    for (const auto& [name, values] : one.across) across.insert(name);
   }
   columns.insert(columns.end(), axes.begin(), axes.end());
+  for (const std::string& name : across) columns.push_back("new_" + name);
   std::string text = csv_line(std::vector<Cell>(columns.begin(), columns.end()));
   for (const CaseComparison& one : comparison.cases) {
     const CaseKey& key = one.key;
@@ -251,6 +166,7 @@ std::string comparison_csv(const Comparison& comparison) {
     }
     row.insert(row.end(), {base.runs, fresh.runs, base.samples, fresh.samples, one.note()});
     for (const std::string& axis : axes) row.emplace_back(key.axis(axis));
+    for (const std::string& name : across) row.emplace_back(value_or(one.across, name)[1]);
     text += csv_line(row);
   }
   return text;

@@ -11,14 +11,13 @@ namespace moebench {
 Document describe_comparison(const RunSides& sides, const Comparison& comparison);
 /// Its first sentences: the verdict, the counts and the geometric mean.
 std::string comparison_verdict(const Comparison& comparison);
-/// Why no case could be compared, and what to do.
-std::string why_incomparable(const Comparison& comparison);
 
 /// What differs between the sides, without what differs between any two runs. Where a side's runs
 /// disagree, it has all their values.
 Table environment_differences(const RunSides& sides);
 
-/// A row for each case, compared or not.
+/// A row for each case, compared or not. Where the sides differ in an ignored part, its column has
+/// the base's value, and a last column `new_PART` the other.
 std::string comparison_csv(const Comparison& comparison);
 
 }  // namespace moebench

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "base/statistics.hpp"
-#include "record/case.hpp"
-#include "record/keys.hpp"
+#include "record/run.hpp"
+#include "tools/import/hints.hpp"
 
 namespace moebench {
 
@@ -15,13 +15,6 @@ inline constexpr int most_imported_ranks = 1 << 24;
 inline constexpr std::int64_t most_imported_bytes = std::int64_t{1} << 50;
 
 inline constexpr const char* unchecked_note = "data not checked";
-
-/// What the user knows about logs that do not say it themselves. Zero and empty are unknown.
-struct LogHints {
-  int ranks = 0;
-  int nodes = 0;
-  std::string op;
-};
 
 /// One figure of a log.
 struct Reading {
@@ -61,6 +54,8 @@ struct Imported {
   std::vector<std::string> warnings;
   /// The files that were read.
   std::vector<std::filesystem::path> files;
+  /// The options of LogHints that a log had a use for.
+  std::set<std::string> hints_needed;
 
   template <class... Args>
   void warn(fmt::format_string<Args...> format, Args&&... args) {
@@ -76,5 +71,8 @@ Imported read_inputs(std::span<const std::filesystem::path> paths, const LogHint
 /// Writes the rank files of a new run, without its tables.
 void store_import(Imported imported, const std::filesystem::path& run,
                   const std::string& command_line);
+
+/// The run that loading those files would give, without writing any.
+Run run_of_import(Imported imported);
 
 }  // namespace moebench

@@ -39,6 +39,16 @@ class Log {
     imported.warn("{}, line {}: {}", name(), at, fmt::format(format, std::forward<Args>(args)...));
   }
 
+  /// For a log that does not tell them.
+  int hinted_ranks() {
+    imported.hints_needed.insert("--ranks");
+    return hints.ranks;
+  }
+  int hinted_nodes() {
+    imported.hints_needed.insert("--nodes");
+    return hints.nodes;
+  }
+
   const LogHints& hints;
   Imported& imported;
 

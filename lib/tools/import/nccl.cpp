@@ -52,7 +52,7 @@ class NcclConverter {
               : Operation{test.program.empty() ? "unknown" : test.program, CollOp::reduce};
     key.op = op_.name;
     key.ranks = call_.ranks;
-    key.nodes = hosts.empty() ? log.hints.nodes : static_cast<int>(of_first.size());
+    key.nodes = hosts.empty() ? log.hinted_nodes() : static_cast<int>(of_first.size());
     if (!std::isnan(call_.bus_factor)) common_.facts[keys::bus_factor] = call_.bus_factor;
   }
 

@@ -75,6 +75,7 @@ const Operation* infer_operation(const NcclTest& test, int ranks, Log& log) {
   const auto fitting =
       test.rows.empty() ? std::vector<const Operation*>() : candidates(test, ranks);
   if (fitting.size() == 1) return fitting[0];
+  log.imported.hints_needed.insert("--op");
   for (const Operation* hint : {given, test.echoed}) {
     if (hint != nullptr && (fitting.empty() || std::ranges::count(fitting, hint) > 0)) return hint;
   }
@@ -108,7 +109,7 @@ NcclCall identify_call(const NcclTest& test, int ranks, Log& log) {
   NcclCall call{.op = operation_within(test.program), .ranks = ranks};
   if (call.op == nullptr && test.program.empty()) call.op = infer_operation(test, ranks, log);
   if (call.ranks == 0 && call.op != nullptr) call.ranks = infer_ranks(test, *call.op);
-  if (call.ranks == 0) call.ranks = log.hints.ranks;
+  if (call.ranks == 0) call.ranks = log.hinted_ranks();
   if (call.ranks == 0 && !test.rows.empty())
     log.warn(test.line, "the log does not tell the number of ranks; give --ranks");
   if (call.op != nullptr) call.bus_factor = call.op->bus_factor(call.ranks);

@@ -153,8 +153,8 @@ class OsuConverter {
         log_(log),
         result_(log.new_test(table.line, {table.hosts.begin(), table.hosts.end()})) {
     result_.finished = table.failure.empty() && !table.rows.empty() && table.damaged_line == 0;
-    key_.ranks = table.hosts.empty() ? log.hints.ranks : static_cast<int>(table.hosts.size());
-    key_.nodes = table.hosts.empty() ? log.hints.nodes : static_cast<int>(result_.hosts.size());
+    key_.ranks = table.hosts.empty() ? log.hinted_ranks() : static_cast<int>(table.hosts.size());
+    key_.nodes = table.hosts.empty() ? log.hinted_nodes() : static_cast<int>(result_.hosts.size());
     const bool on_host = table.library == "MPI" || table.buffers == "HH";
     key_.backend = on_host                       ? "mpi"
                    : table.library == "MPI-CUDA" ? "cuda-mpi"

@@ -56,11 +56,11 @@ Texts environment_of(Imported& imported, const std::string& command_line) {
   return environment;
 }
 
-/// Writes the cases as they come.
+/// Passes the cases on as they come.
 class Parts {
  public:
-  Parts(fs::path run, std::size_t cases, Texts environment, std::string sources)
-      : run_(std::move(run)),
+  Parts(RankSink sink, std::size_t cases, Texts environment, std::string sources)
+      : sink_(std::move(sink)),
         record_{.ranks = static_cast<int>(
                     std::max<std::size_t>(1, (cases + cases_in_part - 1) / cases_in_part)),
                 .environment = std::move(environment),
@@ -78,7 +78,7 @@ class Parts {
 
   void write() {
     record_.cases.resize(std::exchange(used_, 0));
-    write_rank_file(run_ / "raw" / fmt::format("rank{:05}.h5", record_.rank), record_);
+    sink_(record_);
     ++record_.rank;
     record_.attachments.clear();
     std::erase_if(record_.environment, [](const auto& entry) {
@@ -89,7 +89,7 @@ class Parts {
   }
 
  private:
-  fs::path run_;
+  RankSink sink_;
   RankRecord record_;
   std::size_t used_ = 0;
   std::int64_t order_ = 0;
@@ -111,15 +111,7 @@ void add_sweep(Sweep& sweep, Parts& parts) {
   }
 }
 
-}  // namespace
-
-void store_import(Imported imported, const fs::path& run, const std::string& command_line) {
-  std::error_code failure;
-  fs::create_directories(run / "raw", failure);
-  if (failure) {
-    throw InputError("cannot create --out {}: {}; name a folder that you can write to",
-                     run.string(), failure.message());
-  }
+void emit_parts(Imported& imported, const std::string& command_line, const RankSink& sink) {
   std::string sources = csv_line({"file", "line", "tool", "hosts", "first_order", "cases"});
   std::size_t cases = 0;
   for (LoggedTest& test : imported.tests) {
@@ -128,13 +120,26 @@ void store_import(Imported imported, const fs::path& run, const std::string& com
     sources += csv_line(
         {test.file.string(), test.line, test.tool, join(test.hosts, " "), first, cases - first});
   }
-  Parts parts(run, cases + imported.cases.size(), environment_of(imported, command_line),
+  Parts parts(sink, cases + imported.cases.size(), environment_of(imported, command_line),
               std::move(sources));
   for (LoggedTest& test : imported.tests) {
     for (Sweep& sweep : test.sweeps) add_sweep(sweep, parts);
   }
   for (const CaseRecord& record : imported.cases) parts.add(record);
   parts.write();
+}
+
+}  // namespace
+
+void store_import(Imported imported, const fs::path& run, const std::string& command_line) {
+  make_run_folder(run);
+  emit_parts(imported, command_line, [&](const RankRecord& part) {
+    write_rank_file(rank_path(run, part.rank, ".h5"), part);
+  });
+}
+
+Run run_of_import(Imported imported) {
+  return reduce_ranks([&](const RankSink& sink) { emit_parts(imported, "", sink); });
 }
 
 }  // namespace moebench

@@ -156,6 +156,47 @@ TEST_F(Compare, WithoutACommonCaseItSaysWhatDiffers) {
   EXPECT_THAT(outcome.err, HasSubstr("differ in cache (fresh, warm);"));
 }
 
+TEST_F(Compare, AnIgnoredAxisPairsWhatIsLeftAndPoolsNothing) {
+  const auto on = [](const std::string& backend, double us) {
+    CaseRecord record = timed("x", us);
+    record.key.backend = backend;
+    return record;
+  };
+  const std::string base = store("a", {on("mpi", 10), on("shm", 5), on("ipc", 1)});
+  const std::string fresh = store("b", {on("nccl", 20), on("ipc", 1)});
+  EXPECT_THAT(compare(base, fresh).out, HasSubstr("--ignore backend compares them"));
+  compare(base, fresh, {"--ignore", "backend"});
+  EXPECT_EQ(table().size(), 3U);
+  EXPECT_EQ(only(table(), {{"backend", "mpi"}, {"new_backend", "nccl"}}).at("ratio"), "2.000000");
+  EXPECT_EQ(only(table(), {{"backend", "shm"}, {"new_backend", "nccl"}}).at("ratio"), "4.000000");
+  EXPECT_EQ(only(table(), {{"backend", "ipc"}, {"new_backend", ""}}).at("verdict"), "same");
+}
+
+TEST_F(Compare, WithoutTheirEndsLinksMeetByKind) {
+  // Ranks 0 and 1 share a node.
+  const auto links = [&](const std::string& name, double network_us) {
+    const auto link = [](const char* src, const char* dst, double us) {
+      return timed("copy", us, {{"src", src}, {"dst", dst}});
+    };
+    const std::vector cases{link("0", "1", 1), link("0", "2", network_us),
+                            link("1", "2", network_us)};
+    for (const int rank : {0, 1, 2}) {
+      write_rank_file(scratch.path(fmt::format("{}/raw/rank{:05}.h5", name, rank)),
+                      {rank, 3, {{"node", std::to_string(rank / 2)}}, {}, cases});
+    }
+    return scratch.path(name);
+  };
+  compare(links("a", 10), links("b", 20), {"--ignore", "src,dst"});
+  EXPECT_EQ(only(table(), {{"link", "node"}}).at("verdict"), "same");
+  EXPECT_EQ(only(table(), {{"link", "network"}, {"new_runs", "2"}}).at("verdict"), "slower");
+}
+
+TEST_F(Compare, TheSameEnvironmentDoesNotMakeALargeChangeNoise) {
+  EXPECT_THAT(compare(store("a", {timed("x", 10)}), store("b", {timed("x", 100)})).out,
+              AllOf(HasSubstr("10.0 times slower"), HasSubstr("record shows no cause"),
+                    Not(HasSubstr("spread"))));
+}
+
 TEST_F(Compare, SimulatedRunsAreMarkedAndNeverMeetRealOnes) {
   const std::string sim =
       store("sim", {timed("x", 10, {{"simulated", "1"}})}, {{"simulated", "1"}});

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/options.hpp"
+
+namespace moebench {
+
+/// What the user knows about logs that do not say it themselves. Zero and empty are unknown.
+struct LogHints {
+  int ranks = 0;
+  int nodes = 0;
+  std::string op;
+};
+
+/// --ranks, --nodes and --op, for the commands that read logs.
+std::vector<Option> log_hint_options();
+LogHints read_log_hints(const Arguments& arguments);
+
+}  // namespace moebench
