@@ -67,7 +67,13 @@ class SideLoader {
     try {
       imported = read_inputs(std::array{path}, hints_);
     } catch (const InputError& error) {
-      throw InputError("{} is not a run, and as logs: {}", path.string(), error.what());
+      std::error_code unknown;
+      for (const fs::path& inner : fs::directory_iterator(path, unknown)) {
+        if (!is_run(inner)) continue;
+        throw InputError("{} is not a run, but holds one; name {}, or join several with commas",
+                         path.string(), inner.string());
+      }
+      throw InputError("{} is not a run or a log: {}", path.string(), error.what());
     }
     for (const std::string& warning : imported.warnings)
       fmt::print(stderr, "moebench: warning: {}\n", warning);

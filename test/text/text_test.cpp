@@ -2,11 +2,17 @@
 #include "base/statistics.hpp"
 #include "base/units.hpp"
 #include "support/fixtures.hpp"
+#include "text/host_names.hpp"
 #include "text/table.hpp"
 #include "text/text_file.hpp"
 
 namespace moebench::test {
 namespace {
+
+TEST(HostNames, BecomeRangesThatKeepTheirZeros) {
+  EXPECT_EQ(format_hosts({"", "7", "login", "n08", "n09", "n10", "n12", "n3", "x12345678901"}),
+            ", 7, login, n3, n[08-10,12], x12345678901");
+}
 
 TEST(Files, EveryEncodingReadsAlike) {
   const Scratch scratch;

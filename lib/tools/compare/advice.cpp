@@ -61,12 +61,13 @@ void weigh_changes(const RunSides& sides, const Comparison& comparison, bool dif
   const auto large = filtered(changed, [](auto* one) { return factor_of(one) > beyond_noise; });
   if (!large.empty()) {
     const CaseComparison* most = std::ranges::max(large, {}, factor_of);
-    notes.push_back(fmt::format(
-        "{} changed more than twofold, which chance seldom does. At most, {} is {:.1f} times {} at "
-        "{}.{}",
-        counted(large.size(), "case"), most->key.op, factor_of(most),
-        ratio_of(most) > 1 ? "slower" : "faster", format_bytes(most->key.size_bytes),
-        where_to_look(sides, differs)));
+    notes.push_back(
+        fmt::format("{} changed more than twofold, which chance seldom does. Most of all, {} is "
+                    "{:.1f} times {} at "
+                    "{}.{}",
+                    counted(large.size(), "case"), most->key.op, factor_of(most),
+                    ratio_of(most) > 1 ? "slower" : "faster", format_bytes(most->key.size_bytes),
+                    where_to_look(sides, differs)));
   }
   // Whatever moved most cases that far also moved the rest. And what was ignored is cause enough.
   const bool unlike = std::ranges::any_of(changed, [](auto* one) { return !one->across.empty(); });
@@ -119,7 +120,8 @@ void note_pooling(const RunSides& sides, const Comparison& comparison, Notes& no
   if (comparison.pooled.empty() || comparison.ratios().empty()) return;
   std::array<std::size_t, 2> most{};
   for (const CaseComparison& one : comparison.cases) {
-    for (const std::size_t side : {0, 1}) most[side] = std::max(most[side], one.sides[side].runs);
+    for (const std::size_t side : {0, 1})
+      most[side] = std::max(most[side], one.sides[side].measurements);
   }
   const auto pools = [&](const char* axis) {
     return std::ranges::count(comparison.pooled, axis) > 0;
@@ -128,7 +130,7 @@ void note_pooling(const RunSides& sides, const Comparison& comparison, Notes& no
   notes.push_back(fmt::format(
       "Cases were matched {}without {}: each time is the median of up to {} in base and {} in new.",
       links ? "by kind of link, " : "", join(comparison.pooled, ", "),
-      counted(most[0], links ? "link" : "run"), most[1]));
+      counted(most[0], links ? "link" : "measurement"), most[1]));
   if (!links) return;
   for (const auto& side : sides) {
     for (const Run& run : side) {

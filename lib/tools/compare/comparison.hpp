@@ -27,7 +27,8 @@ struct SideCase {
   std::string note;
   /// Where it has that status, if that is not ok and places were pooled.
   std::vector<std::string> places;
-  /// Of the runs, or pooled places, in which it is ok.
+  /// Of the runs in which it is ok. A run has a measurement for each pooled place.
+  std::size_t measurements = 0;
   std::size_t runs = 0;
   std::size_t samples = 0;
   double median_us = no_value;
@@ -53,7 +54,7 @@ struct Comparison {
   std::vector<CaseComparison> cases;
   /// The parts of the key that the user said to ignore.
   std::vector<std::string> ignored;
-  /// The axes along which a side's cases were taken for repeats of one.
+  /// The axes along which a side's cases were taken together.
   std::vector<std::string> pooled;
   /// The parts of the key that only one of two matched cases states.
   std::vector<std::string> unstated;

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "text/host_names.hpp"
 #include "tools/compare/report.hpp"
 
 namespace moebench {
@@ -61,7 +62,8 @@ Texts settings_of(const Run& run) {
     // Without the bus id.
     of_ranks[keys::gpu_name].insert(place.gpu.substr(0, place.gpu.rfind(' ')));
   }
-  for (const auto& [name, values] : of_ranks) settings[name] = listed(values, ", ");
+  for (const auto& [name, values] : of_ranks)
+    settings[name] = name == keys::hosts ? format_hosts(values) : listed(values, ", ");
   settings["ranks"] = std::to_string(run.ranks);
   std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
   return settings;

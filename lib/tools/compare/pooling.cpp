@@ -55,6 +55,17 @@ void add_status(SideCase& state, const Case& one, const std::string& place) {
     state.places.push_back(place);
 }
 
+/// One timing for each run, whose samples are its places. A few bad links are then outliers, and
+/// do not hide a change in all the others.
+std::vector<Timing> places_as_samples(const std::vector<Timing>& places) {
+  std::map<std::size_t, std::vector<Timing>> runs;
+  for (const Timing& place : places) runs[place.run].push_back(place);
+  return mapped(runs, [](const auto& entry) {
+    const auto& [run, all] = entry;
+    return all.size() == 1 ? all[0] : summarise_times(mapped(all, &Timing::median), run);
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> axes_to_pool(const RunSides& sides, std::span<const std::string> ignored) {
@@ -78,7 +89,8 @@ std::vector<PooledCase> pool_runs(std::span<const Run> runs, std::span<const std
       std::ranges::count(pooled, keys::src) + std::ranges::count(pooled, keys::dst) > 0;
   std::vector<PooledCase> all;
   std::unordered_map<std::string, std::size_t> indices;
-  // A link or a log that is slow throughout moves all its cases alike, as a run does.
+  const bool only_repeats = std::ranges::all_of(
+      pooled, [](const std::string& axis) { return axis == keys::log || axis == keys::repeat; });
   std::map<std::pair<const Run*, std::string>, std::size_t> repeats;
   for (const Run& run : runs) {
     const bool imported = run.imported();
@@ -93,12 +105,15 @@ std::vector<PooledCase> pool_runs(std::span<const Run> runs, std::span<const std
       PooledCase& into = all[entry->second];
       add_status(into.state, one, place);
       if (one.status != Status::ok) continue;
-      const std::size_t repeat = repeats.insert({{&run, place}, repeats.size()}).first->second;
+      const std::size_t repeat =
+          repeats.insert({{&run, only_repeats ? place : ""}, repeats.size()}).first->second;
       const Timing timing = summarise_times(one.find(keys::time_us).values, repeat);
       if (timing.samples > 0) into.timings.push_back(timing);
     }
   }
   for (PooledCase& one : all) {
+    one.state.measurements = one.timings.size();
+    if (!only_repeats) one.timings = places_as_samples(one.timings);
     one.state.runs = one.timings.size();
     for (const Timing& timing : one.timings) one.state.samples += timing.samples;
     one.state.median_us = median_of_runs(one.timings);

@@ -22,7 +22,8 @@ inline constexpr const char* link_axis = "link";
 /// those that are `ignored`, and the labels of an import of which the sides share no value.
 std::vector<std::string> axes_to_pool(const RunSides& sides, std::span<const std::string> ignored);
 
-/// Cases that differ only in the `pooled` axes count as repeated runs of one case.
+/// Cases that differ only in the `pooled` axes become one. Logs and their repeated tests count
+/// as its runs, and links or other places as its samples.
 std::vector<PooledCase> pool_runs(std::span<const Run> runs, std::span<const std::string> pooled);
 
 }  // namespace moebench

@@ -5,6 +5,7 @@
 #include "base/version.hpp"
 #include "record/rank_file.hpp"
 #include "record/run_directory.hpp"
+#include "text/host_names.hpp"
 #include "text/table.hpp"
 #include "tools/import/import.hpp"
 
@@ -28,6 +29,7 @@ std::size_t sort_by_size(Sweep& sweep) {
 
 /// One text for all the values that the logs have under that name.
 std::string merged_values(const std::string& name, const std::set<std::string>& values) {
+  if (name == keys::hosts) return format_hosts(values);
   // Lists cannot be joined, and the node with the fewest NICs sets the pace.
   if (name == keys::nccl_nics)
     return std::ranges::min(values, {}, [](auto& nics) { return std::ranges::count(nics, ','); });

@@ -188,7 +188,7 @@ TEST_F(Compare, WithoutTheirEndsLinksMeetByKind) {
   };
   compare(links("a", 10), links("b", 20), {"--ignore", "src,dst"});
   EXPECT_EQ(only(table(), {{"link", "node"}}).at("verdict"), "same");
-  EXPECT_EQ(only(table(), {{"link", "network"}, {"new_runs", "2"}}).at("verdict"), "slower");
+  EXPECT_EQ(only(table(), {{"link", "network"}, {"new_samples", "2"}}).at("verdict"), "slower");
 }
 
 TEST_F(Compare, TheSameEnvironmentDoesNotMakeALargeChangeNoise) {
@@ -294,6 +294,7 @@ TEST_F(Compare, RefusesBadInput) {
   const std::string plain = store("c", {timed("x", 10)});
   const std::vector<std::pair<Outcome, std::string>> refused{
       {compare(plain, scratch.path("absent")), "is not a run"},
+      {compare(plain, scratch.path()), "but holds one"},
       {compare(plain + ',', plain), "empty item"},
       {compare(plain + ',' + plain + '/', plain), "twice"},
       {compare(plain, plain, {plain}), "two sides"},

@@ -81,9 +81,14 @@ TEST_F(CompareLogs, UnknownIsNotEqualAndChanceExplainsOnlySmallChanges) {
 TEST_F(CompareLogs, OtherHostsMeetByKindOfLinkAndTheSameByName) {
   const std::string base = cluster("base", "oak", 10, 10);
   EXPECT_EQ(compare({base, cluster("other", "elm", 20, 20)}).status, 1);
-  EXPECT_EQ(where(table(), {{"base_runs", "6"}, {"new_runs", "6"}, {"ratio", "2.000000"}}).size(),
-            2U);
-  EXPECT_THAT(page(), AllOf(HasSubstr("by kind of link"), Not(HasSubstr("hides"))));
+  EXPECT_EQ(
+      where(table(), {{"base_samples", "6"}, {"new_samples", "6"}, {"ratio", "2.000000"}}).size(),
+      2U);
+  EXPECT_THAT(page(), AllOf(HasSubstr("by kind of link"), HasSubstr(R"(| oak\[0-3\] |)"),
+                            Not(HasSubstr("hides"))));
+
+  // One bad link does not hide that all are slower.
+  EXPECT_EQ(compare({base, cluster("worse", "ash", 11, 90)}).status, 1);
 
   const std::string later = cluster("later", "oak", 10, 40);
   EXPECT_EQ(compare({base, later}).status, 1);
@@ -99,8 +104,9 @@ TEST_F(CompareLogs, AFailedLinkIsNamedAndTheOthersAreStillCompared) {
   const Outcome outcome = compare({cluster("base", "oak", 10, 10), fresh});
   EXPECT_EQ(outcome.status, 3);
   EXPECT_THAT(outcome.err, HasSubstr("warning"));
-  EXPECT_THAT(only(table(), {{"in_place", "0"}, {"new_runs", "5"}, {"verdict", "same"}}).at("note"),
-              HasSubstr("with hosts=elm0,elm1"));
+  EXPECT_THAT(
+      only(table(), {{"in_place", "0"}, {"new_samples", "5"}, {"verdict", "same"}}).at("note"),
+      HasSubstr("with hosts=elm0,elm1"));
 }
 
 TEST_F(CompareLogs, LogsOfAFolderMatchByNameOrElseAreRepeats) {
@@ -149,7 +155,7 @@ TEST_F(CompareLogs, TheRealOnes) {
               AllOf(HasSubstr("50 slower"), Not(HasSubstr("spread"))));
   compare({data_path("logs/pairwise/h100-10node-healthy"),
            data_path("logs/pairwise/h100-17node-faulty")});
-  EXPECT_EQ(where(table(), {{"base_runs", "45"}}).size(), 40U);
+  EXPECT_EQ(where(table(), {{"base_samples", "45"}, {"verdict", "slower"}}).size(), 12U);
   EXPECT_THAT(page(), HasSubstr("13 health findings"));
 }
 
