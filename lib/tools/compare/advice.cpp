@@ -91,10 +91,12 @@ void note_doubts(const Comparison& comparison, Notes& notes) {
     return one.judgement && one.judgement->change == Change::too_noisy;
   });
   if (!noisy.empty()) {
+    const bool pooled = !comparison.pooled.empty() &&
+                        noisy[0]->sides[0].measurements + noisy[0]->sides[1].measurements > 2;
     notes.push_back(fmt::format(
         "{} too noisy to judge: {}",
         noisy.size() == 1 ? "1 case is" : counted(noisy.size(), "case") + " are",
-        !comparison.pooled.empty() ? "the times that were pooled differ too much."
+        pooled ? "the times that were pooled differ too much."
         : std::ranges::any_of(comparison.cases, was_repeated)
             ? "repeat the runs more often, or use a quieter machine."
             : "take more samples with --samples or --case-time, or use a quieter machine."));
