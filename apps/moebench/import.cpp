@@ -13,12 +13,7 @@ namespace moebench {
 namespace {
 
 ExitStatus import_main(const Arguments& arguments, const std::string& command_line) {
-  const auto count = [&](const char* option) {
-    return arguments.given(option)
-               ? static_cast<int>(arguments.count(option, 1, most_imported_ranks))
-               : 0;
-  };
-  const LogHints hints{count("--ranks"), count("--nodes"), arguments.text("--op")};
+  const LogHints hints = read_log_hints(arguments);
   const std::filesystem::path out = choose_new_run(arguments);
   const std::vector<std::filesystem::path> paths(arguments.values("PATH").begin(),
                                                  arguments.values("PATH").end());
@@ -42,19 +37,18 @@ ExitStatus import_main(const Arguments& arguments, const std::string& command_li
 }  // namespace
 
 Command import_command() {
-  return {
-      .name = "import",
-      .summary = "Turn logs of nccl-tests and OSU, or raw sample tables, into a run",
-      .examples = {"moebench import all_reduce.log --out before",
-                   "moebench import pairwise-logs/ --out pairs",
-                   "moebench import osu_alltoall.txt --ranks 16 --nodes 2 --out osu"},
-      .options = {{"PATH", "PATH", "Files, or folders to search; each file's format is detected"},
-                  {"--out", "RUN", "A new folder for the run [moebench-<time>]"},
-                  {"--ranks", "N", "The rank count of logs that do not tell it"},
-                  {"--nodes", "N", "The node count of logs that do not tell it"},
-                  {"--op", "NAME", "The collective of nccl-tests logs that do not tell it"},
-                  system_option()},
-      .run = import_main};
+  std::vector<Option> options{
+      {"PATH", "PATH", "Files, or folders to search; each file's format is detected"},
+      {"--out", "RUN", "A new folder for the run [moebench-<time>]"}};
+  for (Option& option : log_hint_options()) options.push_back(std::move(option));
+  options.push_back(system_option());
+  return {.name = "import",
+          .summary = "Turn logs of nccl-tests and OSU, or raw sample tables, into a run",
+          .examples = {"moebench import all_reduce.log --out before",
+                       "moebench import pairwise-logs/ --out pairs",
+                       "moebench import osu_alltoall.txt --ranks 16 --nodes 2 --out osu"},
+          .options = options,
+          .run = import_main};
 }
 
 }  // namespace moebench

@@ -39,7 +39,7 @@ Answer plan_collectives(const Arguments& arguments, const System& system) {
   return {collectives_json(planned, system), collectives_text(planned, system)};
 }
 
-/// Workloads that differ only in their layer of the routing file, which the first now names.
+/// Workloads that differ only in their layer of the routing file. The first is labelled for all.
 std::vector<std::vector<Workload>> by_layers(const Arguments& arguments,
                                              const std::vector<Workload>& workloads) {
   std::vector<std::vector<Workload>> groups;
@@ -56,9 +56,12 @@ std::vector<std::vector<Workload>> by_layers(const Arguments& arguments,
   }
   for (std::vector<Workload>& layers : groups) {
     if (layers.size() == 1) continue;
-    layers[0].routing = fmt::format(
-        "{} mean of {} layers",
-        std::filesystem::path(arguments.text("--routing")).filename().string(), layers.size());
+    std::vector<std::string> words = split(layers[0].routing, ' ');
+    for (const Workload& layer : layers) {
+      const std::vector<std::string> own = split(layer.routing, ' ');
+      std::erase_if(words, [&](const auto& word) { return std::ranges::count(own, word) == 0; });
+    }
+    layers[0].routing = join(words, " ") + " layer=all";
   }
   return groups;
 }

@@ -45,8 +45,8 @@ double faster_protocol_us(const CollectiveCall& call, const System& system, cons
   return std::min(on(within.terms.small, across.small), on(within.terms.large, across.large));
 }
 
-/// Each rank from the second to the eighth adds as much as the last. So does every further one of
-/// a ring, while a tree or a switch takes three such steps for each doubling.
+/// Between the times of 2 and of 8 ranks. Each rank adds one step of latency; beyond eight, so does
+/// each of a ring, while a tree or a switch takes three for a doubling.
 double collective_us(const CollectiveCall& call, const System& system, const NodeFit& pair,
                      const NodeFit& eight, const Protocols<NetworkTerms>& across) {
   const double local = std::min(call.ranks_per_node(), 8.0);
@@ -54,9 +54,16 @@ double collective_us(const CollectiveCall& call, const System& system, const Nod
                                       : 3 * std::log2(call.ranks_per_node() / local);
   const double more_us =
       steps * std::max(eight.terms.small.latency_us - pair.terms.small.latency_us, 0.0) / 6;
-  return std::lerp(faster_protocol_us(call, system, pair, across, more_us),
-                   faster_protocol_us(call, system, eight, across, more_us),
-                   std::max(local - 2, 0.0) / 6);
+  const double on_pair = faster_protocol_us(call, system, pair, across, more_us);
+  const double on_eight = faster_protocol_us(call, system, eight, across, more_us);
+  if (local <= 2) return on_pair;
+  // The rate nears that of eight sooner than the latency does, since the part of the buffer that a
+  // rank only copies shrinks quickly. An all-reduce copies none.
+  const double by_rate = measured_like(call.op) == CollOp::allreduce
+                             ? std::log2(local / 2) / 2
+                             : (2 - local / (local - 1)) * 7 / 6;
+  const double latency_share = std::min(eight.terms.small.latency_us / on_eight, 1.0);
+  return std::lerp(on_pair, on_eight, std::lerp(by_rate, (local - 2) / 6, latency_share));
 }
 
 }  // namespace

@@ -145,16 +145,16 @@ inline constexpr auto collective_fits = std::to_array<Fitted<Protocols<NodeTerms
 });
 
 inline constexpr auto network_fits = std::to_array<Fitted<Protocols<NetworkTerms>>>({
-  {"allreduce", "h100-sxm h200-sxm", {0.48, 2.11}, {.ranks = {8, 80}, .size = {8, 17179869184}},
-   {.small = {.hop_us = 5.7, .share = 0.0277},
-    .large = {.hop_us = 94, .share = 0.847}}, {0.87, 1.11}},
-  {"allgather", "h100-sxm h200-sxm", {0.48, 2.11}, {.ranks = {80, 80}, .size = {33553920, 17179868160}},
-   {.small = {.hop_us = 5.7, .share = 0.0277},
-    .large = {.hop_us = 39.5, .share = 0.859}}, {0.87, 1.11}},
-  {"reduce_scatter", "h100-sxm h200-sxm", {0.48, 2.11}, {.ranks = {80, 80}, .size = {33553920, 17179868160}},
-   {.small = {.hop_us = 5.7, .share = 0.0277},
-    .large = {.hop_us = 49.2, .share = 0.868}}, {0.87, 1.11}},
-  {"alltoall", "h100-sxm h200-sxm", {0.48, 2.11}, {.ranks = {2, 80}, .size = {33553920, 17179869184}},
-   {.small = {.hop_us = 5.7, .share = 0.0277},
-    .large = {.hop_us = 13.3, .share = 0.898}}, {0.87, 1.11}},
+  {"allreduce", "h100-sxm h200-sxm", {0.47, 2.16}, {.ranks = {8, 80}, .size = {8, 17179869184}},
+   {.small = {.hop_us = 5.06, .share = 0.0308},
+    .large = {.hop_us = 92.9, .share = 0.851}}, {0.88, 1.12}},
+  {"allgather", "h100-sxm h200-sxm", {0.47, 2.16}, {.ranks = {80, 80}, .size = {33553920, 17179868160}},
+   {.small = {.hop_us = 5.06, .share = 0.0308},
+    .large = {.hop_us = 39.5, .share = 0.859}}, {0.88, 1.12}},
+  {"reduce_scatter", "h100-sxm h200-sxm", {0.47, 2.16}, {.ranks = {80, 80}, .size = {33553920, 17179868160}},
+   {.small = {.hop_us = 5.06, .share = 0.0308},
+    .large = {.hop_us = 49.2, .share = 0.868}}, {0.88, 1.12}},
+  {"alltoall", "h100-sxm h200-sxm", {0.47, 2.16}, {.ranks = {2, 80}, .size = {33553920, 17179869184}},
+   {.small = {.hop_us = 5.06, .share = 0.0308},
+    .large = {.hop_us = 13.3, .share = 0.898}}, {0.88, 1.12}},
 });

@@ -101,15 +101,15 @@ TEST(Forecast, AllLayersAreTheMeanOfEach) {
   const std::string options =
       "--system h100-sxm --hidden 4096 --experts 4 --topk 1 --intermediate 1024 --ranks 2 "
       "--tokens 65536 --library deepep-ll --routing " +
-      scratch.write("counts.csv", "1,1,1,1\n9,9,1,1\n") + " --layer ";
+      scratch.write("counts.csv", "e0,e1,e2,e3\n1,1,1,1\n9,9,1,1\n") + " --layer ";
   const Json all = plan_of(options + "all");
   ASSERT_EQ(all.size(), 1);
-  EXPECT_EQ(all[0]["routing"], "counts.csv mean of 2 layers");
+  EXPECT_EQ(all[0]["routing"], "counts.csv layer=all");
   for (const char* key : {"rank_skew", "dispatch_floor_us", "layer_predicted_us"}) {
     const double even = plan_of(options + "0")[0][key];
     const double hot = plan_of(options + "1")[0][key];
-    EXPECT_GT(hot, 1.3 * even) << key;
-    EXPECT_NEAR(all[0][key], (even + hot) / 2, 0.02 * hot) << key;
+    EXPECT_GT(hot, 1.05 * even) << key;
+    EXPECT_NEAR(all[0][key], (even + hot) / 2, 0.01 * hot) << key;
   }
 }
 

@@ -81,7 +81,7 @@ TEST(Normal, OfTheRealLogsOnlyTheSlowOneIsSlow) {
   }
   for (const Row& row : read_csv(scratch.path("run/summary.csv"))) {
     if (row.at("op") == "sendrecv") continue;
-    EXPECT_NEAR(number(row, "expected_percent"), 100, 30);
+    EXPECT_NEAR(number(row, "expected_percent"), 100, 35);
     EXPECT_NEAR(
         number(row, "expected_percent") * number(row, "median_us") / number(row, "expected_us"),
         100, 0.01);

@@ -80,7 +80,12 @@ def faster_protocol(terms: Terms, rows: Rows) -> Array:
 def collective_us(pair: Terms, eight: Terms, network: Terms, rows: Rows) -> Array:
     step = {"step_us": max(eight["small.latency_us"] - pair["small.latency_us"], 0) / 6}
     on_pair, on_eight = (faster_protocol({**end, **network, **step}, rows) for end in (pair, eight))
-    return on_pair + (on_eight - on_pair) * np.clip((rows["local"] - 2) / 6, 0, 1)
+    # Only all-reduces were logged with a count between the two, so this is their weight.
+    local = np.maximum(rows["local"], 2)
+    by_rate = np.log2(local / 2) / 2
+    latency_share = np.minimum(eight["small.latency_us"] / on_eight, 1)
+    weight = by_rate + ((local - 2) / 6 - by_rate) * latency_share
+    return np.asarray(on_pair + (on_eight - on_pair) * weight)
 
 
 def read_logs(folder: Path, program: str) -> pd.DataFrame:
