@@ -1,6 +1,5 @@
 """Finds and reads the files of a run folder. Nothing here writes."""
 
-import csv
 import re
 from collections import Counter
 from pathlib import Path
@@ -10,6 +9,7 @@ import pandas as pd
 
 from ._journal import read_journal
 from ._record import InputError, Record, read_hdf5
+from ._text import read_table
 
 FINDINGS = "health/findings.csv"
 _FINDING_COLUMNS = ["kind", "subject", "peer", "measured_GBs", "expected_GBs", "detail"]
@@ -101,17 +101,11 @@ def read_findings(run: Path) -> pd.DataFrame | None:
     """The table that moebench's diagnosis wrote, or None if there is none."""
     path = run / FINDINGS
     try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            header, *rows = (row for row in csv.reader(file) if any(row))
-        # moebench puts an apostrophe before text that a spreadsheet would run.
-        cells = [[re.sub(r"^'(?=[-=+@\t\r])", "", cell) for cell in row] for row in rows]
-        if any(len(row) != len(header) for row in cells):
-            raise ValueError("a row is cut short")
-        findings = pd.DataFrame(cells, columns=header)[_FINDING_COLUMNS]
+        findings = read_table(path)[_FINDING_COLUMNS]
         return findings.astype({"measured_GBs": float, "expected_GBs": float})
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (OSError, ValueError, KeyError, csv.Error) as error:
+    except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"{path} is not as moebench wrote it; 'moebench report' writes it again"
         ) from error

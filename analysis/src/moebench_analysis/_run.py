@@ -13,6 +13,7 @@ import pandas as pd
 from ._folder import read_findings, read_ranks, read_reduced
 from ._ragged import spans
 from ._record import TIME, InputError
+from ._summary import EXPECTED, read_expected, read_slow
 from ._tables import Tables, by_case, reduce
 
 #: The axes that summary.csv always has, in its order.
@@ -30,13 +31,15 @@ class Run:
         path: The run's folder.
         ranks: How many ranks the job had. For an import it counts the files.
         cases: The rows and columns of summary.csv, indexed by `case` in the order of the plan.
-            Where a column does not apply, a number is missing and a text is empty.
+            Where a column does not apply, a number is missing and a text is empty. `expected_us`
+            and `expected_percent` are read from summary.csv, and missing if it does not have them.
         axes: The names of the columns of `cases` that are axes of the key.
         facts: Single numbers of each case, such as `floor_us` and `batch`; the largest over ranks.
         environment: A row for each rank that could be read, and a column of text for each of its
             settings, such as `host`, `command` and `env.NCCL_ALGO`.
         findings: health/findings.csv, or None if the folder has none. It is empty for a healthy
             run. The diagnosis is moebench's own and is not repeated here.
+        slow: What summary.md says if the run is far below its hardware; otherwise empty.
         problems: A sentence for each file that is missing, damaged, foreign or too new.
         journals: The ranks that were killed or are still running, whose journals were read.
         imported: Whether `moebench import` made it from other tools' output.
@@ -71,6 +74,14 @@ class Run:
         self.axes = _USUAL_AXES + sorted(set(self._reduced.axes.columns) - {*_USUAL_AXES, *summary})
         axes = {name: self._axis(name) for name in self.axes}
         self.cases = pd.DataFrame(summary | axes, copy=False).rename_axis("case")
+        self.cases[EXPECTED] = np.nan
+        self.slow: list[str] = []
+        try:
+            self.slow = read_slow(self.path)
+            expected = read_expected(self.path, self.cases["median_us"])
+            self.cases[EXPECTED] = expected.reindex(self.cases.index)
+        except InputError as error:
+            self.problems.append(str(error))
 
     def __repr__(self) -> str:
         return f"<Run {str(self.path)!r}: {len(self.cases)} cases, {len(self.problems)} problems>"

@@ -23,6 +23,8 @@ class Bar:
     #: Where it is known, only this much of the bar is dark.
     part: float = nan
     limit: float = nan
+    #: Among the bars of several runs, the colour tells the run and not the back end.
+    run: int = 0
 
 
 def height_for(bars: int) -> float:
@@ -42,8 +44,15 @@ def draw_bars(axes: Axes, bars: Sequence[Bar], unit: Callable[[float], str] = wo
     right = max(
         np.nanmax(np.fmax(value, limit)), min(np.fmax(high, value).max(), 1.5 * value.max())
     )
-    axes.barh(rows, value, 0.72, color=[style.colour(bar.backend, 0.6) for bar in bars])
-    axes.barh(rows, np.fmin(part, value), 0.72, color=[style.colour(bar.backend) for bar in bars])
+    by_run = len({bar.run for bar in bars}) > 1
+    for lengths, lighter in ((value, 0.6), (np.fmin(part, value), 0)):
+        colours = [
+            style.shade(style.nth_colour(bar.run), lighter)
+            if by_run
+            else style.colour(bar.backend, lighter)
+            for bar in bars
+        ]
+        axes.barh(rows, lengths, 0.72, color=colours)
     known = low <= high
     axes.hlines(
         rows[known], low[known], np.minimum(high[known], right), color=style.INK, linewidth=1

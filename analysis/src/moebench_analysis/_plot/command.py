@@ -7,16 +7,19 @@ from importlib import metadata
 from pathlib import Path
 
 from .._record import InputError
-from .._run import load
 from . import words
+from .inputs import read_inputs
 from .report import PAGE, prepare_folder, write_report
-from .shown import name_runs
 
 _EPILOG = """\
 examples:
   moebench-plot moebench-4711 --out plots
   moebench-plot before after --out plots --format svg
   moebench-plot runs/* --out fleet
+  moebench-plot plan moebench-4711 --out plots
+
+Two runs are compared, with the first as the base. RUN may also be the folder of
+'moebench compare --out', of 'moebench plan --out' or of jobscripts/moe_scaling.sbatch.
 
 exit status: 0 once the report is written, whatever its verdict; 2 for bad usage or input;
 3 if it could not be finished."""
@@ -52,14 +55,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_intermixed_args(argv)
     out: Path = arguments.out
     try:
-        # A run that is named twice is drawn once.
-        paths = {path.resolve(): path for path in arguments.runs}
-        runs = name_runs([load(path) for path in paths.values()])
+        inputs = read_inputs(arguments.runs)
         prepare_folder(out)
-        for shown in runs:
-            for problem in shown.run.problems:
-                _say(f"warning: {shown.titled(problem)}")
-        figures = write_report(runs, out, arguments.format)
+        problems = [s.titled(problem) for s in inputs.runs for problem in s.run.problems]
+        for problem in inputs.left_out + problems:
+            _say(f"warning: {problem}")
+        figures = write_report(inputs, out, arguments.format)
     except InputError as error:
         _say(error)
         return 2

@@ -46,7 +46,10 @@ def _times(runs: Sequence[Shown], cases: pd.DataFrame) -> style.Charts:
             Bar(
                 runs[case["run"]].titled(describe(case, told)),
                 case["backend"],
-                *case[["median_us", "ci_low_us", "ci_high_us"]],
+                case["median_us"],
+                case["ci_low_us"],
+                case["ci_high_us"],
+                run=case["run"],
             )
             for _, case in own.iterrows()
         ]

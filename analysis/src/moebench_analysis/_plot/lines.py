@@ -1,17 +1,19 @@
 """Which cases of an operation form a line of its figure."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from . import words
+from . import style, words
 from .shown import Shown, describe, varying
 
 _MOST_VARIANTS = 8
 #: Where an operation has too many lines, those that differ in these are merged, in this order.
 _MERGED_FIRST = ("hosts", "group", "repeat", "root", "in_place", "log", "redop")
+_MARKERS = "osD^v<>P"
+_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
 
 
 class Line(NamedTuple):
@@ -20,6 +22,36 @@ class Line(NamedTuple):
     #: Among the lines of its back end; it picks the shade, the marker and the dashes.
     number: int
     cases: pd.DataFrame
+    run: int
+    #: The label without the run's name.
+    kind: str
+
+
+def look_of(line: Line, lines: Sequence[Line]) -> dict[str, Any]:
+    """Among several runs the colour tells the run, and otherwise the back end."""
+    runs = sorted({other.run for other in lines})
+    if len(runs) > 1:
+        own = [other.kind for other in lines if other.run == line.run]
+        kinds = list(dict.fromkeys(other.kind for other in lines))
+        # Markers differ between runs too, for a page in grey and for more runs than colours.
+        marker = runs.index(line.run) * len(own) + own.index(line.kind)
+        dashes = kinds.index(line.kind) if len(lines) > len(runs) else marker
+        colour = style.shade(style.nth_colour(line.run), 0)
+    else:
+        marker = dashes = line.number
+        most = max(other.number for other in lines)
+        depth = ((marker + 1) // 2) / ((most + 1) // 2 or 1)
+        colour = style.colour(line.backend, depth * (-0.5 if marker % 2 else 0.4))
+    return {
+        "color": colour,
+        "marker": _MARKERS[marker % len(_MARKERS)],
+        "linestyle": _DASHES[dashes % len(_DASHES)],
+    }
+
+
+def without_layer(cases: pd.DataFrame) -> pd.DataFrame:
+    """The worst layer of a routing file can be another one at each rank count."""
+    return cases.assign(routing=cases["routing"].str.replace(r" layer=.*", "", regex=True))
 
 
 def with_links(shown: Shown, cases: pd.DataFrame) -> pd.DataFrame:
@@ -51,7 +83,8 @@ def _variants(cases: pd.DataFrame, names: list[str]) -> list[str]:
 def points_of(cases: pd.DataFrame, x: str, rate: str) -> pd.DataFrame:
     """A line's value at each x. One case has its interval, and several their median and range."""
     groups = cases.assign(work=cases[rate] * cases["median_us"]).groupby(x)
-    points = groups[["median_us", "ci_low_us", "ci_high_us", "floor_us", "work"]].median()
+    times = ["median_us", "ci_low_us", "ci_high_us", "floor_us", "expected_us"]
+    points = groups[[*times, "work"]].median()
     merged = groups.size() > 1
     points["low"] = points["ci_low_us"].mask(merged, groups["median_us"].min())
     points["high"] = points["ci_high_us"].mask(merged, groups["median_us"].max())
@@ -61,12 +94,16 @@ def points_of(cases: pd.DataFrame, x: str, rate: str) -> pd.DataFrame:
         rate_low=work / points["high"],
         rate_high=work / points["low"].where(points["low"] > 0),
         rate_limit=work / points["floor_us"].where(points["floor_us"] > 0),
+        rate_expected=work / points["expected_us"].where(points["expected_us"] > 0),
         merged=groups.size(),
     )
 
 
 def lines_of(runs: Sequence[Shown], cases: pd.DataFrame, names: list[str]) -> list[Line]:
-    """A line for each run and back end, and for as many values of the columns `names` as fit."""
+    """A line for each run and back end, and for as many values of the columns `names` as fit.
+
+    Without `runs`, the labels name none.
+    """
     variants = _variants(cases, names)
     # What differs only between runs is said too, since it is often why they are compared.
     told = variants + [
@@ -78,7 +115,8 @@ def lines_of(runs: Sequence[Shown], cases: pd.DataFrame, names: list[str]) -> li
     for backend, all_own in cases.groupby("backend", sort=False):
         groups = all_own.groupby(["run", *variants], sort=False, dropna=False)
         for i, (_, own) in enumerate(groups):
-            shown = runs[own["run"].iloc[0]]
-            label = shown.titled(words.short(describe(own.iloc[0], ["backend", *told]), 90))
-            lines.append(Line(label, str(backend), i if variants else shown.number, own))
+            run = int(own["run"].iloc[0])
+            kind = words.short(describe(own.iloc[0], ["backend", *told]), 90)
+            label = runs[run].titled(kind) if runs else kind
+            lines.append(Line(label, str(backend), i, own, run, kind))
     return lines

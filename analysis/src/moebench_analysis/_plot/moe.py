@@ -62,6 +62,7 @@ def _phases(runs: Sequence[Shown]) -> style.Charts:
                 label = runs[leg["run"]].titled(describe(leg, told))
                 times = leg[["median_us", "ci_low_us", "ci_high_us", "comm_us", "floor_us"]]
                 bars.append(Bar(label, leg["backend"], *times))
+                bars[-1].run = leg["run"]
             draw_bars(axes, bars)
             axes.set_title(words.short(describe(own.iloc[0], differ), 56))
         diamond = Line2D([], [], marker="d", color="white", markeredgecolor=style.INK, markersize=5)

@@ -8,8 +8,10 @@ from importlib import resources
 import pandas as pd
 
 from . import style, words
+from .inputs import Inputs
 from .markup import Markup, folded, table, tag
 from .shown import Shown, describe
+from .subject import Subject, subject_of
 from .verdict import Verdict, health_note, verdict_of
 
 GENERATOR = "moebench-plot"
@@ -17,7 +19,10 @@ _MOST_LINES = 5
 _MOST_FINDINGS = 500
 _MOST_CASES = 2000
 _MOST_CARDS = 4
-_LOOKS = {"OK": "good", "INCOMPLETE": "doubtful", "NOT DIAGNOSED": "doubtful"}
+#: Beside a comparison or a plan, a run's green OK would be read as a verdict on its speed.
+_COMPLETE = "COMPLETE"
+_LOOKS = {"OK": "good", _COMPLETE: "neutral", style.PREDICTED: "predicted"}
+_LOOKS |= dict.fromkeys(("INCOMPLETE", "NOT DIAGNOSED", "UNDECIDED", "NOT COMPARED"), "doubtful")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -41,7 +46,8 @@ def _badge(grade: str) -> Markup:
 
 
 def _badges(shown: Shown, verdict: Verdict) -> list[Markup]:
-    return [_badge(verdict.grade), *map(_badge, style.marks(shown))]
+    grades = dict.fromkeys([verdict.grade, *["SLOW"] * bool(shown.run.slow), *style.marks(shown)])
+    return list(map(_badge, grades))
 
 
 def _listed(heading: str, lines: list[str]) -> list[Markup]:
@@ -73,6 +79,7 @@ def _card(shown: Shown, verdict: Verdict) -> Markup:
     return tag(
         "article",
         tag("h3", *_badges(shown, verdict), shown.name),
+        *(tag("p", f"SLOW: {text}", class_="answer") for text in shown.run.slow),
         tag("p", f"{verdict.summary}."),
         tag("p", tag("code", words.short(shown.setting("command"), 300)), class_="quiet"),
         *_findings(shown),
@@ -81,15 +88,29 @@ def _card(shown: Shown, verdict: Verdict) -> Markup:
     )
 
 
-def _verdicts(runs: Sequence[Shown]) -> list[Markup]:
+def _subject_card(subject: Subject) -> Markup:
+    lists = (_listed(heading, lines) for heading, lines in subject.lists.items() if lines)
+    return tag(
+        "article",
+        tag("h3", *map(_badge, (subject.grade, *subject.marks)), subject.title),
+        *(tag("p", answer, class_="answer") for answer in subject.answers),
+        *(part for parts in lists for part in parts),
+        *subject.details,
+        class_=_LOOKS.get(subject.grade, "bad"),
+    )
+
+
+def _verdicts(runs: Sequence[Shown], sound_grade: str) -> list[Markup]:
     verdicts = [(shown, verdict_of(shown)) for shown in runs]
+    for _, verdict in verdicts:
+        verdict.grade = sound_grade if verdict.grade == "OK" else verdict.grade
     rows = [(tag("span", *_badges(s, v)), s.name, v.summary) for s, v in verdicts]
     overview = [tag("figure", table(["verdict", "run", "cases"], rows))] * (len(runs) > 1)
     if len(runs) <= _MOST_CARDS:
         return overview + [_card(*pair) for pair in verdicts]
     # The cards of a fleet's sound nodes would bury everything else.
-    sound = [_card(s, v) for s, v in verdicts if v.grade == "OK"]
-    others = [_card(s, v) for s, v in verdicts if v.grade != "OK"]
+    sound = [_card(s, v) for s, v in verdicts if v.grade == sound_grade]
+    others = [_card(s, v) for s, v in verdicts if v.grade != sound_grade]
     return overview + others + [folded("The runs that are OK", *sound)] * bool(sound)
 
 
@@ -161,16 +182,35 @@ def _environment(runs: Sequence[Shown]) -> list[Markup]:
     return parts
 
 
-def render_page(runs: Sequence[Shown], sections: Sequence[Section]) -> str:
-    parts = {
-        "Verdict": _verdicts(runs),
-        **{s.title: [_figure(item) for item in s.items] for s in sections if s.items},
-        "Cases": [_cases(shown, max(50, _MOST_CASES // len(runs))) for shown in runs],
-        "Environment": _environment(runs),
-    }
+def _parts(
+    inputs: Inputs, subject: Subject | None, sections: Sequence[Section]
+) -> dict[str, list[Markup]]:
+    runs = inputs.runs
+    figures = [(section.title, list(map(_figure, section.items))) for section in sections]
+    verdicts = [tag("article", _badge("INCOMPLETE"), s, class_="doubtful") for s in inputs.left_out]
+    verdicts += _verdicts(runs, _COMPLETE if subject else "OK")
+    if subject:
+        # The subject's figures follow its verdict, ahead of what is said of each run.
+        parts = [
+            ("Verdict", [_subject_card(subject)]),
+            figures[0],
+            ("Runs", verdicts),
+            *figures[1:],
+        ]
+    else:
+        parts = [("Verdict", verdicts), *figures]
+    parts.append(("Cases", [_cases(shown, max(50, _MOST_CASES // len(runs))) for shown in runs]))
+    parts.append(("Environment", _environment(runs)))
+    return {title: content for title, content in parts if content}
+
+
+def render_page(inputs: Inputs, sections: Sequence[Section]) -> str:
+    runs, subject = inputs.runs, subject_of(inputs.subject) if inputs.subject else None
+    parts = _parts(inputs, subject, sections)
     anchors = {title: title.lower().replace(" ", "-") for title in parts}
     names = ", ".join(shown.name for shown in runs)
-    title = f"moebench: {names if len(runs) <= _MOST_CARDS else words.counted(len(runs), 'run')}"
+    names = names if len(runs) <= _MOST_CARDS else words.counted(len(runs), "run")
+    title = f"moebench: {subject.title if subject else names}"
     absent = ", ".join(section.title for section in sections if not section.items)
     head = tag(
         "head",

@@ -26,7 +26,7 @@ def charts(runs: Sequence[Shown]) -> style.Charts:
         rate, high, low = (work / time if time else np.nan for time in times)
         if rate > 0:
             label = runs[case["run"]].titled(describe(case, told))
-            bars.append(Bar(label, case["backend"], rate, low, high))
+            bars.append(Bar(label, case["backend"], rate, low, high, run=case["run"]))
     if not bars:
         return
     chart = style.chart(

@@ -6,14 +6,17 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from .._plan import Plan
 from .._record import InputError
-from . import fleet, layer, moe, pairs, patterns, ranks, style, sweeps, waits
+from . import fleet, layer, moe, pairs, patterns, plan, ranks, ratios, scaling, style, sweeps, waits
+from .inputs import Inputs
 from .page import GENERATOR, Picture, Section, render_page
 from .shown import Shown
 
 PAGE = "report.html"
 #: The page's sections. A new kind of figure needs a module and a line here.
 _SECTIONS: dict[str, Callable[[Sequence[Shown]], style.Charts]] = {
+    "Scaling": scaling.charts,
     "Latency and bandwidth": sweeps.charts,
     "Pairs": pairs.charts,
     "Patterns": patterns.charts,
@@ -70,7 +73,15 @@ def _earlier_figures(out: Path, extension: str) -> set[str]:
     return set(re.findall(rf'<img data-file="([a-z0-9_-]+\.{extension})"', page))
 
 
-def write_report(runs: Sequence[Shown], out: Path, extension: str) -> int:
+def _charts(inputs: Inputs) -> dict[str, style.Charts]:
+    runs, subject = inputs.runs, inputs.subject
+    sections = {title: charts(runs) for title, charts in _SECTIONS.items() if runs}
+    if isinstance(subject, Plan):
+        return {"Plan": plan.charts(subject, runs)} | sections
+    return {"Comparison": ratios.charts(subject)} | sections if subject else sections
+
+
+def write_report(inputs: Inputs, out: Path, extension: str) -> int:
     """Returns the number of figures."""
     earlier = _earlier_figures(out, extension)
     files: set[str] = set()
@@ -85,10 +96,10 @@ def write_report(runs: Sequence[Shown], out: Path, extension: str) -> int:
 
     with style.applied():
         sections = [
-            Section(title, [item if isinstance(item, str) else save(item) for item in charts(runs)])
-            for title, charts in _SECTIONS.items()
+            Section(title, [item if isinstance(item, str) else save(item) for item in charts])
+            for title, charts in _charts(inputs).items()
         ]
-    _replace(out / PAGE, render_page(runs, sections).encode())
+    _replace(out / PAGE, render_page(inputs, sections).encode())
     for file in earlier - files:
         (out / file).unlink(missing_ok=True)
     return len(files)

@@ -13,7 +13,7 @@ from . import words
 #: Values that no label needs: the defaults, and what the figure's own mark says.
 _UNSAID = {"cache": "fresh", "graph": "0", "register": "0", "simulated": "1", "shared_gpu": "1"}
 #: Columns whose values speak for themselves.
-_BARE = ("op", "backend", "dtype", "redop", "routing", "pattern", "link", "log", "mode", "shape")
+_BARE = "op backend dtype redop routing pattern link log mode shape model system library".split()
 
 
 @dataclass(eq=False)
@@ -96,6 +96,18 @@ def varying(cases: pd.DataFrame, names: Iterable[str], within: Sequence[str] = (
     return [name for name in differ if counts[name] > 1]
 
 
+def apart_by(
+    cases: pd.DataFrame, known: Sequence[str], names: Iterable[str], as_listed: bool = False
+) -> list[str]:
+    """Few columns that tell apart the cases that agree in `known`; the coarsest, or the first."""
+    differ = varying(cases, names)
+    chosen, groups = list(known), len(cases[list(known)].drop_duplicates())
+    for name in differ if as_listed else sorted(differ, key=lambda name: cases[name].nunique()):
+        if groups < len(cases) and (more := len(cases[[*chosen, name]].drop_duplicates())) > groups:
+            chosen, groups = [*chosen, name], more
+    return [name for name in differ if name in chosen]
+
+
 def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
     if pd.isna(value) or value == "" or _UNSAID.get(name) == str(value):
         return ""
@@ -110,6 +122,8 @@ def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
         return words.size(value) if value else ""
     if name == "layout":
         return f"by {words.short(value)}"
+    if name == "weight_dtype":
+        return f"{words.short(value)} weights"
     if name == "topk":
         return f"top-{words.short(value)}"
     if name in _BARE:

@@ -17,7 +17,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.text import Annotation
+from matplotlib.text import Annotation, Text
+from numpy.typing import ArrayLike
 
 from . import words
 from .shown import Shown
@@ -25,6 +26,7 @@ from .shown import Shown
 WIDTH = 10.0
 INK, FAINT, ABSENT, ALARM = "#1f2933", "#66727f", "#e4e7eb", "#d0112b"
 NO_SPEEDS = "these times are not speeds"
+PREDICTED = "PREDICTED"
 Colour = tuple[float, float, float]
 
 # Red is kept for what is wrong.
@@ -40,6 +42,9 @@ _COLOURS = {
     "metal": "#7048c4",
 }
 _OTHER_COLOURS = ("#8c6d31", "#6b8e23", "#b5651d", "#5f4b8b", "#2f6f6f")
+#: For runs and a plan's lines: Okabe and Ito's colours, which colour-blind readers can tell apart.
+_NTH_COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#000000", "#56b4e9", "#009e73", "#b8ad1f")
+_PREDICTED_COLOUR = "#5f4b8b"
 
 _SETTINGS: dict[str, Any] = {
     # A dollar sign in a host's name is no formula.
@@ -97,32 +102,43 @@ def marks(*runs: Shown) -> list[str]:
     return [label for label, found in applies.items() if found]
 
 
-def chart(name: str, title: str, caption: str, runs: Sequence[Shown], height: float) -> Chart:
-    """An empty figure with its title, and with the marks of the runs in it."""
+def chart(
+    name: str,
+    title: str,
+    caption: str,
+    runs: Sequence[Shown],
+    height: float,
+    stamps: Sequence[str] = (),
+) -> Chart:
+    """An empty figure with its title, its `stamps`, and the marks of the runs in it."""
     title = words.short(title, 200)
     lines = textwrap.wrap(title, 96)
-    marked = [shown for shown in runs if marks(shown)]
-    # A title can be given no second colour, so the mark is drawn over an empty line of it.
-    lines += [" "] * bool(marked)
+    if marked := [shown for shown in runs if marks(shown)]:
+        names = words.short(", ".join(shown.name for shown in marked), 60)
+        whose = "" if len(marked) == len(runs) else f" ({names})"
+        stamps = [*stamps, f"{', '.join(marks(*runs))}: {NO_SPEEDS}{whose}"]
+    # A title can be given no second colour, so the marks are drawn over an empty line of it.
+    lines += [" "] * bool(stamps)
     figure = Figure(figsize=(WIDTH, height + 0.2 * len(lines)))
     figure.set_layout_engine("constrained", h_pad=0.06, w_pad=0.08)
     heading = figure.suptitle(
         "\n".join(lines), x=0.008, ha="left", size=11.5, weight="bold", linespacing=1.5
     )
-    if marked:
-        names = words.short(", ".join(shown.name for shown in marked), 60)
-        mark = Annotation(
-            f"{', '.join(marks(*runs))}: {NO_SPEEDS}"
-            + ("" if len(marked) == len(runs) else f" ({names})"),
-            (0, 0),
-            (3, 3),
-            xycoords=heading,
+    last: Text = heading
+    for stamp in stamps:
+        ground = _PREDICTED_COLOUR if stamp.startswith(PREDICTED) else ALARM
+        last = Annotation(
+            stamp,
+            (0, 0) if last is heading else (1, 0),
+            (3, 1) if last is heading else (10, 0),
+            xycoords=last,
+            va="bottom",
             textcoords="offset points",
             color="white",
             weight="bold",
-            bbox={"facecolor": ALARM, "edgecolor": "none", "pad": 2},
+            bbox={"facecolor": ground, "edgecolor": "none", "pad": 2},
         )
-        figure.add_artist(mark)
+        figure.add_artist(last)
     return Chart(name, title, caption, figure)
 
 
@@ -135,7 +151,15 @@ def panels(figure: Figure, count: int, columns: int) -> list[Axes]:
 def colour(backend: str, lighter: float = 0) -> Colour:
     """A back end's colour in every figure, from -1 (black) through 0 to 1 (white)."""
     other = _OTHER_COLOURS[zlib.crc32(backend.encode()) % len(_OTHER_COLOURS)]
-    base = np.array(to_rgb(_COLOURS.get(backend, other)))
+    return shade(_COLOURS.get(backend, other), lighter)
+
+
+def nth_colour(number: int) -> str:
+    return _NTH_COLOURS[number % len(_NTH_COLOURS)]
+
+
+def shade(name: str, lighter: float) -> Colour:
+    base = np.array(to_rgb(name))
     red, green, blue = base + abs(lighter) * ((1 if lighter > 0 else 0) - base)
     return red, green, blue
 
@@ -168,6 +192,17 @@ def log_ticks(axis: Axis, label: Callable[[float], str]) -> None:
         axis.set_major_locator(ticker.MaxNLocator(5))
     elif high / low < 300:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    label_ticks(axis, label)
+
+
+def power_ticks(axis: Axis, places: ArrayLike, label: Callable[[float], str]) -> None:
+    """For an axis in powers of two: the places themselves, if their labels have room."""
+    ticks = np.unique(np.asarray(places, np.float64))
+    if len(ticks) > 6 or (np.diff(np.log2(ticks)) < np.log2(ticks[-1] / ticks[0]) / 7).any():
+        low, high = int(np.floor(np.log2(ticks[0]))), int(np.ceil(np.log2(ticks[-1])))
+        step = next(step for step in (1, 2, 3, 4, 5, 10, 20) if (high - low) / step <= 6.5)
+        ticks = np.array([2.0**power for power in range(low, high + 1) if power % step == 0])
+    axis.set_ticks(ticks)
     label_ticks(axis, label)
 
 

@@ -11,12 +11,11 @@ from matplotlib.lines import Line2D
 
 from . import style, words
 from .bars import Bar, draw_bars, height_for
-from .lines import Line, lines_of, points_of, with_links
+from .lines import Line, lines_of, look_of, points_of, with_links
 from .shown import Shown, axes_of, describe, gather, sound, varying, where
 
 _MOST_FIGURES = 24
-_MARKERS = "osD^v<>P"
-_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
+_EXPECTED_LOOK: dict[str, Any] = {"color": style.INK, "linewidth": 0.7, "marker": "_", "ms": 3}
 
 
 def _is_sweep(benchmark: str, op: str) -> bool:
@@ -24,41 +23,36 @@ def _is_sweep(benchmark: str, op: str) -> bool:
     return benchmark not in ("async", "health", "layer", "primitives") and op != "pattern"
 
 
-def _draw_line(
+def draw_line(
     axes: Axes, points: pd.DataFrame, columns: Sequence[str], look: dict[str, Any]
 ) -> Line2D:
+    """`columns` are the value, the ends of its interval and, if there is one, its limit."""
     x = points.index.to_numpy(float)
-    value, low, high, limit = (points[column].to_numpy(float) for column in columns)
+    value, low, high, *limits = (points[column].to_numpy(float) for column in columns)
     axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
     known = low <= high
     axes.vlines(x[known], low[known], high[known], color=look["color"], linewidth=0.8)
-    axes.plot(x, limit, ":", color=style.INK, linewidth=1.1, marker="_" if len(x) == 1 else "")
+    for limit in limits:
+        axes.plot(x, limit, ":", color=style.INK, linewidth=1.1, marker="_" if len(x) == 1 else "")
     return axes.plot(x, value, linewidth=1.5, markersize=3.8, **look)[0]
-
-
-def _size_ticks(axes: Axes, xs: "pd.Series[int]", sizes: bool) -> None:
-    ticks = np.unique(xs.to_numpy()).astype(np.float64)
-    if len(ticks) > 6 or (np.diff(np.log2(ticks)) < np.log2(ticks[-1] / ticks[0]) / 7).any():
-        low, high = int(np.floor(np.log2(ticks[0]))), int(np.ceil(np.log2(ticks[-1])))
-        step = next(step for step in (1, 2, 3, 4, 5, 10, 20) if (high - low) / step <= 6.5)
-        ticks = np.array([2.0**power for power in range(low, high + 1) if power % step == 0])
-    axes.set_xticks(ticks)
-    style.label_ticks(axes.xaxis, words.size if sizes else words.number)
 
 
 def _set_axes(left: Axes, right: Axes, cases: pd.DataFrame, x: str, rate: str) -> None:
     for axes in (left, right):
         axes.set_xscale("log", base=2)
         axes.set_xlabel("tokens per rank" if x == "tokens" else "size")
-        _size_ticks(axes, cases[x], x != "tokens")
+        style.power_ticks(axes.xaxis, cases[x], words.number if x == "tokens" else words.size)
         axes.grid()
     left.set(yscale="log", ylabel="latency")
     right.set_ylabel(f"{'bus' if rate == 'busbw_GBs' else 'algorithm'} bandwidth (GB/s)")
     # The limit of a small size is far from any result, and would flatten them all.
     lowest = np.fmin(cases["median_us"].min() / 8, cases["floor_us"].max() / 1.5)
+    lowest = np.fmin(lowest, cases["expected_us"].min() / 1.5)
     left.set_ylim(bottom=max(left.get_ylim()[0], lowest))
     peak, limit = cases[rate].max(), (100 * cases[rate] / cases["limit_percent"]).min()
     highest = max(4 * peak, 1.2 * limit if limit < 10 * peak else 0)
+    expected = cases[rate] * cases["median_us"] / cases["expected_us"].replace(0, np.nan)
+    highest = np.fmax(highest, 1.1 * expected.max())
     right.set_ylim(0, min(right.get_ylim()[1], highest) if peak > 0 else 1)
     if limit > right.get_ylim()[1]:
         note = f"the limit is above: {words.number(limit)} GB/s or more"
@@ -89,25 +83,24 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
     left, right = style.panels(chart.figure, 2, 2)
     entries: dict[str, Artist] = {}
     lines = lines_of(runs, sized, names)
-    most = max(number for _, _, number, _ in lines)
     merged = False
-    for label, backend, number, own in lines:
-        points = points_of(own, x, rate)
-        shade = ((number + 1) // 2) / ((most + 1) // 2 or 1) * (-0.5 if number % 2 else 0.4)
-        look = {
-            "color": style.colour(backend, shade),
-            "marker": _MARKERS[number % len(_MARKERS)],
-            "linestyle": _DASHES[number % len(_DASHES)],
-        }
-        line = _draw_line(left, points, ["median_us", "low", "high", "floor_us"], look)
-        _draw_line(right, points, ["rate", "rate_low", "rate_high", "rate_limit"], look)
+    for line in lines:
+        points, look = points_of(line.cases, x, rate), look_of(line, lines)
+        drawn = draw_line(left, points, ["median_us", "low", "high", "floor_us"], look)
+        draw_line(right, points, ["rate", "rate_low", "rate_high", "rate_limit"], look)
+        if points["expected_us"].notna().any():
+            for axes, column in ((left, "expected_us"), (right, "rate_expected")):
+                axes.plot(points[column].dropna(), **_EXPECTED_LOOK)
         count = points["merged"].max()
-        entries[label + (f" (median of {count:,})" if count > 1 else "")] = line
+        entries[line.label + (f" (median of {count:,})" if count > 1 else "")] = drawn
         merged = merged or count > 1
     if merged:
         chart.caption += " Where a line is the median of several cases, its band spans them all."
     if sized["samples"].max() < 6:
         chart.caption += " Fewer than 6 samples give no interval."
+    if sized["expected_us"].notna().any():
+        entries["expected"] = Line2D([], [], **_EXPECTED_LOOK)
+        chart.caption += " The thin line is what such hardware normally gives."
     if sized["floor_us"].notna().any():
         entries["limit"] = Line2D([], [], linestyle=":", color=style.INK)
         chart.caption += " The limit is the least time that the memory or the link allows."
@@ -127,11 +120,11 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
 
 def _one_size(runs: Sequence[Shown], name: str, title: str, lines: list[Line]) -> style.Chart:
     bars = []
-    for label, backend, _, own in lines:
+    for label, backend, _, own, run, _ in lines:
         point = points_of(own.assign(x=0), "x", "algbw_GBs").iloc[0]
         label += f" (median of {len(own):,})" if len(own) > 1 else ""
         value, low, high, limit = point[["median_us", "low", "high", "floor_us"]]
-        bars.append(Bar(label, backend, value, low, high, limit=limit))
+        bars.append(Bar(label, backend, value, low, high, limit=limit, run=run))
     size = describe(lines[0].cases.iloc[0], ["size_bytes"])
     caption = "Medians with their 95% intervals, or with the range of several cases."
     if any(bar.limit > 0 for bar in bars):

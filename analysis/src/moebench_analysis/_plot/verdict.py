@@ -9,7 +9,7 @@ from .shown import Shown, describe
 
 @dataclass
 class Verdict:
-    #: OK, NOT DIAGNOSED, INCOMPLETE, UNHEALTHY or WRONG DATA.
+    #: OK, NOT DIAGNOSED, SLOW, INCOMPLETE, UNHEALTHY or WRONG DATA.
     grade: str
     summary: str
     #: Lists of sentences under their headings.
@@ -83,6 +83,7 @@ def verdict_of(shown: Shown) -> Verdict:
         "WRONG DATA": "wrong" in counts,
         "UNHEALTHY": run.findings is not None and len(run.findings) > 0,
         "INCOMPLETE": "incomplete" in counts or bool(run.problems),
+        "SLOW": bool(run.slow),
         "NOT DIAGNOSED": _tested_links(shown) and run.findings is None,
         "OK": True,
     }

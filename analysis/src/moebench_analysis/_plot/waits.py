@@ -105,7 +105,10 @@ def _overlap(runs: Sequence[Shown]) -> style.Charts:
             Bar(
                 runs[case["run"]].titled(describe(case, told)),
                 case["backend"],
-                *case[["median_us", "ci_low_us", "ci_high_us"]],
+                case["median_us"],
+                case["ci_low_us"],
+                case["ci_high_us"],
+                run=case["run"],
             )
             for _, case in own.iterrows()
         ]

@@ -1,0 +1,41 @@
+"""What only a run's report holds: the times expected of its hardware, and the verdict on them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ._record import InputError
+from ._text import read_opening
+
+EXPECTED = ["expected_us", "expected_percent"]
+
+
+def read_expected(run: Path, medians: "pd.Series[float]") -> pd.DataFrame:
+    """The columns EXPECTED of summary.csv for the cases with these medians, or no rows."""
+    path, columns = run / "summary.csv", ["median_us", *EXPECTED]
+    nothing = pd.DataFrame(columns=EXPECTED, dtype=float)
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            if EXPECTED[0] not in file.readline():
+                return nothing
+        table = pd.read_csv(path, usecols=columns, dtype=float, encoding_errors="replace")
+    except FileNotFoundError:
+        return nothing
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} is not as moebench wrote it; 'moebench report' writes it again"
+        ) from error
+    # The report may be older than the rank files, and then it is about other cases.
+    if len(table) != len(medians):
+        return nothing
+    return table.loc[np.isclose(table["median_us"], medians, rtol=1e-9, atol=1e-6), EXPECTED]
+
+
+def read_slow(run: Path) -> list[str]:
+    """What summary.md says if the run is far below its hardware."""
+    try:
+        opening = read_opening(run / "summary.md")
+    except OSError as error:
+        raise InputError(f"{run / 'summary.md'} cannot be read: {error.strerror}") from error
+    return [line.removeprefix("SLOW:").strip() for line in opening if line.startswith("SLOW:")]
