@@ -14,6 +14,7 @@ import pytest
 
 from made_up import SLOW_RANK, Case, write_rank
 from moebench_analysis import InputError, Run, load
+from moebench_analysis._summary import EXPECTED
 from programs import ENVIRONMENT, ROOT, contents, data, launch, program, run_program
 
 FORMAT_1 = ROOT / "test/record/data/format1"
@@ -22,6 +23,8 @@ RELEASE = ROOT / "test/record/data/release-0.1"
 
 def assert_as_summary(run: Run, folder: Path) -> None:
     summary = pd.read_csv(folder / "summary.csv", dtype=str, keep_default_na=False)
+    # A report of an earlier release has no expected times.
+    summary = summary.assign(**{name: "" for name in EXPECTED if name not in summary})
     assert list(run.cases) == list(summary)
     assert len(run.cases) == len(summary) > 0
     for name, column in run.cases.items():

@@ -5,9 +5,7 @@ import html
 import json
 import re
 import shutil
-from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -17,25 +15,8 @@ from moebench_analysis import load
 from moebench_analysis._plot import pairs, style, sweeps
 from moebench_analysis._plot.command import main
 from moebench_analysis._plot.shown import name_runs
+from pages import elements, plot, text_of
 from programs import ROOT, contents, data, run_program
-
-
-def plot(out: Path, *runs: Path, kind: str = "svg") -> str:
-    assert main([*map(str, runs), "--out", str(out), "--format", kind]) == 0
-    return (out / "report.html").read_text("utf-8")
-
-
-def text_of(svg: Path) -> str:
-    texts = ElementTree.parse(svg).iter("{http://www.w3.org/2000/svg}text")
-    return "\n".join("".join(text.itertext()) for text in texts)
-
-
-def elements(page: str) -> list[tuple[str, dict]]:
-    found = []
-    parser = HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
-    parser.feed(page)
-    return found
 
 
 def sweep(run: Path, backend: str = "mpi", status: str = "ok", **environment: str) -> Path:

@@ -1,4 +1,4 @@
-"""Compares two runs by their medians. The statistics of `moebench compare` are not repeated here."""
+"""Compares two runs by their medians, and leaves finer statistics to `moebench compare`."""
 
 import numpy as np
 import pandas as pd

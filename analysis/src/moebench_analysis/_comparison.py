@@ -28,7 +28,7 @@ class Comparison:
     @property
     def axes(self) -> list[str]:
         """The columns that may tell cases apart. Any that a later moebench adds are among them."""
-        return ["dtype", "ranks", "nodes", *(name for name in self.cases if name not in _NO_AXES)]
+        return ["dtype", "ranks", "nodes", *(n for n in self.cases.columns if n not in _NO_AXES)]
 
     @property
     def tolerance_percent(self) -> float | None:

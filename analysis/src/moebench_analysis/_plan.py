@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 import pandas as pd
@@ -44,8 +45,16 @@ class Plan:
 
     @property
     def recommendations(self) -> list[str]:
-        paragraphs = (" ".join(part.split()) for part in re.split(r"\n\s*\n", self.text))
-        return [paragraph for paragraph in paragraphs if paragraph.startswith("Recommendation")]
+        return [text for text in self._paragraphs() if text.startswith("Recommendation")]
+
+    @property
+    def caveats(self) -> list[str]:
+        """What the plan leaves out, and the surprises that it explains after that."""
+        ending = dropwhile(lambda text: not text.startswith("Left out"), self._paragraphs())
+        return [text for text in ending if not text.startswith("Recommendation")]
+
+    def _paragraphs(self) -> list[str]:
+        return [" ".join(part.split()) for part in re.split(r"\n\s*\n", self.text.strip())]
 
 
 def _is_valid(name: str, value: object) -> bool:

@@ -11,7 +11,6 @@ from .._comparison import TABLE, Comparison, read_comparison
 from .._plan import PLAN, Plan, read_plan
 from .._record import InputError
 from .._run import Run, load
-from .._text import read_table
 from .shown import Shown, name_runs
 
 
@@ -22,6 +21,8 @@ class Inputs:
     subject: Comparison | Plan | None = None
     #: A sentence for each run of a job that could not be read.
     left_out: list[str] = field(default_factory=list)
+    #: Whether two runs were named that could not be compared.
+    unmatched: bool = False
 
 
 def _stored_file(path: Path) -> Path | None:
@@ -35,21 +36,13 @@ def _stored_file(path: Path) -> Path | None:
 
 
 def _runs_of_job(folder: Path) -> list[Path]:
-    """Those of jobscripts/moe_scaling.sbatch, given its folder or the report of all its runs."""
-    sizes = [path for path in folder.glob("nodes-*") if re.fullmatch(r"nodes-[0-9]+", path.name)]
-    if any(os.path.isdir(path / "raw") for path in sizes):
-        return sorted(sizes, key=lambda path: int(path.name.removeprefix("nodes-")))
-    try:
-        names = read_table(folder / "summary.csv")["run"].unique()
-    except (OSError, ValueError, KeyError):
-        return []
-    runs = [folder.resolve().parent / Path(name).name for name in names]
-    if not any(os.path.isdir(run / "raw") for run in runs):
-        raise InputError(
-            f"{folder} holds the tables of several runs, but their samples are not beside it; "
-            "name the runs' own folders, or the whole folder of the job"
-        )
-    return runs
+    """Those of jobscripts/moe_scaling.sbatch, given its folder or the report `all` in it."""
+    # The report has folders of the same names, with tables but no samples.
+    for job in (folder, *[folder.resolve().parent] * (folder.resolve().name == "all")):
+        sizes = [path for path in job.glob("nodes-*") if re.fullmatch(r"nodes-[0-9]+", path.name)]
+        if os.path.isdir(folder) and any(os.path.isdir(size / "raw") for size in sizes):
+            return sorted(sizes, key=lambda path: int(path.name.removeprefix("nodes-")))
+    return []
 
 
 def read_inputs(paths: Sequence[Path]) -> Inputs:
@@ -57,7 +50,8 @@ def read_inputs(paths: Sequence[Path]) -> Inputs:
     runs: dict[Path, Run] = {}
     stored: dict[Path, Path] = {}
     left_out: list[str] = []
-    for path in {path.resolve(): path for path in paths}.values():
+    named = {path.resolve(): path for path in paths}
+    for path in named.values():
         # A run stays a run, whatever else was stored in its folder.
         is_run = os.path.isdir(path / "raw")
         if not is_run and (file := _stored_file(path)):
@@ -81,7 +75,8 @@ def read_inputs(paths: Sequence[Path]) -> Inputs:
     inputs = Inputs(shown, left_out=left_out)
     for file in stored.values():
         inputs.subject = read_comparison(file) if file.name == TABLE else read_plan(file)
-    if not stored and len(shown) == 2:
+    if len(named) == 2 and list(named) == list(runs):
         base, new = shown
         inputs.subject = compare_runs(base.run, new.run, f"{new.name} against {base.name}")
+        inputs.unmatched = inputs.subject is None
     return inputs

@@ -13,7 +13,7 @@ _MOST_VARIANTS = 8
 #: Where an operation has too many lines, those that differ in these are merged, in this order.
 _MERGED_FIRST = ("hosts", "group", "repeat", "root", "in_place", "log", "redop")
 _MARKERS = "osD^v<>P"
-_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
+DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
 
 
 class Line(NamedTuple):
@@ -45,7 +45,7 @@ def look_of(line: Line, lines: Sequence[Line]) -> dict[str, Any]:
     return {
         "color": colour,
         "marker": _MARKERS[marker % len(_MARKERS)],
-        "linestyle": _DASHES[dashes % len(_DASHES)],
+        "linestyle": DASHES[dashes % len(DASHES)],
     }
 
 

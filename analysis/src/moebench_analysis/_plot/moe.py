@@ -60,9 +60,8 @@ def _phases(runs: Sequence[Shown]) -> style.Charts:
             bars = []
             for _, leg in own.iterrows():
                 label = runs[leg["run"]].titled(describe(leg, told))
-                times = leg[["median_us", "ci_low_us", "ci_high_us", "comm_us", "floor_us"]]
+                times = leg[["median_us", "ci_low_us", "ci_high_us", "comm_us", "floor_us", "run"]]
                 bars.append(Bar(label, leg["backend"], *times))
-                bars[-1].run = leg["run"]
             draw_bars(axes, bars)
             axes.set_title(words.short(describe(own.iloc[0], differ), 56))
         diamond = Line2D([], [], marker="d", color="white", markeredgecolor=style.INK, markersize=5)

@@ -23,6 +23,10 @@ _MOST_CARDS = 4
 _COMPLETE = "COMPLETE"
 _LOOKS = {"OK": "good", _COMPLETE: "neutral", style.PREDICTED: "predicted"}
 _LOOKS |= dict.fromkeys(("INCOMPLETE", "NOT DIAGNOSED", "UNDECIDED", "NOT COMPARED"), "doubtful")
+_UNCOMPARED = (
+    "These two runs are overlaid but not compared, since their cases or devices differ. "
+    "'moebench compare' can match by kind of link or with --ignore; draw the folder of its --out."
+)
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -100,18 +104,18 @@ def _subject_card(subject: Subject) -> Markup:
     )
 
 
-def _verdicts(runs: Sequence[Shown], sound_grade: str) -> list[Markup]:
-    verdicts = [(shown, verdict_of(shown)) for shown in runs]
-    for _, verdict in verdicts:
-        verdict.grade = sound_grade if verdict.grade == "OK" else verdict.grade
+def _overview(verdicts: Sequence[tuple[Shown, Verdict]]) -> Markup:
     rows = [(tag("span", *_badges(s, v)), s.name, v.summary) for s, v in verdicts]
-    overview = [tag("figure", table(["verdict", "run", "cases"], rows))] * (len(runs) > 1)
-    if len(runs) <= _MOST_CARDS:
-        return overview + [_card(*pair) for pair in verdicts]
+    return tag("figure", table(["verdict", "run", "cases"], rows))
+
+
+def _cards(verdicts: Sequence[tuple[Shown, Verdict]]) -> list[Markup]:
+    if len(verdicts) <= _MOST_CARDS:
+        return [_card(*pair) for pair in verdicts]
     # The cards of a fleet's sound nodes would bury everything else.
-    sound = [_card(s, v) for s, v in verdicts if v.grade == sound_grade]
-    others = [_card(s, v) for s, v in verdicts if v.grade != sound_grade]
-    return overview + others + [folded("The runs that are OK", *sound)] * bool(sound)
+    sound = [_card(s, v) for s, v in verdicts if v.grade in ("OK", _COMPLETE)]
+    others = [_card(s, v) for s, v in verdicts if v.grade not in ("OK", _COMPLETE)]
+    return others + [folded("The runs that are OK", *sound)] * bool(sound)
 
 
 def _figure(item: Picture | str) -> Markup:
@@ -187,18 +191,16 @@ def _parts(
 ) -> dict[str, list[Markup]]:
     runs = inputs.runs
     figures = [(section.title, list(map(_figure, section.items))) for section in sections]
-    verdicts = [tag("article", _badge("INCOMPLETE"), s, class_="doubtful") for s in inputs.left_out]
-    verdicts += _verdicts(runs, _COMPLETE if subject else "OK")
+    verdicts = [(shown, verdict_of(shown, _COMPLETE if subject else "OK")) for shown in runs]
+    first = [tag("article", _badge("INCOMPLETE"), s, class_="doubtful") for s in inputs.left_out]
+    first += [_overview(verdicts)] * (len(runs) > (0 if subject else 1))
     if subject:
-        # The subject's figures follow its verdict, ahead of what is said of each run.
-        parts = [
-            ("Verdict", [_subject_card(subject)]),
-            figures[0],
-            ("Runs", verdicts),
-            *figures[1:],
-        ]
+        # The subject's figures follow its verdict, ahead of the details of each run.
+        first.insert(0, _subject_card(subject))
+        parts = [("Verdict", first), figures[0], ("Runs", _cards(verdicts)), *figures[1:]]
     else:
-        parts = [("Verdict", verdicts), *figures]
+        first += [tag("p", _UNCOMPARED, class_="quiet")] * inputs.unmatched
+        parts = [("Verdict", first + _cards(verdicts)), *figures]
     parts.append(("Cases", [_cases(shown, max(50, _MOST_CASES // len(runs))) for shown in runs]))
     parts.append(("Environment", _environment(runs)))
     return {title: content for title, content in parts if content}

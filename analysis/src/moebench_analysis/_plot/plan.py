@@ -1,6 +1,7 @@
 """A stored plan: its predicted times and throughput, with measured runs on top."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 from matplotlib.artist import Artist
@@ -18,6 +19,7 @@ _MODEL = ["model", "hidden", "experts", "topk"]
 _MEASURED = {
     "dispatch": ("moe", "dispatch"),
     "combine": ("moe", "combine"),
+    "experts": ("layer", "experts"),
     "layer": ("layer", "forward"),
 }
 _X_LABELS = {"ranks": "ranks", "tokens": "tokens per rank", "size_bytes": "size"}
@@ -69,10 +71,10 @@ def _time_axis(axes: Axes) -> None:
 
 
 def _named(curves: list[Curve], predicted: bool = True) -> dict[str, Artist]:
-    look = {"marker": "o", "markersize": 5} if predicted else {"linestyle": ":"}
+    look: dict[str, Any] = {"marker": "o", "markersize": 5} if predicted else {"linestyle": ":"}
     lone = "predicted" if predicted else "floor"
     return {
-        curve.label if len(curves) > 1 else lone: Line2D([], [], color=curve.colour, **look)  # type: ignore[arg-type]
+        curve.label if len(curves) > 1 else lone: Line2D([], [], color=curve.colour, **look)
         for curve in curves
     }
 
@@ -88,8 +90,10 @@ def _runs_in(runs: Sequence[Shown], measured: _Measured) -> list[Shown]:
 def _times(runs: Sequence[Shown], curves: list[Curve], measured: _Measured) -> style.Chart:
     known = [p for p in PARTS if any(c.rows[f"{p}_predicted_us"].notna().any() for c in curves)]
     parts = [part for part in PARTS if part in (*known, *measured, "dispatch", "combine")]
-    caption = "The range holds 80% of measurements. " * bool(known)
+    caption = "The range should hold 80% of measurements. " * bool(known)
     caption += "The floor is the time that the busiest link needs, without latency or kernels."
+    if "layer" in measured:
+        caption += " A measured layer includes any shared experts, which the plan leaves out."
     height = 3.3 if len(parts) < 3 else 5.6
     chart = _start("times", curves, caption, _runs_in(runs, measured), height)
     entries, points = _named(curves, bool(known)), Points(runs, curves)
@@ -136,7 +140,7 @@ def _throughput(curves: list[Curve]) -> style.Chart:
 
 
 def _collective(runs: Sequence[Shown], curves: list[Curve], measured: _Measured) -> style.Chart:
-    caption = "The range holds 80% of measurements."
+    caption = "The range should hold 80% of measurements."
     chart = _start("times", curves, caption, _runs_in(runs, measured), 3.5)
     latency, rate = style.panels(chart.figure, 2, 2)
     entries, points = _named(curves), Points(runs, curves)

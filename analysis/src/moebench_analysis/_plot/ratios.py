@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from .._comparison import Comparison
 from . import style, words
-from .lines import Line, lines_of, look_of
+from .lines import DASHES, Line, lines_of
 from .shown import apart_by, describe
 
 _MOST_PANELS = 6
@@ -24,6 +24,10 @@ _SYMBOLS: dict[str, dict[str, Any]] = {
     "faster": {"marker": "v", "color": style.INK, "markersize": 5.5},
     "slower": {"marker": "^", "color": style.ALARM, "markersize": 5.5},
 }
+#: Neither the colours of the two runs, nor a green that would read as good.
+_LINE_COLOURS = (style.FAINT, "#7048c4", "#8c6d31", "#0f7f8f", style.INK)
+_PLAIN: dict[str, Any] = {"zorder": 3}
+_FAINT: dict[str, Any] = {"markersize": 2, "alpha": 0.35, "rasterized": True, "zorder": 1.5}
 
 
 def marks(comparison: Comparison) -> list[str]:
@@ -40,8 +44,7 @@ def _draw_cases(axes: Axes, cases: pd.DataFrame) -> dict[str, Artist]:
             continue
         # The few that changed among many stay as plain as ever.
         many = crowded and (len(own) > _MOST_INTERVALS / 3 or verdict in ("same", "too noisy"))
-        faint = {"markersize": 2, "alpha": 0.35, "rasterized": True, "zorder": 1.5} if many else {}
-        axes.plot(own["x"], own["ratio"], linestyle="", **({"zorder": 3} | look | faint))
+        axes.plot(own["x"], own["ratio"], linestyle="", **(look | (_FAINT if many else _PLAIN)))
         if not many:
             known = own[own["ratio_low"] <= own["ratio_high"]]
             low, high = (known[end].clip(1e-9, 1e9) for end in ("ratio_low", "ratio_high"))
@@ -64,8 +67,17 @@ def _draw_lines(axes: Axes, lines: list[Line], entries: dict[str, Artist]) -> pd
         placed.append(line.cases.assign(x=x * 2 ** (step * (i - (len(lines) - 1) / 2))))
         medians = placed[-1].groupby("x")["ratio"].median()
         label = line.label + " (median)" * (len(medians) < len(x))
-        look = look_of(line, lines) | {"marker": "_" if len(medians) == 1 else "", "markersize": 13}
-        (entries[label],) = axes.plot(medians.index, medians, linewidth=1.4, **look)
+        # The panels share a legend, so a label must look the same in all.
+        number = [*entries, label].index(label)
+        (entries[label],) = axes.plot(
+            medians.index,
+            medians,
+            color=_LINE_COLOURS[number % len(_LINE_COLOURS)],
+            linestyle=DASHES[number % len(DASHES)],
+            linewidth=1.4,
+            marker="_" if len(medians) == 1 else "",
+            markersize=13,
+        )
     axes.set_xscale("log", base=2)
     if len(sizes) == 1:
         axes.set_xlim(places[0] / 2 ** (step * len(lines)), places[0] * 2 ** (step * len(lines)))
@@ -101,16 +113,11 @@ def _chart(comparison: Comparison, tests: list[pd.DataFrame]) -> style.Chart:
     )
     symbols: dict[str, Artist] = {}
     entries: dict[str, Artist] = {}
-    numbers: dict[str, dict[str, int]] = {}
     for axes, cases in zip(style.panels(chart.figure, len(tests), 2), tests, strict=True):
         # Pairs are too many for a line each, and an MoE's tokens are its size.
         names = [name for name in comparison.axes if name not in ("src", "dst", "tokens")]
-        lines = []
         told = apart_by(cases, ["backend", "size_bytes"], names)
-        for line in lines_of([], cases.assign(run=0), told):
-            # The panels share a legend, so a label must look the same in all.
-            known = numbers.setdefault(line.backend, {})
-            lines.append(line._replace(number=known.setdefault(line.label, len(known))))
+        lines = lines_of([], cases.assign(run=0), told)
         symbols |= _draw_cases(axes, _draw_lines(axes, lines, entries))
         _set_ratio_axis(axes, cases, 1 + (tolerance or 0) / 100)
         first, slower = cases.iloc[0], (cases["verdict"] == "slower").sum()

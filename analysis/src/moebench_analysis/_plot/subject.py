@@ -94,7 +94,7 @@ def _of_plan(plan: Plan) -> Subject:
     reasons = dict.fromkeys(reason for own in plan.rows["extrapolation"] for reason in own)
     lines = (tag("span", line) for line in plan.text.strip().splitlines())
     text = folded("The whole plan, as it was printed", tag("pre", *lines))
-    lists = {"Where it extrapolates": list(reasons)}
+    lists = {"Notes": plan.caveats, "Where it extrapolates": list(reasons)}
     return Subject(plan.name, style.PREDICTED, _plan_answers(plan), lists, [text] * bool(plan.text))
 
 

@@ -9,7 +9,7 @@ from .shown import Shown, describe
 
 @dataclass
 class Verdict:
-    #: OK, NOT DIAGNOSED, SLOW, INCOMPLETE, UNHEALTHY or WRONG DATA.
+    #: Such as OK, SLOW or WRONG DATA.
     grade: str
     summary: str
     #: Lists of sentences under their headings.
@@ -76,7 +76,8 @@ def health_note(shown: Shown) -> str:
     return f"There is no {FINDINGS}: this run did not judge its links."
 
 
-def verdict_of(shown: Shown) -> Verdict:
+def verdict_of(shown: Shown, all_well: str) -> Verdict:
+    """`all_well` is the grade of a run with nothing against it."""
     run = shown.run
     counts = run.cases["status"].value_counts()
     grades = {
@@ -85,7 +86,7 @@ def verdict_of(shown: Shown) -> Verdict:
         "INCOMPLETE": "incomplete" in counts or bool(run.problems),
         "SLOW": bool(run.slow),
         "NOT DIAGNOSED": _tested_links(shown) and run.findings is None,
-        "OK": True,
+        all_well: True,
     }
     tally = [f"{counts[s]:,} {s}" for s in ("wrong", "incomplete", "ok", "skipped") if s in counts]
     troubles = list(run.problems)
