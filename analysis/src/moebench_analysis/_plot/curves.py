@@ -65,7 +65,7 @@ def draw_curve(axes: Axes, curve: Curve, values: pd.DataFrame) -> dict[str, Arti
 def matching(cases: pd.DataFrame, curve: Curve) -> pd.DataFrame:
     """The measured cases with this curve's shape, at any `x`: two nodes may test a plan of 32."""
     planned = curve.rows.iloc[0]
-    cases = cases.assign(route=cases.reindex(columns=["route"])["route"].fillna(""))
+    cases = cases.assign(route=cases.get("route", ""))
     keep = pd.to_numeric(cases[curve.x], errors="coerce").fillna(0) > 0
     for name in ["ranks"] if planned["op"] else _SHAPE:
         theirs, ours = cases[name].astype("string").fillna(""), planned[name]
