@@ -183,7 +183,8 @@ def test_a_slow_run_is_not_ok_and_shows_what_was_expected(tmp_path: Path) -> Non
     run = sweep(tmp_path / "run", STEADY, 2 * STEADY, 4 * STEADY)
     table = {"median_us": [100, 200, 400], "expected_us": [None, 4, 5]}
     pd.DataFrame(table | {"expected_percent": [None, 2, 1.25]}).to_csv(run / "summary.csv")
-    (run / "summary.md").write_text("# moebench: run\n\n3 cases passed.\n\nSLOW: \\<2% of it.\n")
+    (run / "summary.md").write_text("# run\n\nSLOW: \\<2% of it.\n\n- Also b.\n\n3 cases passed.\n")
+    assert load(run).slow == ["SLOW: <2% of it.", "Also b."]
     page = plot(tmp_path / "out", run)
     assert badges(page) == ["SLOW"]
     assert html.escape("SLOW: <2% of it.") in page

@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_a_plan_opens_with_its_recommendation(moe_plan: Path, tmp_path: Path) ->
     for words in ("Recommendation: 4 ranks, since 2 do", "<li>Left out: attention.", "&lt;many"):
         assert page.index(words) < page.index("<img")
     assert not {"b", "i"} & {tag for tag, _ in elements(page)}
-    throughput = text_of(tmp_path / "out/plan-throughput.svg")
+    throughput = text_of(tmp_path / "out/plan-throughput-8-tokens.svg")
     for words in ("<b>$x$", "PREDICTED", "does not fit", "recommended", "extrapolated"):
         assert words in throughput
 
@@ -98,7 +99,7 @@ def test_a_plan_of_collectives(tmp_path: Path) -> None:
 def test_floors_are_not_called_predictions(tmp_path: Path) -> None:
     page = plot(tmp_path / "out", store(tmp_path / "plan", [FLOORS]))
     assert html.escape("Give 'moebench plan' a --system") in page
-    figure = text_of(tmp_path / "out/plan-times.svg")
+    figure = text_of(tmp_path / "out/plan-times-8-tokens.svg")
     assert "floor" in figure
     assert "predicted" not in figure
 
@@ -106,15 +107,18 @@ def test_floors_are_not_called_predictions(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("options", "figures"),
     [
-        ("--model deepseek-v3 --tokens 16 --ranks 8,16", ["plan-throughput", "plan-times"]),
-        ("--op allreduce --sizes 8,1M --ranks 4", ["plan-times-allreduce"]),
+        (
+            "--model deepseek-v3 --tokens 16 --ranks 8,16",
+            ["throughput-16-tokens", "times-16-tokens"],
+        ),
+        ("--op allreduce --sizes 8,1M --ranks 4", ["times-allreduce"]),
     ],
 )
 def test_the_plans_of_moebench(tmp_path: Path, options: str, figures: list[str]) -> None:
     folder = tmp_path / "plan"
     run_program("moebench", "plan", *options.split(), "--system", "h100-sxm", "--out", folder)
     page = plot(tmp_path / "out", folder)
-    assert sorted(path.stem for path in (tmp_path / "out").glob("*.svg")) == figures
+    assert re.findall(r'data-file="plan-(.*?)\.svg"', page) == figures
     assert ('"answer">Recommendation' in page) == ("--model" in options)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ._record import KEY, InputError
-from ._text import read_opening, read_table, read_text
+from ._text import prose_of, read_table, read_text
 
 TABLE = "compare.csv"
 CHANGES = ("slower", "faster", "same", "too noisy")
@@ -90,7 +90,7 @@ def read_comparison(path: Path) -> Comparison:
     """`path` is the table. The page beside it has the tolerance and moebench's advice."""
     page = path.with_suffix(".md")
     try:
-        cases, opening, text = _read_cases(path), read_opening(page), read_text(page)
+        cases, text = _read_cases(path), read_text(page)
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}") from error
     except ValueError as error:
@@ -99,7 +99,7 @@ def read_comparison(path: Path) -> Comparison:
         ) from error
     heading = re.match(r"# moebench: (.+)", text)
     title = re.sub(r"\\(.)", r"\1", heading[1]) if heading else path.absolute().parent.name
-    if opening and re.match(r"[A-Z][A-Z ]+: ", opening[0]):
+    if (opening := prose_of(text)) and re.match(r"[A-Z][A-Z ]+: ", opening[0]):
         return Comparison(title, cases, opening[0], opening[1:])
     note = f"{page.name} is absent or damaged, so the verdict is counted from {path.name}."
     return Comparison(title, cases, verdict_on(cases, None), [note])

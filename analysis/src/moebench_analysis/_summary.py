@@ -1,12 +1,13 @@
 """What only a run's report holds: the times expected of its hardware, and the verdict on them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ._record import InputError
-from ._text import read_opening
+from ._text import prose_of, read_text
 
 EXPECTED = ["expected_us", "expected_percent"]
 
@@ -35,7 +36,9 @@ def read_expected(run: Path, medians: "pd.Series[float]") -> pd.DataFrame:
 def read_slow(run: Path) -> list[str]:
     """What summary.md says if the run is far below its hardware."""
     try:
-        opening = read_opening(run / "summary.md")
+        page = read_text(run / "summary.md")
     except OSError as error:
         raise InputError(f"{run / 'summary.md'} cannot be read: {error.strerror}") from error
-    return [line.removeprefix("SLOW:").strip() for line in opening if line.startswith("SLOW:")]
+    # The paragraph is about the slowest sweep, and a list of the others may follow.
+    said = re.search(r"(?m)^SLOW: .*(\n\n(- .*\n?)+)?", page)
+    return prose_of(said[0]) if said else []

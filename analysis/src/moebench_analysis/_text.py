@@ -31,8 +31,8 @@ def read_text(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
-def read_opening(path: Path) -> list[str]:
-    """The paragraphs and list items of a Markdown page, up to its first section, as plain text."""
-    lines = read_text(path).partition("\n## ")[0].splitlines()
+def prose_of(markdown: str) -> list[str]:
+    """The paragraphs and list items up to the first section, as plain text."""
+    lines = markdown.partition("\n## ")[0].splitlines()
     prose = [line.removeprefix("- ") for line in lines if line.strip() and line[0] not in "#|"]
     return [re.sub(r"\\(.)", r"\1", line) for line in prose]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from . import style, words
-from .lines import lines_of, without_layer
+from .lines import DASHES, lines_of, without_layer
 from .shown import Shown, apart_by, axes_of, describe, varying
 
 #: What may tell the rows of one figure apart.
@@ -24,10 +25,20 @@ _MEASURED_MARKERS = "Ds^vP<>X"
 @dataclass
 class Curve:
     label: str
-    colour: str
+    number: int
     #: In the order of `x`.
     rows: pd.DataFrame
     x: str
+
+    @property
+    def colour(self) -> str:
+        return style.nth_colour(self.number)
+
+    @property
+    def look(self) -> dict[str, Any]:
+        """Once the colours are used up, dashes tell the curves apart."""
+        dashes = DASHES[self.number // len(style.NTH_COLOURS) % len(DASHES)]
+        return {"color": self.colour, "linestyle": dashes, "marker": "o", "markersize": 5}
 
 
 def curves_of(rows: pd.DataFrame, x: str) -> list[Curve]:
@@ -36,7 +47,7 @@ def curves_of(rows: pd.DataFrame, x: str) -> list[Curve]:
     by = apart_by(rows, [x], choices, as_listed=True)
     groups = [own for _, own in rows.groupby(by, sort=False, dropna=False)] if by else [rows]
     return [
-        Curve(describe(own.iloc[0], by) or "plain", style.nth_colour(i), own.sort_values(x), x)
+        Curve(describe(own.iloc[0], by) or "plain", i, own.sort_values(x), x)
         for i, own in enumerate(groups)
     ]
 
@@ -54,7 +65,7 @@ def draw_curve(axes: Axes, curve: Curve, values: pd.DataFrame) -> dict[str, Arti
         lone = known & ~np.r_[known[1:], False] & ~np.r_[False, known[:-1]]
         axes.vlines(x[lone], low[lone], high[lone], color=curve.colour, alpha=0.25, linewidth=9)
         entries["80% range"] = Patch(color=style.FAINT, alpha=0.25, linewidth=0)
-    axes.plot(x, value, "o-", color=curve.colour, linewidth=1.5, markersize=5)
+    axes.plot(x, value, linewidth=1.5, **curve.look)
     hollow = curve.rows["extrapolates"].fillna(False).to_numpy(bool)
     if hollow.any():
         axes.plot(x[hollow], value[hollow], "o", color=curve.colour, markersize=5, mfc="white")
@@ -91,7 +102,11 @@ class Points:
             odd = ["nodes"] * int((own["ranks"].map(planned) - own["nodes"]).abs().sum() > 0)
             odd += ["routing"] * int(not own["routing"].isin(curve.rows["routing"]).all())
             names = [n for n in axes_of(self._runs) if n not in (curve.x, "nodes", "case_id")]
-            for line in lines_of(self._runs, own, varying(own, names)) if len(own) else []:
+            runs = self._runs
+            if curve.x == "ranks" and varying(own, ["run"]) != varying(own, ["run"], ["ranks"]):
+                # The runs of a scaling job are the points of one series.
+                own, runs = own.assign(run=0), []
+            for line in lines_of(runs, own, varying(own, names)) if len(own) else []:
                 told = [describe(line.cases.iloc[0], odd), curve.label * (len(self._curves) > 1)]
                 label = words.short(", ".join(filter(None, [f"measured {line.label}", *told])), 110)
                 number = [*self.entries, label].index(label)

@@ -83,7 +83,7 @@ def _card(shown: Shown, verdict: Verdict) -> Markup:
     return tag(
         "article",
         tag("h3", *_badges(shown, verdict), shown.name),
-        *(tag("p", f"SLOW: {text}", class_="answer") for text in shown.run.slow),
+        *(tag("p", text, class_="answer") for text in shown.run.slow),
         tag("p", f"{verdict.summary}."),
         tag("p", tag("code", words.short(shown.setting("command"), 300)), class_="quiet"),
         *_findings(shown),

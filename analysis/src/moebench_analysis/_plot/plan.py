@@ -1,7 +1,6 @@
 """A stored plan: its predicted times and throughput, with measured runs on top."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pandas as pd
 from matplotlib.artist import Artist
@@ -44,9 +43,10 @@ def _start(
 ) -> style.Chart:
     rows = pd.concat(curve.rows for curve in curves)
     shared = ["op", "model", "ranks", "tokens", "dtype", "system", "library"]
-    told = describe(rows.iloc[0], [n for n in shared if n not in varying(rows, shared)])
+    shared = [column for column in shared if column not in varying(rows, shared)]
+    told = describe(rows.iloc[0], shared)
     stamp = f"{style.PREDICTED}: the lines are not measurements"
-    file = f"plan {name} {describe(rows.iloc[0], ['op'])}"
+    file = f"plan {name} {describe(rows.iloc[0], [n for n in shared if n in ('op', 'tokens')])}"
     return style.chart(file, f"Planned {name}: {told}", caption, runs, height, [stamp])
 
 
@@ -71,12 +71,12 @@ def _time_axis(axes: Axes) -> None:
 
 
 def _named(curves: list[Curve], predicted: bool = True) -> dict[str, Artist]:
-    look: dict[str, Any] = {"marker": "o", "markersize": 5} if predicted else {"linestyle": ":"}
     lone = "predicted" if predicted else "floor"
-    return {
-        curve.label if len(curves) > 1 else lone: Line2D([], [], color=curve.colour, **look)
-        for curve in curves
-    }
+    entries: dict[str, Artist] = {}
+    for curve in curves:
+        look = curve.look if predicted else {"color": curve.colour, "linestyle": ":"}
+        entries[curve.label if len(curves) > 1 else lone] = Line2D([], [], **look)
+    return entries
 
 
 def _range_of(curve: Curve, column: str) -> pd.DataFrame:
@@ -123,9 +123,12 @@ def _throughput(curves: list[Curve]) -> style.Chart:
     rows = pd.concat(curve.rows for curve in curves)
     # A size that does not fit may have no throughput, and is marked all the same.
     x, y = rows[curves[0].x].astype(float), rows[_THROUGHPUT].fillna(0)
+    # Lines often lie close, so the legend says whose point the star marks.
+    whose = [f": {c.label}" for c in curves if len(curves) > 1 and c.rows["recommended"].any()]
+    choice = "recommended" + (whose[0] if len(whose) == 1 else "")
     for label, chosen, marker, colour, size in (
         ("does not fit", ~rows["fits"].fillna(True), "x", style.ALARM, 12),
-        ("recommended", rows["recommended"].fillna(False), "*", style.INK, 20),
+        (choice, rows["recommended"].fillna(False), "*", style.INK, 20),
     ):
         if chosen.any():
             (entries[label],) = axes.plot(

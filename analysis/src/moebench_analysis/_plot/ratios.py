@@ -115,8 +115,8 @@ def _chart(comparison: Comparison, tests: list[pd.DataFrame]) -> style.Chart:
     entries: dict[str, Artist] = {}
     for axes, cases in zip(style.panels(chart.figure, len(tests), 2), tests, strict=True):
         # Pairs are too many for a line each, and an MoE's tokens are its size.
-        names = [name for name in comparison.axes if name not in ("src", "dst", "tokens")]
-        told = apart_by(cases, ["backend", "size_bytes"], names)
+        names = [name for name in comparison.axes if name not in ("src", "dst", "tokens", "dtype")]
+        told = ["dtype", *apart_by(cases, ["backend", "dtype", "size_bytes"], names)]
         lines = lines_of([], cases.assign(run=0), told)
         symbols |= _draw_cases(axes, _draw_lines(axes, lines, entries))
         _set_ratio_axis(axes, cases, 1 + (tolerance or 0) / 100)

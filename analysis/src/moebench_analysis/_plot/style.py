@@ -43,7 +43,7 @@ _COLOURS = {
 }
 _OTHER_COLOURS = ("#8c6d31", "#6b8e23", "#b5651d", "#5f4b8b", "#2f6f6f")
 #: For runs and a plan's lines: Okabe and Ito's colours, which colour-blind readers can tell apart.
-_NTH_COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#000000", "#56b4e9", "#009e73", "#b8ad1f")
+NTH_COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#000000", "#56b4e9", "#009e73", "#b8ad1f")
 _PREDICTED_COLOUR = "#5f4b8b"
 
 _SETTINGS: dict[str, Any] = {
@@ -155,7 +155,7 @@ def colour(backend: str, lighter: float = 0) -> Colour:
 
 
 def nth_colour(number: int) -> str:
-    return _NTH_COLOURS[number % len(_NTH_COLOURS)]
+    return NTH_COLOURS[number % len(NTH_COLOURS)]
 
 
 def shade(name: str, lighter: float) -> Colour:
@@ -189,7 +189,7 @@ def log_ticks(axis: Axis, label: Callable[[float], str]) -> None:
     """Round ticks for a logarithmic axis that has its data, however narrow their range."""
     low, high = axis.get_view_interval()
     if high / low < 4:
-        axis.set_major_locator(ticker.MaxNLocator(5))
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     elif high / low < 300:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     label_ticks(axis, label)
