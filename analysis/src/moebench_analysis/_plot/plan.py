@@ -44,10 +44,10 @@ def _start(
     rows = pd.concat(curve.rows for curve in curves)
     shared = ["op", "model", "ranks", "tokens", "dtype", "system", "library"]
     shared = [column for column in shared if column not in varying(rows, shared)]
-    told = describe(rows.iloc[0], shared)
+    title = f"Planned {name}: {describe(rows.iloc[0], shared)}"
     stamp = f"{style.PREDICTED}: the lines are not measurements"
     file = f"plan {name} {describe(rows.iloc[0], [n for n in shared if n in ('op', 'tokens')])}"
-    return style.chart(file, f"Planned {name}: {told}", caption, runs, height, [stamp])
+    return style.chart(file.replace(",", ""), title, caption, runs, height, [stamp])
 
 
 def _finish(axes: Axes, curves: list[Curve], cases: pd.DataFrame | None = None) -> None:

@@ -21,7 +21,7 @@ _MOST_FIGURES = 12
 def _chart(runs: Sequence[Shown], cases: pd.DataFrame) -> style.Chart:
     first = cases.iloc[0]
     chart = style.chart(
-        f"scaling {describe(first, ['tokens', 'dtype'])}",
+        f"scaling {describe(first, ['tokens', 'dtype'])}".replace(",", ""),
         f"MoE by rank count: {describe(first, _WORKLOAD)}",
         "Medians with their 95% intervals. Tokens are for each rank, so a level time is perfect "
         "scaling. Throughput counts the tokens of all ranks over a round trip, without experts.",
