@@ -95,6 +95,7 @@ def test_runs_that_are_no_pair_are_not_compared(pair: list[Path], tmp_path: Path
 def test_a_stored_comparison_agrees_with_its_runs(pair: list[Path], tmp_path: Path) -> None:
     run_program("moebench", "compare", *pair, "--out", tmp_path / "changes", status=1)
     stored, direct = read_inputs([tmp_path / "changes"]).subject, read_inputs(pair).subject
+    assert stored.title == direct.title == "after against before"
     assert stored.verdict == direct.verdict
     assert list(stored.cases["verdict"]) == list(direct.cases["verdict"])
     np.testing.assert_allclose(stored.cases["ratio"], direct.cases["ratio"])

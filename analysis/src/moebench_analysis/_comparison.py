@@ -86,6 +86,13 @@ def _read_cases(path: Path) -> pd.DataFrame:
     return cases
 
 
+def _title_of(page: str) -> str:
+    """Without the folders that the two sides share, which would crowd out their names."""
+    heading = re.match(r"# moebench: (.+)", page)
+    title = re.sub(r"\\(.)", r"\1", heading[1]) if heading else ""
+    return re.sub(r"^([^,]*/)([^,]+ against )\1([^,]+)$", r"\2\3", title)
+
+
 def read_comparison(path: Path) -> Comparison:
     """`path` is the table. The page beside it has the tolerance and moebench's advice."""
     page = path.with_suffix(".md")
@@ -97,8 +104,7 @@ def read_comparison(path: Path) -> Comparison:
         raise InputError(
             f"{path} is not as moebench wrote it: {error}; 'moebench compare --out' writes it again"
         ) from error
-    heading = re.match(r"# moebench: (.+)", text)
-    title = re.sub(r"\\(.)", r"\1", heading[1]) if heading else path.absolute().parent.name
+    title = _title_of(text) or path.absolute().parent.name
     if (opening := prose_of(text)) and re.match(r"[A-Z][A-Z ]+: ", opening[0]):
         return Comparison(title, cases, opening[0], opening[1:])
     note = f"{page.name} is absent or damaged, so the verdict is counted from {path.name}."

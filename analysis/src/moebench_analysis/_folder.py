@@ -29,7 +29,9 @@ def _rank_files(run: Path) -> dict[int, Path]:
             files[int(match[1])] = path
     if not files:
         cause = "is not a run: it has no raw/rank*.h5" if run.exists() else "does not exist"
-        raise InputError(f"{run} {cause}; name the folder that moebench was given as --out")
+        fix = "name the folder that moebench was given as --out"
+        fix += ", and give logs to 'moebench import' first" * run.exists()
+        raise InputError(f"{run} {cause}; {fix}")
     return dict(sorted(files.items()))
 
 
