@@ -97,6 +97,14 @@ std::string forecast_text(std::span<const Forecast> forecasts, const Deployment&
       "skew           the rows of the busiest rank over the mean; the slowest rank sets the time\n"
       "dispatch ...   predicted us; the range is of their sum, and should hold 80% of "
       "measurements\n";
+  if (std::ranges::any_of(forecasts, [](const Forecast& one) {
+        return one.experts.us > 0 && one.workload().tokens >= least_prefill_tokens;
+      })) {
+    text += fmt::format(
+        "experts        above {} tokens on prefill kernels, whose fixed cost is far above "
+        "decode's\n",
+        least_prefill_tokens - 1);
+  }
   if (forecasts[0].fits.has_value()) {
     text +=
         "weights GB     the fullest rank's routed experts, over all MoE layers\n"

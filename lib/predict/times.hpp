@@ -51,8 +51,8 @@ struct ExpertWork {
   std::size_t rows = 0;
 };
 
-/// The decode kernels were measured up to half of this.
-inline constexpr std::size_t least_prefill_tokens = 256;
+/// Servers give their decode kernels up to 256 tokens a rank.
+inline constexpr std::size_t least_prefill_tokens = 257;
 
 /// The slowest rank's time, averaged over the draws. None if the GPU or the width is unknown.
 Estimate predict_experts(const System& system, const Exchange& exchange,
