@@ -23,11 +23,10 @@ double time_at(const Line& line, double bytes) {
   const auto [x0, t0] = *std::prev(above);
   const auto [x1, t1] = *above;
   const double slope = (t1 - t0) / (x1 - x0);
-  // Where the data outgrows a cache, no positive latency fits, and the rate falls by degrees.
+  // Where the data outgrows a cache, no positive latency fits, and the line must not be extended.
   const bool steepens = slope * x0 > t0;
   if (bytes < x0) return steepens ? t0 * bytes / x0 : t0 - std::max(slope, 0.0) * (x0 - bytes);
   if (bytes > x1) return steepens || slope <= 0 ? t1 * bytes / x1 : t1 + slope * (bytes - x1);
-  if (steepens) return t0 * std::pow(t1 / t0, std::log(bytes / x0) / std::log(x1 / x0));
   return t0 + slope * (bytes - x0);
 }
 
@@ -60,6 +59,8 @@ RunCurves::RunCurves(const Run& run, const System& system) {
     const double us = one.median_us();
     if (std::isnan(us) || us <= 0) continue;
     Curve& curve = curves_[one.key.op][one.key.backend];
+    const Distribution samples = one.values();
+    curve.scatter.push_back(samples.percentile(90) / us);
     if (const auto& call = stored.call) {
       curve.points.push_back({call->ranks, call->nodes, call->load(), "", us});
       continue;
@@ -116,7 +117,8 @@ Estimate RunCurves::read_off(const Curve& curve, const System& system, const Poi
   if (new_network)
     us = std::max(us, wanted.bytes.network / (usual_link_share * system.network_GBps * 1e3));
 
-  constexpr double spread = 1.15;
+  // The 15% is for the line, and the samples tell how steady the machine is.
+  const double spread = 1.15 * Distribution(curve.scatter).median();
   Estimate time{us, us / spread, us * spread};
   const auto ranks = static_cast<double>(like.ranks);
   time.extrapolate("the run was", {ranks, ranks}, static_cast<double>(wanted.ranks), "ranks");

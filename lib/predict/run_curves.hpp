@@ -39,6 +39,8 @@ class RunCurves {
   };
   struct Curve {
     std::vector<Point> points;
+    /// Each case's 90th percentile over its median.
+    std::vector<double> scatter;
     bool deduplicates = false;
   };
 
