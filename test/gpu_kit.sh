@@ -10,6 +10,10 @@ Usage: test/gpu_kit.sh [OPTIONS] [FOLDER]
   --build DIR    Take the programs from this finished build [make them in build]
   --mpi PREFIX   Pack this Open MPI 4, such as a CUDA-aware one [the one on PATH]
   --simulated    Pack the simulator's programs, to test the kit without a GPU
+
+The kit is under 50 MiB. It needs a driver, NCCL and cuBLAS (Python wheels will do), and a C library
+as new as this machine's. Its ranks share one GPU. It exits 1 if a step failed, and 3 if steps were
+only skipped. Debian's Open MPI is not CUDA-aware, so cuda-mpi needs --mpi.
 END
 }
 
