@@ -10,7 +10,7 @@
 #include "commands.hpp"
 #include "plan_options.hpp"
 #include "predict/collective_plan.hpp"
-#include "predict/forecast.hpp"
+#include "predict/prediction.hpp"
 #include "predict/run_curves.hpp"
 #include "record/run_directory.hpp"
 
@@ -102,9 +102,9 @@ Answer plan_moe(const Arguments& arguments, const System& system) {
   const Deployment deployment{system, read_library(arguments, system, {}),
                               read_reserve(arguments, system)};
   const std::vector<PlanEntry> entries = plan_entries(arguments, ranks_per_node);
-  const std::vector<Forecast> forecasts = make_forecasts(entries, deployment);
-  Answer answer{plan_json(entries, rates), forecast_text(forecasts, deployment)};
-  add_forecasts(answer.json, forecasts, deployment);
+  const std::vector<Prediction> predictions = make_predictions(entries, deployment);
+  Answer answer{plan_json(entries, rates), prediction_text(predictions, deployment)};
+  add_predictions(answer.json, predictions, deployment);
   return answer;
 }
 

@@ -3,25 +3,25 @@
 
 #include "base/strings.hpp"
 #include "base/units.hpp"
-#include "predict/forecast.hpp"
+#include "predict/prediction.hpp"
 #include "predict/words.hpp"
 
 namespace moebench {
 namespace {
 
 /// "16 ranks with deepep-ll, fp8 tokens and 32 spare experts".
-std::string name_of(const Forecast& forecast) {
-  const Workload& workload = forecast.workload();
+std::string name_of(const Prediction& prediction) {
+  const Workload& workload = prediction.workload();
   const std::size_t spare = workload.redundant_experts;
-  const PlanEntry& entry = *forecast.entry;
+  const PlanEntry& entry = *prediction.entry;
   if (entry.ranks == 1) return "1 rank";
-  return fmt::format("{} ranks with {}{}{} {} tokens{}", entry.ranks, forecast.exchange.library,
+  return fmt::format("{} ranks with {}{}{} {} tokens{}", entry.ranks, prediction.exchange.library,
                      entry.route == MoeRoute::allgather ? "'s allgather" : "",
                      spare > 0 ? "," : " and", name_of(workload.shape.dtype),
                      spare > 0 ? " and " + counted(spare, "spare expert") : "");
 }
 
-std::string what_is_missing(const Forecast& any, const Deployment& deployment) {
+std::string what_is_missing(const Prediction& any, const Deployment& deployment) {
   const FeedForward& feed_forward = any.workload().feed_forward;
   std::vector<std::string> wants;
   if (feed_forward.intermediate == 0) wants.emplace_back("an expert's width (--intermediate)");
@@ -32,7 +32,7 @@ std::string what_is_missing(const Forecast& any, const Deployment& deployment) {
 }
 
 std::string why_none_fits(const Alternatives& alternatives, const Deployment& deployment) {
-  const Forecast& lightest = *std::ranges::min(alternatives, {}, &Forecast::weight_bytes);
+  const Prediction& lightest = *std::ranges::min(alternatives, {}, &Prediction::weight_bytes);
   const auto tokens_bytes = static_cast<double>(lightest.entry->plan.memory_bytes);
   const double expert_bytes = lightest.weight_bytes / static_cast<double>(lightest.experts_held());
   const double room = std::floor((deployment.free_bytes() - tokens_bytes) / expert_bytes);
@@ -46,20 +46,20 @@ std::string why_none_fits(const Alternatives& alternatives, const Deployment& de
 }
 
 /// How the choice stands to the fastest of the other sizes, and to those that do not fit.
-std::string rivals_of(const Forecast& chosen, const Alternatives& alternatives) {
+std::string rivals_of(const Prediction& chosen, const Alternatives& alternatives) {
   const auto fastest = [&](bool fits) {
-    const Forecast* best = nullptr;
-    for (const Forecast* one : alternatives) {
+    const Prediction* best = nullptr;
+    for (const Prediction* one : alternatives) {
       if (one->fits != fits || (fits && one->entry->ranks == chosen.entry->ranks)) continue;
       if (best == nullptr || one->tokens_per_second() > best->tokens_per_second()) best = one;
     }
     return best;
   };
-  const auto lead = [&](const Forecast& other) {
+  const auto lead = [&](const Prediction& other) {
     return percent_above(other.tokens_per_second(), chosen.tokens_per_second());
   };
   std::string text;
-  if (const Forecast* next = fastest(true)) {
+  if (const Prediction* next = fastest(true)) {
     text += fmt::format(" The next best size, {}, does ", counted(next->entry->ranks, "rank"));
     if (std::abs(lead(*next)) < 1) {
       text += "as many";
@@ -73,7 +73,7 @@ std::string rivals_of(const Forecast& chosen, const Alternatives& alternatives) 
     }
     text += '.';
   }
-  if (const Forecast* heavy = fastest(false)) {
+  if (const Prediction* heavy = fastest(false)) {
     text += fmt::format(
         " On {} the weights of {} do not fit{}.", counted(heavy->entry->ranks, "rank"),
         gigabytes(heavy->weight_bytes),
@@ -90,9 +90,9 @@ std::string recommendation(const Alternatives& alternatives, const Deployment& d
   const std::string opening = fmt::format(
       "Recommendation for {} a rank{}: ", counted(workload.tokens, "token"),
       workload.model == custom_model ? fmt::format(" of hidden {}", workload.shape.hidden) : "");
-  const Forecast* chosen = choose_among(alternatives);
+  const Prediction* chosen = choose_among(alternatives);
   if (chosen == nullptr) return opening + why_none_fits(alternatives, deployment);
-  const bool has_faster = std::ranges::any_of(alternatives, [&](const Forecast* one) {
+  const bool has_faster = std::ranges::any_of(alternatives, [&](const Prediction* one) {
     return one->fits == true && one->tokens_per_second() > chosen->tokens_per_second();
   });
   return fmt::format(

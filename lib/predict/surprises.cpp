@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/strings.hpp"
-#include "predict/forecast.hpp"
+#include "predict/prediction.hpp"
 #include "predict/words.hpp"
 
 namespace moebench {
@@ -10,16 +10,16 @@ namespace {
 
 /// The first of the `wanted` alternatives that has the format and the route of `one`.
 template <class Predicate>
-const Forecast* twin_of(const Forecast& one, const Alternatives& alternatives,
-                        const Predicate& wanted) {
-  const auto found = std::ranges::find_if(alternatives, [&](const Forecast* other) {
+const Prediction* twin_of(const Prediction& one, const Alternatives& alternatives,
+                          const Predicate& wanted) {
+  const auto found = std::ranges::find_if(alternatives, [&](const Prediction* other) {
     return other->entry->route == one.entry->route &&
            other->workload().shape.dtype == one.workload().shape.dtype && wanted(*other);
   });
   return found != alternatives.end() ? *found : nullptr;
 }
 
-std::string why_spares_cost(const Forecast& spared, const Forecast& plain) {
+std::string why_spares_cost(const Prediction& spared, const Prediction& plain) {
   const bool whole = !std::isnan(spared.experts.us);
   const double rise = whole ? percent_above(spared.layer().us, plain.layer().us)
                             : percent_above(spared.traffic_us(), plain.traffic_us());
@@ -57,15 +57,15 @@ std::string why_spares_cost(const Forecast& spared, const Forecast& plain) {
 
 std::vector<std::string> surprises(const Alternatives& alternatives, const Deployment& deployment) {
   std::vector<std::string> notes;
-  const Forecast* most_skewed = nullptr;
+  const Prediction* most_skewed = nullptr;
   const System& system = deployment.system;
-  for (const Forecast* one : alternatives) {
+  for (const Prediction* one : alternatives) {
     const PlanEntry& entry = *one->entry;
     const std::size_t slots = entry.workload.shape.experts;
     // The formats tell the same story.
     if (entry.workload.shape.dtype != alternatives[0]->workload().shape.dtype) continue;
     if (entry.workload.redundant_experts > 0) {
-      const Forecast* plain = twin_of(*one, alternatives, [&](const Forecast& other) {
+      const Prediction* plain = twin_of(*one, alternatives, [&](const Prediction& other) {
         return other.entry->ranks == entry.ranks && other.workload().redundant_experts == 0;
       });
       if (plain != nullptr) notes.push_back(why_spares_cost(*one, *plain));
@@ -82,7 +82,7 @@ std::vector<std::string> surprises(const Alternatives& alternatives, const Deplo
                entry.plan.rank_skew > most_skewed->entry->plan.rank_skew) {
       most_skewed = one;
     }
-    const Forecast* inside = twin_of(*one, alternatives, [](const Forecast& other) {
+    const Prediction* inside = twin_of(*one, alternatives, [](const Prediction& other) {
       return other.entry->nodes == 1 && other.entry->ranks > 1;
     });
     if (inside != nullptr && entry.workload.tokens >= least_prefill_tokens &&
@@ -101,7 +101,7 @@ std::vector<std::string> surprises(const Alternatives& alternatives, const Deplo
     }
   }
   const bool has_spares = std::ranges::any_of(
-      alternatives, [](const Forecast* one) { return one->workload().redundant_experts > 0; });
+      alternatives, [](const Prediction* one) { return one->workload().redundant_experts > 0; });
   if (most_skewed != nullptr && !has_spares && most_skewed->entry->plan.rank_skew > 1.25 &&
       most_skewed->workload().routing != "uniform" && most_skewed->workload().routing != "gate") {
     notes.push_back(fmt::format(

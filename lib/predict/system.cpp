@@ -83,8 +83,9 @@ System parse_system(std::string_view text, const std::filesystem::path& file) {
   system.name = one_line(file.stem().string());
   for (const auto& [key, value] : root.items()) {
     if (key == "name") {
-      system.name = excerpt(json_text(value));
-    } else if (key != "base" && !value.is_null()) {
+      const std::string name = excerpt(trim(json_text(value)));
+      if (!value.is_null() && !name.empty()) system.name = name;
+    } else if (key != "base") {
       set_figure(system, key, value,
                  fmt::format("{}, line {}", file.string(), document.line_of(value)));
     }

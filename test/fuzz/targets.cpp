@@ -102,6 +102,11 @@ void json(std::string_view bytes, const fs::path& folder) {
       [&] {
         const Model model = load_model(put(folder / "config.json", bytes).string());
         require(model.hidden > 0 && model.topk > 0, "a model has a shape");
+      },
+      [&] {
+        const System system = load_system(put(folder / "system.json", bytes).string());
+        require(from_stored_form(stored_form(system)).network_GBps == system.network_GBps,
+                "a run keeps its system");
       });
 }
 

@@ -26,6 +26,14 @@ fs::path rank_files_of(const std::string& name, const Scratch& scratch) {
   return scratch.path(name);
 }
 
+/// The two last columns came after the release.
+std::string with_empty_expectations(const std::string& csv) {
+  std::string text;
+  for (const std::string& line : split(trim(csv), '\n'))
+    text += line + (text.empty() ? ",expected_us,expected_percent\n" : ",,\n");
+  return text;
+}
+
 TEST(Release, ItsRunsGiveTheTablesThatItMade) {
   for (const auto& [name, status, count] :
        {std::tuple("suite", ExitStatus::success, 23), {"interrupted", ExitStatus::unfinished, 4}}) {
@@ -36,9 +44,10 @@ TEST(Release, ItsRunsGiveTheTablesThatItMade) {
     for (const auto& entry : fs::recursive_directory_iterator(released(name))) {
       const fs::path& file = entry.path();
       if (file.extension() != ".csv" && file.extension() != ".md") continue;
-      EXPECT_EQ(read_bytes(run / file.lexically_relative(released(name)), mib),
-                read_bytes(file, mib))
-          << file;
+      const fs::path table = file.lexically_relative(released(name));
+      std::string expected = read_bytes(file, mib);
+      if (table == "summary.csv") expected = with_empty_expectations(expected);
+      EXPECT_EQ(read_bytes(run / table, mib), expected) << file;
       ++compared;
     }
     EXPECT_EQ(compared, count);

@@ -1,4 +1,4 @@
-#include "predict/forecast.hpp"
+#include "predict/prediction.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -39,69 +39,71 @@ ExchangeTimes exchange_times(const PlanEntry& entry, const Deployment& deploymen
       deployment.library, system.gpus_per_nvlink_domain);
 }
 
-Forecast forecast_of(const PlanEntry& entry, const Deployment& deployment) {
+Prediction prediction_of(const PlanEntry& entry, const Deployment& deployment) {
   const Workload& workload = entry.workload;
   const FeedForward& feed_forward = workload.feed_forward;
   const Exchange exchange{workload.shape, workload.tokens,          entry.ranks,
                           entry.nodes,    entry.plan.steady_direct, entry.plan.steady_deduplicated};
-  Forecast forecast{&entry, exchange_times(entry, deployment, exchange),
-                    predict_experts(deployment.system, exchange, feed_forward, entry.plan.work)};
-  const std::size_t held = forecast.experts_held() * feed_forward.layers;
+  Prediction prediction{
+      &entry, exchange_times(entry, deployment, exchange),
+      predict_experts(deployment.system, exchange, feed_forward, entry.plan.work)};
+  const std::size_t held = prediction.experts_held() * feed_forward.layers;
   const double bytes = static_cast<double>(held) * feed_forward.weights(workload.shape.hidden) *
                        bytes_of(feed_forward.format);
-  if (bytes == 0) return forecast;
-  forecast.weight_bytes = bytes;
+  if (bytes == 0) return prediction;
+  prediction.weight_bytes = bytes;
   if (!std::isnan(deployment.free_bytes()))
-    forecast.fits = bytes + static_cast<double>(entry.plan.memory_bytes) <= deployment.free_bytes();
-  return forecast;
+    prediction.fits =
+        bytes + static_cast<double>(entry.plan.memory_bytes) <= deployment.free_bytes();
+  return prediction;
 }
 
 }  // namespace
 
-Estimate Forecast::step() const {
+Estimate Prediction::step() const {
   const std::size_t layers = entry->workload.feed_forward.layers;
   return layer() * (layers > 0 ? static_cast<double>(layers) : no_value);
 }
 
-double Forecast::tokens_per_second() const {
+double Prediction::tokens_per_second() const {
   return 1e6 * static_cast<double>(entry->workload.all_tokens()) /
          static_cast<double>(entry->ranks) / step().us;
 }
 
-std::vector<Forecast> make_forecasts(std::span<const PlanEntry> entries,
-                                     const Deployment& deployment) {
-  std::vector<Forecast> forecasts;
-  for (const PlanEntry& entry : entries) forecasts.push_back(forecast_of(entry, deployment));
-  for (const Alternatives& alternatives : alternatives_in(forecasts)) {
-    if (const Forecast* chosen = choose_among(alternatives))
-      forecasts[chosen - forecasts.data()].recommended = true;
+std::vector<Prediction> make_predictions(std::span<const PlanEntry> entries,
+                                         const Deployment& deployment) {
+  std::vector<Prediction> predictions;
+  for (const PlanEntry& entry : entries) predictions.push_back(prediction_of(entry, deployment));
+  for (const Alternatives& alternatives : alternatives_in(predictions)) {
+    if (const Prediction* chosen = choose_among(alternatives))
+      predictions[chosen - predictions.data()].recommended = true;
   }
-  return forecasts;
+  return predictions;
 }
 
-std::vector<Alternatives> alternatives_in(std::span<const Forecast> forecasts) {
+std::vector<Alternatives> alternatives_in(std::span<const Prediction> predictions) {
   std::vector<Alternatives> jobs;
   std::map<std::array<std::size_t, 4>, std::size_t> places;
-  for (const Forecast& forecast : forecasts) {
-    const Workload& workload = forecast.entry->workload;
+  for (const Prediction& prediction : predictions) {
+    const Workload& workload = prediction.entry->workload;
     const auto [place, is_new] = places.insert(
         {{workload.tokens, workload.shape.hidden, workload.model_experts, workload.shape.topk},
          jobs.size()});
     if (is_new) jobs.emplace_back();
-    jobs[place->second].push_back(&forecast);
+    jobs[place->second].push_back(&prediction);
   }
   return jobs;
 }
 
-const Forecast* choose_among(const Alternatives& alternatives) {
+const Prediction* choose_among(const Alternatives& alternatives) {
   Alternatives usable = alternatives;
-  std::erase_if(usable, [](const Forecast* one) { return one->fits != true; });
+  std::erase_if(usable, [](const Prediction* one) { return one->fits != true; });
   if (usable.empty()) return nullptr;
   const double most =
-      std::ranges::max(usable, {}, &Forecast::tokens_per_second)->tokens_per_second();
+      std::ranges::max(usable, {}, &Prediction::tokens_per_second)->tokens_per_second();
   std::erase_if(usable,
-                [&](const Forecast* one) { return one->tokens_per_second() < 0.97 * most; });
-  return std::ranges::min(usable, {}, [](const Forecast* one) {
+                [&](const Prediction* one) { return one->tokens_per_second() < 0.97 * most; });
+  return std::ranges::min(usable, {}, [](const Prediction* one) {
     return std::pair(one->entry->ranks, -one->tokens_per_second());
   });
 }

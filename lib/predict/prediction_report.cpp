@@ -3,7 +3,7 @@
 
 #include "base/strings.hpp"
 #include "base/units.hpp"
-#include "predict/forecast.hpp"
+#include "predict/prediction.hpp"
 #include "predict/words.hpp"
 #include "text/table.hpp"
 
@@ -11,13 +11,14 @@ namespace moebench {
 namespace {
 
 /// As much of a layer as can be predicted.
-Estimate known_part(const Forecast& forecast) {
-  return std::isnan(forecast.experts.us) ? forecast.exchange.dispatch + forecast.exchange.combine
-                                         : forecast.layer();
+Estimate known_part(const Prediction& prediction) {
+  return std::isnan(prediction.experts.us)
+             ? prediction.exchange.dispatch + prediction.exchange.combine
+             : prediction.layer();
 }
 
-std::vector<Cell> forecast_row(const Forecast& forecast, bool names_routing) {
-  const PlanEntry& entry = *forecast.entry;
+std::vector<Cell> prediction_row(const Prediction& prediction, bool names_routing) {
+  const PlanEntry& entry = *prediction.entry;
   const Workload& workload = entry.workload;
   const std::size_t spare = workload.redundant_experts;
   const auto time = [](const Estimate& estimate) { return figure(rounded_us(estimate.us)); };
@@ -25,28 +26,28 @@ std::vector<Cell> forecast_row(const Forecast& forecast, bool names_routing) {
           entry.nodes,
           figure(spare > 0 ? fmt::format("+{}", spare) : ""),
           name_of(workload.shape.dtype),
-          forecast.exchange.library,
+          prediction.exchange.library,
           fixed(entry.plan.rank_skew, 2),
-          time(forecast.exchange.dispatch),
-          time(forecast.experts),
-          time(forecast.exchange.combine),
-          time(known_part(forecast)),
-          figure(range_of(known_part(forecast))),
-          fixed(forecast.weight_bytes / 1e9, 1),
-          !forecast.fits.has_value() ? ""
-          : *forecast.fits           ? "yes"
-                                     : "NO",
-          fixed(forecast.step().us / 1e3, 1),
-          fixed(forecast.tokens_per_second(), 0),
+          time(prediction.exchange.dispatch),
+          time(prediction.experts),
+          time(prediction.exchange.combine),
+          time(known_part(prediction)),
+          figure(range_of(known_part(prediction))),
+          fixed(prediction.weight_bytes / 1e9, 1),
+          !prediction.fits.has_value() ? ""
+          : *prediction.fits           ? "yes"
+                                       : "NO",
+          fixed(prediction.step().us / 1e3, 1),
+          fixed(prediction.tokens_per_second(), 0),
           entry.route ? name_in(moe_route_names, *entry.route) : "",
           names_routing ? workload.routing : "",
-          forecast.recommended ? "<- this" : ""};
+          prediction.recommended ? "<- this" : ""};
 }
 
-std::string forecast_table(const Alternatives& alternatives) {
+std::string prediction_table(const Alternatives& alternatives) {
   const Workload& workload = alternatives[0]->entry->workload;
   const FeedForward& feed_forward = workload.feed_forward;
-  const bool one_routing = std::ranges::all_of(alternatives, [&](const Forecast* one) {
+  const bool one_routing = std::ranges::all_of(alternatives, [&](const Prediction* one) {
     return one->entry->workload.routing == workload.routing;
   });
   std::string title = fmt::format("{}: {} a rank, hidden {}, top-{} of {}", excerpt(workload.model),
@@ -58,46 +59,46 @@ std::string forecast_table(const Alternatives& alternatives) {
   Table table({"ranks", "nodes", "spare", "dtype", "library", "skew", "dispatch", "experts",
                "combine", std::isnan(alternatives[0]->experts.us) ? "both" : "layer", "range",
                "weights GB", "fits", "step ms", "tokens/s", "route", "routing", "choice"});
-  for (const Forecast* one : alternatives) table.add(forecast_row(*one, !one_routing));
+  for (const Prediction* one : alternatives) table.add(prediction_row(*one, !one_routing));
   return fmt::format("\n{}\n{}", title, table.without_empty_columns().plain());
 }
 
 }  // namespace
 
-void add_forecasts(OrderedJson& list, std::span<const Forecast> forecasts,
-                   const Deployment& deployment) {
-  for (std::size_t i = 0; const Forecast& forecast : forecasts) {
+void add_predictions(OrderedJson& list, std::span<const Prediction> predictions,
+                     const Deployment& deployment) {
+  for (std::size_t i = 0; const Prediction& prediction : predictions) {
     OrderedJson& json = list[i++];
-    const FeedForward& feed_forward = forecast.entry->workload.feed_forward;
+    const FeedForward& feed_forward = prediction.entry->workload.feed_forward;
     json["system"] = deployment.system.name;
-    json["library"] = forecast.exchange.library;
-    add_estimate(json, "dispatch_", forecast.exchange.dispatch);
-    add_estimate(json, "combine_", forecast.exchange.combine);
-    add_estimate(json, "experts_", forecast.experts);
-    add_estimate(json, "layer_", forecast.layer());
-    add_estimate(json, "step_", forecast.step());
-    add_extrapolation(json, forecast.layer());
+    json["library"] = prediction.exchange.library;
+    add_estimate(json, "dispatch_", prediction.exchange.dispatch);
+    add_estimate(json, "combine_", prediction.exchange.combine);
+    add_estimate(json, "experts_", prediction.experts);
+    add_estimate(json, "layer_", prediction.layer());
+    add_estimate(json, "step_", prediction.step());
+    add_extrapolation(json, prediction.layer());
     json["moe_layers"] = feed_forward.layers > 0 ? OrderedJson(feed_forward.layers) : OrderedJson();
     json["weight_dtype"] = name_in(weight_format_names, feed_forward.format);
-    const double bytes = forecast.weight_bytes;
+    const double bytes = prediction.weight_bytes;
     // A double holds the largest, which no integer would.
     json["weight_bytes"] = bytes < 1e18 ? OrderedJson(std::llround(bytes)) : OrderedJson(bytes);
-    json["fits"] = forecast.fits.has_value() ? OrderedJson(*forecast.fits) : OrderedJson();
-    json["tokens_per_second_per_gpu"] = four_decimals(forecast.tokens_per_second());
-    json["recommended"] = forecast.recommended;
+    json["fits"] = prediction.fits.has_value() ? OrderedJson(*prediction.fits) : OrderedJson();
+    json["tokens_per_second_per_gpu"] = four_decimals(prediction.tokens_per_second());
+    json["recommended"] = prediction.recommended;
   }
 }
 
-std::string forecast_text(std::span<const Forecast> forecasts, const Deployment& deployment) {
-  const std::vector<Alternatives> jobs = alternatives_in(forecasts);
+std::string prediction_text(std::span<const Prediction> predictions, const Deployment& deployment) {
+  const std::vector<Alternatives> jobs = alternatives_in(predictions);
   std::string text = describe_system(deployment.system);
-  for (const Alternatives& job : jobs) text += forecast_table(job);
+  for (const Alternatives& job : jobs) text += prediction_table(job);
   text +=
       "\n"
       "skew           the rows of the busiest rank over the mean; the slowest rank sets the time\n"
       "dispatch ...   predicted us; the range is of their sum, and should hold 80% of "
       "measurements\n";
-  if (std::ranges::any_of(forecasts, [](const Forecast& one) {
+  if (std::ranges::any_of(predictions, [](const Prediction& one) {
         return one.experts.us > 0 && one.workload().tokens >= least_prefill_tokens;
       })) {
     text += fmt::format(
@@ -105,15 +106,15 @@ std::string forecast_text(std::span<const Forecast> forecasts, const Deployment&
         "decode's\n",
         least_prefill_tokens - 1);
   }
-  if (forecasts[0].fits.has_value()) {
+  if (predictions[0].fits.has_value()) {
     text +=
         "weights GB     the fullest rank's routed experts, over all MoE layers\n"
         "step ms        all MoE layers, one after the other\n"
         "tokens/s       for each GPU, if a step were nothing else; so a server does fewer\n";
   }
   std::set<std::string> reasons;
-  for (const Forecast& forecast : forecasts) {
-    for (const std::string& reason : forecast.layer().extrapolation) reasons.insert(reason);
+  for (const Prediction& prediction : predictions) {
+    for (const std::string& reason : prediction.layer().extrapolation) reasons.insert(reason);
   }
   text += extrapolation_note(reasons);
 

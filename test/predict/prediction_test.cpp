@@ -17,7 +17,7 @@ std::string text_of(const std::string& options) {
 
 constexpr const char* decode = "--system h100-sxm --dtype fp8 --routing uniform --tokens 128 ";
 
-TEST(Forecast, DeepSeekDoesNotFitOnEightH100s) {
+TEST(Prediction, DeepSeekDoesNotFitOnEightH100s) {
   const Json list = plan_of(decode + std::string("--ranks 8,16,64"));
   ASSERT_EQ(list.size(), 3);
   EXPECT_EQ(list[0]["weight_bytes"], 32LL * 58 * 3 * 7168 * 2048);
@@ -45,7 +45,7 @@ TEST(Forecast, DeepSeekDoesNotFitOnEightH100s) {
                     HasSubstr("81.7 GB do not fit"), HasSubstr("attention and its cache")));
 }
 
-TEST(Forecast, TheReserveAndTheWeightsFormatDecideWhatFits) {
+TEST(Prediction, TheReserveAndTheWeightsFormatDecideWhatFits) {
   const auto on_eight = [](const char* options) {
     return plan_of(decode + std::string("--ranks 8 ") + options)[0];
   };
@@ -58,7 +58,7 @@ TEST(Forecast, TheReserveAndTheWeightsFormatDecideWhatFits) {
               AllOf(HasSubstr("none of these fits"), HasSubstr("Try 20 ranks or more")));
 }
 
-TEST(Forecast, AShapeWithoutAWidthHasTrafficAndNoAdvice) {
+TEST(Prediction, AShapeWithoutAWidthHasTrafficAndNoAdvice) {
   const std::string shape = decode + std::string("--ranks 8 --hidden 4096 --experts 64 --topk 4");
   const Json one = plan_of(shape)[0];
   EXPECT_GT(one["dispatch_predicted_us"], 10);
@@ -68,7 +68,7 @@ TEST(Forecast, AShapeWithoutAWidthHasTrafficAndNoAdvice) {
               HasSubstr("Recommendation: none, since that needs an expert's width"));
 }
 
-TEST(Forecast, TheBestLibraryFollowsTheBatchAndTheSystem) {
+TEST(Prediction, TheBestLibraryFollowsTheBatchAndTheSystem) {
   const Json list = plan_of("--system h100-sxm --ranks 16 --tokens 8,4096 --routing uniform");
   EXPECT_EQ(list[0]["library"], "deepep-ll");
   EXPECT_EQ(list[1]["library"], "deepep-normal");
@@ -80,7 +80,7 @@ TEST(Forecast, TheBestLibraryFollowsTheBatchAndTheSystem) {
   EXPECT_THAT(rack[1]["extrapolation"].dump(), HasSubstr("measured on h100-sxm"));
 }
 
-TEST(Forecast, TheSlowestRankSetsTheTime) {
+TEST(Prediction, TheSlowestRankSetsTheTime) {
   const std::string prefill =
       "--system h100-sxm --ranks 8 --tokens 4096 --library deepep-ll --routing ";
   const Json even = plan_of(prefill + "uniform")[0];
@@ -89,14 +89,14 @@ TEST(Forecast, TheSlowestRankSetsTheTime) {
     EXPECT_NEAR(number(skewed, {key}) / number(even, {key}), 1.9, 0.15) << key;
 }
 
-TEST(Forecast, SaysWhySpareExpertsCostTime) {
+TEST(Prediction, SaysWhySpareExpertsCostTime) {
   EXPECT_THAT(text_of("--system h100-sxm --ranks 64 --tokens 512 --redundant-experts 32 --library "
                       "deepep-normal"),
               AllOf(HasSubstr("32 spare experts raise the time"),
                     HasSubstr("more rows cross the network"), HasSubstr("try 64 spare")));
 }
 
-TEST(Forecast, AllLayersAreTheMeanOfEach) {
+TEST(Prediction, AllLayersAreTheMeanOfEach) {
   const Scratch scratch;
   const std::string options =
       "--system h100-sxm --hidden 4096 --experts 4 --topk 1 --intermediate 1024 --ranks 2 "
@@ -113,7 +113,7 @@ TEST(Forecast, AllLayersAreTheMeanOfEach) {
   }
 }
 
-TEST(Forecast, AFileOrOptionsChangeTheSystem) {
+TEST(Prediction, AFileOrOptionsChangeTheSystem) {
   const Scratch scratch;
   const std::string call = "--op alltoall --sizes 8G --ranks 32 --system ";
   const std::string file =
@@ -129,7 +129,7 @@ TEST(Forecast, AFileOrOptionsChangeTheSystem) {
   EXPECT_EQ(plan_of(call + "gb200 --ranks-per-node 4")[0]["nodes"], 8);
 }
 
-TEST(Forecast, CollectivesHaveAnObjectForEachCallAndAreStored) {
+TEST(Prediction, CollectivesHaveAnObjectForEachCallAndAreStored) {
   const Scratch scratch;
   const Json list =
       plan_of("--op allreduce,broadcast --sizes 1K:8G --ranks 4,16 --system h100-sxm --out " +
@@ -145,7 +145,7 @@ TEST(Forecast, CollectivesHaveAnObjectForEachCallAndAreStored) {
   EXPECT_THAT(scratch.read("plan/plan.txt"), HasSubstr("allreduce on NCCL"));
 }
 
-TEST(Forecast, TwoNodesPredictThirtyTwo) {
+TEST(Prediction, TwoNodesPredictThirtyTwo) {
   // 20 us, and 10 GB/s for the half of an all-to-all that leaves a node.
   MadeRun run(4, 2);
   for (int rank = 0; rank < 4; ++rank) {
@@ -165,7 +165,7 @@ TEST(Forecast, TwoNodesPredictThirtyTwo) {
   EXPECT_EQ(list[1]["extrapolates"], true);
 }
 
-TEST(Forecast, ARunOfMoeGivesItsOwnTimesBack) {
+TEST(Prediction, ARunOfMoeGivesItsOwnTimesBack) {
   const Scratch scratch;
   const std::string shape = "--hidden 256 --experts 8 --topk 4 --tokens 256 ";
   ASSERT_EQ(launch_moebench(
@@ -188,7 +188,7 @@ TEST(Forecast, ARunOfMoeGivesItsOwnTimesBack) {
   EXPECT_THAT(scratch.read("run/summary.md"), HasSubstr("not judged against b200-sxm"));
 }
 
-TEST(Forecast, BadInputNamesItsCauseAndFix) {
+TEST(Prediction, BadInputNamesItsCauseAndFix) {
   const Scratch scratch;
   int files = 0;
   const auto file = [&](const char* text) {

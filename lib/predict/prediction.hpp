@@ -21,7 +21,7 @@ struct Deployment {
 };
 
 /// The predictions for one entry of a plan. Figures are NaN where the model or system lacks a fact.
-struct Forecast {
+struct Prediction {
   const PlanEntry* entry = nullptr;
   ExchangeTimes exchange;
   Estimate experts;
@@ -43,22 +43,22 @@ struct Forecast {
 };
 
 /// One for each entry, which must outlive it. Throws InputError if the library cannot serve one.
-std::vector<Forecast> make_forecasts(std::span<const PlanEntry> entries,
-                                     const Deployment& deployment);
+std::vector<Prediction> make_predictions(std::span<const PlanEntry> entries,
+                                         const Deployment& deployment);
 
 /// The ways of running one job, of which one is recommended: they differ only in ranks, format,
 /// route and spare experts.
-using Alternatives = std::vector<const Forecast*>;
-std::vector<Alternatives> alternatives_in(std::span<const Forecast> forecasts);
+using Alternatives = std::vector<const Prediction*>;
+std::vector<Alternatives> alternatives_in(std::span<const Prediction> predictions);
 /// Of those that fit, the fewest ranks that come within 3% of the most tokens a second for each
 /// GPU. Null if none fits, or if that cannot be told.
-const Forecast* choose_among(const Alternatives& alternatives);
+const Prediction* choose_among(const Alternatives& alternatives);
 
 /// Adds the predictions to the objects of `plan_json`.
-void add_forecasts(OrderedJson& list, std::span<const Forecast> forecasts,
-                   const Deployment& deployment);
+void add_predictions(OrderedJson& list, std::span<const Prediction> predictions,
+                     const Deployment& deployment);
 /// For a terminal: a table for each job, and then the advice.
-std::string forecast_text(std::span<const Forecast> forecasts, const Deployment& deployment);
+std::string prediction_text(std::span<const Prediction> predictions, const Deployment& deployment);
 
 /// A paragraph that names the choice and its reason, or what keeps one from being made.
 std::string recommendation(const Alternatives& alternatives, const Deployment& deployment);
