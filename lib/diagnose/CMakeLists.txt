@@ -1,1 +1,2 @@
-moebench_layer(diagnose PUBLIC moebench_record)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+moebench_layer(diagnose SOURCES ${sources} PUBLIC moebench_record moebench_text)

@@ -247,4 +247,6 @@ Diagnosis diagnose(const Fabric& fabric) {
   return diagnosis;
 }
 
+Diagnosis diagnose(const Run& run) { return diagnose(fabric_of(run)); }
+
 }  // namespace moebench
