@@ -36,6 +36,8 @@ struct Context {
   NetworkRate network;
   /// Whether MPI may be called from another thread than the main one.
   bool threads_allowed = false;
+  /// This rank's environment in the record, to which planning may add. Null outside a job.
+  Texts* environment = nullptr;
 
   /// A case that all ranks take part in. Its back end is set by add_candidates().
   CaseRecord world_case(std::string benchmark, std::string op) const;

@@ -3,6 +3,8 @@
 #include <array>
 #include <string_view>
 
+#include "record/node_keys.hpp"
+
 // Every name that a run stores, as KEY(name, kinds, type, unit, meaning). Each line makes a
 // constant such as `keys::bus_factor` and an entry of `RecordKey::all()`, which docs/format.md
 // must match. NAMED gives the stored name apart from the constant. A name that ends in "." or "_"
@@ -71,6 +73,14 @@
   KEY(same_cpus, fact, flag, "", "its ends are bound to the same CPU numbers") \
   KEY(other_numa, fact, flag, "", "its ends are on different NUMA nodes of a host") \
   KEY(gpu_link_GBs, fact, real, "GB/s", "rate of the link between the pair's GPUs") \
+  KEY(src_rail, fact, integer, "", "the position of src's NIC among those that its node uses") \
+  KEY(dst_rail, fact, integer, "", "that of dst's") \
+  KEY(port_GBs, fact, real, "GB/s", "line rate, one way, of the slower of the link's two ports") \
+  KEY(system_GBs, fact, real, "GB/s", "the same by --system, or for NVLink by the GPU's name") \
+  KEY(sockets, fact, flag, "", "the link runs on TCP, where one stream may not fill a sound port") \
+  KEY(virtual_port, fact, flag, "", "a port has no wire behind it, so its rate is only a claim") \
+  KEY(cut, axis, text, "", "what a loaded pair's traffic crosses: halves, or a level of switches") \
+  KEY(round_trip_us, series, real, "us", "each small message and its answer") \
   KEY(expected_GBs, fact, real, "GB/s", "the rate that --expect states") \
   KEY(line_rate, fact, flag, "", "that rate is the wire's, which no payload reaches") \
   KEY(earlier_run_GBs, fact, real, "GB/s", "median of such links in the run that --expect names") \
@@ -79,6 +89,8 @@
   KEY(directed_nvlink_xml_entries, fact, integer, "", "NVLinks in NCCL's topology") \
   KEY(links_per_gpu_pair, fact, real, "", "NVLinks between two GPUs") \
   KEY(reported_per_link_GBs, fact, real, "GB/s", "rate of one NVLink") \
+  /* node */ \
+  MOEBENCH_NODE_KEYS(KEY, NAMED) \
   /* async */ \
   KEY(mode, axis, text, "", "how the collective is called and awaited") \
   KEY(blocking, axis, flag, "", "a wait blocks the host") \
@@ -178,6 +190,8 @@
   KEY(gpu, env, integer, "", "its GPU") \
   KEY(machine, env, text, "", "the host's hardware in a line") \
   KEY(nics, env, text, "", "the host's ports that the network's rate counts, and those left out") \
+  KEY(nic, env, text, "", "the NIC that the rank's traffic uses, or several joined by commas") \
+  KEY(switches, env, text, "", "the switches from the top to the host's leaf, joined by dots") \
   KEY(cores_shared, env, flag, "", "ranks had to share cores") \
   KEY(launcher_binding_kept, env, flag, "", "the launcher's binding was left alone") \
   KEY(gpu_name, env, text, "", "the GPU's model") \

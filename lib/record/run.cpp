@@ -83,7 +83,9 @@ class Reducer {
         environment[keys::numa],
         environment[keys::machine],
         environment[keys::cores_shared] == "1",
-        std::string(trim(environment[keys::gpu_name] + " " + environment[keys::gpu_bus_id]))};
+        std::string(trim(environment[keys::gpu_name] + " " + environment[keys::gpu_bus_id])),
+        record.setting(keys::switches),
+        record.setting(keys::nic)};
     for (CaseRecord& one : record.cases) add_case(one, record.rank);
   }
 

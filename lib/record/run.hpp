@@ -67,6 +67,9 @@ struct RankPlace {
   bool cores_shared = false;
   /// The name and bus id of the GPU that it used, if any.
   std::string gpu;
+  /// As the keys of these names; empty if unknown.
+  std::string switches;
+  std::string nic;
 };
 
 /// A run, reduced over its ranks.
