@@ -1,7 +1,9 @@
 #include "diagnose/fabric.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
+#include <set>
 
 #include "base/units.hpp"
 
@@ -17,17 +19,47 @@ void name_nodes(const Run& run, Fabric& fabric) {
   std::map<std::pair<int, std::string>, int> numbers;
   std::map<std::string, int> nodes_of_host;
   fabric.node_of.assign(run.places.empty() ? 0 : run.places.rbegin()->first + 1, -1);
+  fabric.nics.resize(fabric.node_of.size());
   for (const auto& [rank, place] : run.places) {
     const auto [entry, added] =
         numbers.emplace(std::pair(place.node, place.host), static_cast<int>(numbers.size()));
     fabric.node_of[rank] = entry->second;
-    if (added) ++nodes_of_host[place.host];
+    fabric.nics[rank] = place.nic;
+    if (!added) continue;
+    ++nodes_of_host[place.host];
+    fabric.hosts.push_back(place.host);
+    fabric.switches.push_back(place.switches);
   }
   fabric.node_names.resize(numbers.size());
   for (const auto& [node, number] : numbers) {
     fabric.node_names[number] = nodes_of_host[node.second] > 1
                                     ? fmt::format("{} node {}", node.second, node.first)
                                     : node.second;
+  }
+}
+
+int rail_in(const Case& one, const char* fact) {
+  const double rail = one.fact(fact);
+  return rail >= 0 && rail < INT_MAX ? static_cast<int>(rail) : -1;
+}
+
+/// Of each kind's first tests.
+void add_nominal_rates(const Run& run, const std::map<LinkKind, Cases>& tests, Fabric& fabric) {
+  std::uint64_t largest = 0;
+  for (const auto& [kind, cases] : tests) largest = std::max(largest, kind.size_bytes);
+  for (const auto& [kind, cases] : tests) {
+    // A marked run's times are no speeds.
+    if (kind.size_bytes != largest || !run.marks().empty()) continue;
+    const auto usual = [&all = cases](const char* fact) {
+      return distribution_of(all, [&](const Case* one) { return one->fact(fact); }).median();
+    };
+    fabric.groups[kind].nominal = {.port_gbs = usual(keys::port_GBs),
+                                   .system_gbs = usual(keys::system_GBs),
+                                   .guessed = !run.environment.contains(keys::system),
+                                   .network = kind.traits.network && !kind.traits.nvlink,
+                                   .sockets = usual(keys::sockets) > 0,
+                                   .virtual_port = usual(keys::virtual_port) > 0,
+                                   .kilobytes = static_cast<double>(largest) / 1e3};
   }
 }
 
@@ -38,7 +70,9 @@ Link link_of(const Run& run, const Case& one) {
             .other = static_cast<int>(one.number(keys::dst)),
             .peer_access = !one.facts.contains(keys::no_peer_access),
             .rate = kilobytes / times.median(),
-            .peak = kilobytes / times.min()};
+            .peak = kilobytes / times.min(),
+ .one_rail = rail_in(one, keys::src_rail),
+ .other_rail = rail_in(one, keys::dst_rail)};
   if (std::isfinite(link.rate)) return link;
   link.state = one.order == run.first_unfinished ? Link::State::failed : Link::State::unreached;
   return link;
@@ -65,10 +99,15 @@ std::string LinkKind::describe() const {
       fmt::format("{} on {} {}", size_bytes > 0 ? format_bytes(size_bytes) : "all sizes", backend,
                   traits.network ? "between nodes" : "within a node");
   if (traits.nvlink) text += " over NVLink";
+  if (traits.one_host) text += " of one host";
   if (traits.same_cpus) text += traits.network ? ", same CPU numbers" : ", same CPUs";
   if (traits.other_numa) text += ", across NUMA nodes";
   if (traits.gpu_link_gbs > 0) text += fmt::format(", {:.0f} GB/s links", traits.gpu_link_gbs);
   return text;
+}
+
+std::string Fabric::end_name(int end) const {
+  return ends_are_ranks ? fmt::format("rank {}", end) : node_names[end];
 }
 
 void LinkCollector::add(const LinkKind& kind, Link test, bool retest) {
@@ -90,7 +129,11 @@ void LinkCollector::finish(Fabric& fabric) {
         if (test.state == Link::State::failed) link.state = test.state;
       }
     }
-    fabric.groups[kind].links = std::move(links);
+    LinkGroup& group = fabric.groups[kind];
+    group.links = std::move(links);
+    if (!kind.traits.network) continue;
+    group.evenness = kind.size_bytes < steady_from_bytes ? LinkGroup::Evenness::rough
+                                                         : LinkGroup::Evenness::close;
   }
 }
 
@@ -103,14 +146,18 @@ Fabric fabric_of(const Run& run) {
   };
   LinkCollector collector;
   std::map<LinkKind, std::vector<double>> spreads;
+  std::map<LinkKind, Cases> first_tests;
+  const bool several_hosts = std::set(fabric.hosts.begin(), fabric.hosts.end()).size() > 1;
   for (const Case& one : run.cases) {
     fabric.cut_short = fabric.cut_short || one.status == Status::incomplete;
-    if (one.key.benchmark != "health" || one.status == Status::skipped) continue;
+    if (one.key.benchmark != "health" || one.key.op != "copy" || one.status == Status::skipped) continue;
     const Link link = link_of(run, one);
     if (!placed(link.one) || !placed(link.other)) continue;
     LinkKind kind{one.key.backend, one.key.size_bytes, LinkTraits::from(one.facts)};
     // An unfinished case has no facts.
     kind.traits.network = fabric.node_of[link.one] != fabric.node_of[link.other];
+    kind.traits.one_host = several_hosts && kind.traits.network &&
+        fabric.host(fabric.node_of[link.one]) == fabric.host(fabric.node_of[link.other]);
     const bool retest = one.key.axes.contains(keys::retest);
     collector.add(kind, link, retest);
     if (one.status == Status::wrong) {
@@ -119,6 +166,7 @@ Fabric fabric_of(const Run& run) {
                                     fmt::format("{}: {}", kind.describe(), one.note)});
     }
     if (retest || link.state != Link::State::measured) continue;
+    first_tests[kind].push_back(&one);
     LinkGroup& group = fabric.groups[kind];
     group.stated_gbs = std::fmax(group.stated_gbs, one.fact(keys::expected_GBs));
     group.line_rate = group.line_rate || one.facts.contains(keys::line_rate);
@@ -133,6 +181,12 @@ Fabric fabric_of(const Run& run) {
   }
   collector.finish(fabric);
   if (fabric.groups.empty()) return fabric_of_logs(run);
+  add_nominal_rates(run, first_tests, fabric);
+  for (auto& [kind, group] : fabric.groups) {
+    // Where the cores set the pace, sound links differ as their ranks' places do.
+    if (crowded || group.nominal.virtual_port || group.nominal.sockets || !several_hosts)
+      group.evenness = std::min(group.evenness, LinkGroup::Evenness::rough);
+  }
   return fabric;
 }
 

@@ -21,10 +21,12 @@ struct LinkTraits {
   double gpu_link_gbs = 0;
   /// Between nodes of one NVLink domain, and so through no NIC.
   bool nvlink = false;
+  /// Between virtual nodes of one host, in a run on several hosts. It is not stored.
+  bool one_host = false;
 
   static LinkTraits from(const Facts& facts);
   void store(Facts& facts) const;
-  auto fields() const { return std::tuple(network, same_cpus, other_numa, gpu_link_gbs, nvlink); }
+  auto fields() const { return std::tuple(network, same_cpus, other_numa, gpu_link_gbs, nvlink, one_host); }
 };
 
 /// Links that should be equally fast. Size 0 stands for the mean over a log's sizes.
@@ -57,9 +59,31 @@ struct Link {
   double peak = no_value;
   /// Its rates were divided by this to be comparable, if it ran other tests than the rest.
   double scale = 1;
+  /// The position of each end's NIC in its node; -1 if unknown.
+  int one_rail = -1;
+  int other_rail = -1;
+
+  bool measured() const { return state == State::measured; }
+};
+
+/// The line rates of a kind of link, which only its largest copies are held against.
+struct NominalRates {
+  double port_gbs = no_value;
+  double system_gbs = no_value;
+  /// Whether the system was told by the GPU's name alone.
+  bool guessed = false;
+  bool network = false;
+  bool sockets = false;
+  bool virtual_port = false;
+  /// Of a copy; 0 if the rates allow for its start already.
+  double kilobytes = 0;
 };
 
 struct LinkGroup {
+  /// How alike sound links are. Within a node some are far faster by design, and between nodes
+  /// small copies feel each switch on their way.
+  enum class Evenness { unknown, rough, close };
+
   std::vector<Link> links;
   /// What --expect gave for these links, as a rate or from an earlier run; NaN if nothing.
   double stated_gbs = no_value;
@@ -70,6 +94,8 @@ struct LinkGroup {
   double sample_spread = 0;
   /// Whether sound links differ much from run to run, as with small copies or shared cores.
   bool drifts = false;
+  Evenness evenness = Evenness::unknown;
+  NominalRates nominal;
 
   /// Of the first tests; NaN for one that did not finish.
   std::vector<double> rates() const { return mapped(links, &Link::rate); }
@@ -88,10 +114,20 @@ struct Fabric {
   /// By end. The ends are ranks, or for imported logs the nodes themselves.
   std::vector<int> node_of;
   std::vector<std::string> node_names;
+  /// By node, and empty where nothing is known: its host, and its switches as "spine.leaf1".
+  std::vector<std::string> hosts;
+  std::vector<std::string> switches;
+  /// By end, likewise.
+  std::vector<std::string> nics;
   bool ends_are_ranks = true;
   /// Whether the run ended before its suspects had been retested.
   bool cut_short = false;
   bool ended_by_signal = false;
+
+  const std::string& host(int node) const { return (hosts.empty() ? node_names : hosts)[node]; }
+  std::string nic(int end) const { return nics.empty() ? "" : nics[end]; }
+  /// "rank 3", or a node's name where the ends are nodes.
+  std::string end_name(int end) const;
 };
 
 /// Fills a fabric's groups from tests that come in any order.

@@ -64,6 +64,8 @@ struct NodeVerdict {
   std::string node;
   Verdict verdict = Verdict::untested;
   std::string reason;
+  /// For a good node, whether all its speeds were held against something that can fail.
+  bool speed_judged = false;
 };
 
 inline constexpr auto verdict_names =

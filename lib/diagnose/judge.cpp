@@ -14,19 +14,12 @@ using Basis = LinkVerdict::Basis;
 // Shares of the expected rate. They put a loss of 25% several deviations from either error when a
 // test has 5% noise. A link that is 20% slower in every test is found even if it was built so.
 constexpr double cleared_from = 0.92;    // One retest this good clears a suspect.
-constexpr double stated_met_from = 0.9;  // Of --expect RATE, which has no noise of its own.
 constexpr double suspect_below = 0.87;   // It is tested again, alone.
 constexpr double low_below = 0.85;       // It counts against its ends, but is no finding itself.
 constexpr double slow_below = 0.83;
-constexpr double beyond_drift_below = 0.4;  // Of --expect RUN, where sound links drift.
-
-/// Headers, acknowledgements and the start of a copy leave a sound link 75 to 95% of its line rate.
-/// One that runs at half its rate, the next step down, stays under 50%.
-constexpr double line_rate_met_from = 0.65;
 
 // Noise lowers these limits further, by so many deviations, and so makes a verdict more lenient.
 constexpr double low_deviations = 2;
-constexpr double earlier_run_deviations = 3;
 constexpr double retest_deviations = 4;
 /// The share of healthy runs in which the worst link of all may pass for slow without a retest.
 constexpr double false_alarm_rate = 1.0 / 300;
@@ -35,14 +28,6 @@ constexpr double false_alarm_rate = 1.0 / 300;
 constexpr std::size_t control_links = 4;
 /// This keeps the retests linear in the number of ends, however many links are slow.
 constexpr int suspects_per_end = 8;
-
-bool is_measured(const Link& link) { return link.state == Link::State::measured; }
-
-/// The share of a rate that is left after a relative `drop`: linear at first, and never 0.
-double after(double drop) {
-  constexpr double knee = 0.35;
-  return drop < knee ? 1 - drop : (1 - knee) * std::exp((knee - drop) / (1 - knee));
-}
 
 /// The deviations below the mean that the worst of `count` normal values passes that rarely.
 double worst_of(std::size_t count) {
@@ -53,29 +38,8 @@ double worst_of(std::size_t count) {
   return deviations;
 }
 
-/// Of the first tests. In a small cluster one slow end has so many of the links that it would drag
-/// the median down, so the links of ends that are slow even at their best are left out.
-GroupVerdict baseline_of(const LinkGroup& group) {
-  std::unordered_map<int, std::vector<double>> by_end;
-  for (const Link& link : group.links) {
-    if (!is_measured(link)) continue;
-    by_end[link.one].push_back(link.rate);
-    by_end[link.other].push_back(link.rate);
-  }
-  std::unordered_map<int, double> best;
-  for (const auto& [end, rates] : by_end) best[end] = Distribution(rates).percentile(75);
-  const double least =
-      low_below * distribution_of(best, [](auto end) { return end.second; }).median();
-  std::vector<double> rates;
-  for (const Link& link : group.links) {
-    if (is_measured(link) && best[link.one] >= least && best[link.other] >= least)
-      rates.push_back(link.rate);
-  }
-  return {Distribution(rates).median(), rates.size(), relative_spread(rates)};
-}
-
 bool is_suspect(const Link& link, double median) {
-  return is_measured(link) && link.rate < suspect_below * median;
+  return link.measured() && link.rate < suspect_below * median;
 }
 
 /// What the ordinary links gave when they were tested alone.
@@ -114,7 +78,7 @@ struct RetestBaseline {
     const bool apart = count >= most_retests && link.peak < lowest / 2;
     const bool slow =
         !clears(link) &&
-        (apart || mean < median * std::min(slow_below, after(retest_deviations * error)));
+        (apart || mean < median * std::min(slow_below, share_after(retest_deviations * error)));
     return {slow ? Grade::slow : Grade::fine, Basis::alone, mean, median};
   }
 
@@ -151,31 +115,30 @@ void extend_retests(const LinkGroup& group, GroupVerdict& verdict) {
   }
 }
 
-/// Where the median itself misses what --expect gave, that takes the median's place.
-void apply_expectation(const LinkGroup& group, GroupVerdict& verdict) {
-  const bool stated = !std::isnan(group.stated_gbs);
-  const double expected = stated ? group.stated_gbs : group.earlier_gbs;
-  if (std::isnan(expected)) return;
-  const double share = group.drifts ? beyond_drift_below : slow_below;
-  const double noise = std::max(relative_spread(group.rates()), group.sample_spread);
-  const double met_from = group.line_rate ? line_rate_met_from : stated_met_from;
-  const double limit =
-      expected * (stated ? met_from : std::min(share, after(earlier_run_deviations * noise)));
-  if (!(verdict.median < limit)) return;
-  for (std::size_t i = 0; i < group.links.size(); ++i) {
-    const Link& link = group.links[i];
-    if (!is_measured(link) || link.rate >= limit) continue;
-    verdict.links[i] = {Grade::slow, stated ? Basis::stated : Basis::earlier, link.rate, expected};
-  }
+void apply_standard(const LinkGroup& group, GroupVerdict& verdict) {
+  verdict.standard = standard_of(group);
+  if (!verdict.standard) return;
+  const Standard& standard = *verdict.standard;
+  verdict.met = verdict.median >= standard.met_from_gbs;
+  double reached = verdict.median;
+  // The user stands behind --expect. A nominal rate is missed only if the best samples miss it too.
+  if (standard.source > Standard::Source::earlier)
+    reached = std::fmax(reached, distribution_of(group.links, &Link::peak).median());
+  verdict.missed = reached < standard.slow_below_gbs;
 }
 
 }  // namespace
 
+LinkVerdict GroupVerdict::against_standard(const Link& link) const {
+  if (!missed || !standard || !link.measured() || link.rate >= standard->slow_below_gbs) return {};
+  return {Grade::slow, Basis::standard, link.rate, standard->gbs};
+}
+
 GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_short) {
-  GroupVerdict verdict = baseline_of(group);
+  GroupVerdict verdict{baseline_of(group)};
   const double median = verdict.median;
-  const double limit = median * std::min(slow_below, after(worst_of(population) * verdict.spread));
-  const double low = median * std::min(low_below, after(low_deviations * verdict.spread));
+  const double limit = median * std::min(slow_below, share_after(worst_of(population) * verdict.spread));
+  const double low = median * std::min(low_below, share_after(low_deviations * verdict.spread));
   const RetestBaseline alone(group, median);
   verdict.spread_alone = alone.spread;
   for (const Link& link : group.links) {
@@ -192,7 +155,7 @@ GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_shor
     verdict.links.push_back(own);
   }
   extend_retests(group, verdict);
-  apply_expectation(group, verdict);
+  apply_standard(group, verdict);
   return verdict;
 }
 
@@ -202,7 +165,7 @@ std::vector<std::size_t> next_retests(const LinkGroup& group) {
   std::vector<std::size_t> suspects;
   std::vector<std::size_t> ordinary;
   for (std::size_t i = 0; i < links.size(); ++i) {
-    if (is_measured(links[i])) (is_suspect(links[i], median) ? suspects : ordinary).push_back(i);
+    if (links[i].measured()) (is_suspect(links[i], median) ? suspects : ordinary).push_back(i);
   }
   std::ranges::stable_sort(suspects, {}, [&](std::size_t i) { return links[i].rate; });
   const RetestBaseline alone(group, median);

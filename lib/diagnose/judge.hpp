@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "diagnose/baseline.hpp"
 #include "diagnose/fabric.hpp"
+#include "diagnose/standard.hpp"
 
 namespace moebench {
 
@@ -22,7 +25,7 @@ struct LinkVerdict {
     failed
   };
   /// Where the expected rate comes from.
-  enum class Basis { median, alone, stated, earlier };
+  enum class Basis { median, alone, standard };
 
   Grade grade = Grade::fine;
   Basis basis = Basis::median;
@@ -32,19 +35,22 @@ struct LinkVerdict {
   bool bad() const { return grade >= Grade::low; }
 };
 
-struct GroupVerdict {
-  /// Of the first tests: their median, how many links it is over, and their relative spread.
-  double median = no_value;
-  std::size_t compared = 0;
-  double spread = 0;
+struct GroupVerdict : Baseline {
   /// Of the ordinary links' retests.
   double spread_alone = 0;
-  /// In the order of the group's links.
+  /// Against each other, in the order of the group's links.
   std::vector<LinkVerdict> links;
+  std::optional<Standard> standard;
+  /// Whether the median clearly reaches the standard, or clearly does not.
+  bool met = false;
+  bool missed = false;
+
+  /// Slow only where the median is too.
+  LinkVerdict against_standard(const Link& link) const;
 };
 
 /// `population` is the number of links in the whole run, each of which is a chance to err.
-/// Without an expectation, nothing is found where most links are slow alike or there is only one.
+/// Without a standard, nothing is found where all links are slow alike or there is only one.
 GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_short = false);
 
 /// The links to test alone next, by position: suspects that no retest has cleared, and among them

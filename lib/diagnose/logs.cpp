@@ -92,7 +92,8 @@ Fabric fabric_of_logs(const Run& run) {
       pair.rows.emplace_back(tests.emplace(test_of(one.key), tests.size()).first->second, rate);
   }
   if (pairs.size() < 2) return {};
-  fabric.groups[{backend, 0, {.network = true}}].links = links_of(pairs, tests.size());
+  fabric.groups[{backend, 0, {.network = true}}] = {.links = links_of(pairs, tests.size()),
+                                                    .evenness = LinkGroup::Evenness::close};
   return fabric;
 }
 
