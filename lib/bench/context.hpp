@@ -39,6 +39,14 @@ struct Context {
   /// This rank's environment in the record, to which planning may add. Null outside a job.
   Texts* environment = nullptr;
 
+  /// Empty where the environment lacks it.
+  std::string setting(const std::string& name) const {
+    return environment != nullptr ? value_or(*environment, name) : "";
+  }
+  void note(const std::string& name, std::string value) const {
+    if (environment != nullptr) (*environment)[name] = std::move(value);
+  }
+
   /// A case that all ranks take part in. Its back end is set by add_candidates().
   CaseRecord world_case(std::string benchmark, std::string op) const;
   /// The operations in a sample of that size.

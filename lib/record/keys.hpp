@@ -80,7 +80,6 @@
   KEY(sockets, fact, flag, "", "the link runs on TCP, where one stream may not fill a sound port") \
   KEY(virtual_port, fact, flag, "", "a port has no wire behind it, so its rate is only a claim") \
   KEY(cut, axis, text, "", "what a loaded pair's traffic crosses: halves, or a level of switches") \
-  KEY(round_trip_us, series, real, "us", "each small message and its answer") \
   KEY(expected_GBs, fact, real, "GB/s", "the rate that --expect states") \
   KEY(line_rate, fact, flag, "", "that rate is the wire's, which no payload reaches") \
   KEY(earlier_run_GBs, fact, real, "GB/s", "median of such links in the run that --expect names") \

@@ -89,18 +89,6 @@ Ports compute_ports(Ports ports, std::size_t gpus) {
   return uneven || total_rate(best) < 2 * runner_up ? Ports() : best;
 }
 
-/// Empty if the rates of these ports can be added up.
-std::string doubt_about(const Ports& ports) {
-  for (const NicPort& port : ports) {
-    // Older drivers always tell 100 Gb/s, and an instance may be capped below its cards' sum.
-    if (port.kind == NicKind::efa) return "EFA does not tell the instance's bandwidth";
-    if (port.device.find("_bond_") != std::string::npos)
-      return port.device + " is a bond, whose rate may be that of one member";
-    if (port.bytes_per_second <= 0) return port.name() + " does not tell its rate";
-  }
-  return {};
-}
-
 /// The ports to count, or else none and perhaps the doubt.
 std::pair<Ports, std::string> ports_to_count(const NodeNics& nics, const std::string& variable,
                                              std::span<const std::string> settings) {
@@ -137,6 +125,21 @@ std::pair<Ports, std::string> ports_to_count(const NodeNics& nics, const std::st
 }
 
 }  // namespace
+
+std::string doubt_about(std::span<const NicPort> ports) {
+  for (const NicPort& port : ports) {
+    // Older drivers always tell 100 Gb/s, and an instance may be capped below its cards' sum.
+    if (port.kind == NicKind::efa) return "EFA does not tell the instance's bandwidth";
+    if (port.device.find("_bond_") != std::string::npos)
+      return port.device + " is a bond, whose rate may be that of one member";
+    if (port.bytes_per_second <= 0) return port.name() + " does not tell its rate";
+  }
+  return {};
+}
+
+bool list_allows(std::string_view variable, std::string_view setting, const NicPort& port) {
+  return NicList(setting, variable.starts_with("NCCL_")).allows(port);
+}
 
 std::string nic_variable(const NodeNics& nics, bool on_gpu) {
   if (has_kind(nics.ports, NicKind::slingshot)) return "FI_CXI_DEVICE_NAME";

@@ -28,6 +28,12 @@ struct Network {
 /// The variable with which a user chooses among these ports for a job on GPUs or on hosts.
 std::string nic_variable(const NodeNics& nics, bool on_gpu);
 
+/// Whether that variable's value, which is empty where unset, lets a rank use the port.
+bool list_allows(std::string_view variable, std::string_view setting, const NicPort& port);
+
+/// Why these ports' rates cannot be taken as they are told; empty if they can.
+std::string doubt_about(std::span<const NicPort> ports);
+
 /// `settings` has each of the node's ranks' value of that variable, which is empty where unset.
 Network choose_network(const NodeNics& nics, bool on_gpu, std::span<const std::string> settings);
 

@@ -36,14 +36,10 @@ std::string driver_of(const fs::path& nic) {
   return fs::read_symlink(nic / "device/driver", error).filename();
 }
 
-/// Bridges, bonds, tunnels and software RDMA have no device behind them. The speed of a
-/// paravirtual adapter is whatever its hypervisor made up.
+/// Bridges, bonds, tunnels and software RDMA have no device behind them.
 bool is_physical(const fs::path& nic) {
-  for (const char* paravirtual : {"virtio_net", "vif", "hv_netvsc", "vmxnet3"}) {
-    if (driver_of(nic) == paravirtual) return false;
-  }
   std::error_code error;
-  return fs::exists(nic / "device", error);
+  return !is_paravirtual(driver_of(nic)) && fs::exists(nic / "device", error);
 }
 
 /// A virtual function repeats the rate of the port that it shares. In a container it may be all
@@ -61,14 +57,22 @@ fs::path root_port_of(const fs::path& device) {
   return path;
 }
 
-/// One for each GPU.
-std::multiset<fs::path> root_ports_of_gpus(const fs::path& sysfs) {
-  std::multiset<fs::path> roots;
+std::vector<fs::path> places_of_gpus(const fs::path& sysfs) {
+  std::vector<fs::path> places;
+  std::error_code error;
   for (const fs::path& device : entries_of(sysfs / "bus/pci/devices")) {
     if (is_gpu_class(hex_in(device / "class") >> 8U, hex_in(device / "vendor")))
-      roots.insert(root_port_of(device));
+      places.push_back(fs::canonical(device, error));
   }
-  return roots;
+  std::ranges::sort(places, {}, &fs::path::filename);
+  return places;
+}
+
+NicPort located(NicPort port, const fs::path& nic) {
+  std::error_code error;
+  port.place = fs::canonical(nic / "device", error);
+  port.numa = static_cast<int>(to_integer(first_word(nic / "device/numa_node")).value_or(-1));
+  return port;
 }
 
 /// The link is that of the card's Ethernet interface, as libfabric also takes it.
@@ -81,7 +85,7 @@ void add_slingshot(const fs::path& sysfs, std::vector<NicPort>& ports) {
       if (first_word(interfaces.front() / "carrier") != "1") continue;
       port.bytes_per_second = rate_in(interfaces.front() / "speed", 1e6);
     }
-    ports.push_back(std::move(port));
+    ports.push_back(located(std::move(port), nic));
   }
 }
 
@@ -97,12 +101,13 @@ void add_rdma(const fs::path& sysfs, const std::multiset<fs::path>& gpu_roots,
       const NicKind kind = driver_of(nic) == "efa"                         ? NicKind::efa
                            : first_word(port / "link_layer") == "Ethernet" ? NicKind::roce
                                                                            : NicKind::infiniband;
-      ports.push_back({.kind = kind,
-                       .device = nic.filename(),
-                       .number = port.filename(),
-                       .bytes_per_second = rate_in(port / "rate", 1e9),
-                       .model = first_word(nic / "device/device"),
-                       .beside_gpu = gpu_roots.contains(root_port_of(nic / "device"))});
+      ports.push_back(located({.kind = kind,
+                               .device = nic.filename(),
+                               .number = port.filename(),
+                               .bytes_per_second = rate_in(port / "rate", 1e9),
+                               .model = first_word(nic / "device/device"),
+                               .beside_gpu = gpu_roots.contains(root_port_of(nic / "device"))},
+                              nic));
     }
   }
 }
@@ -117,9 +122,15 @@ void add_ethernet(const fs::path& sysfs, std::vector<NicPort>& ports) {
 
 }  // namespace
 
+bool is_paravirtual(std::string_view driver) {
+  return driver == "virtio_net" || driver == "vif" || driver == "hv_netvsc" || driver == "vmxnet3";
+}
+
 NodeNics read_nics(const fs::path& sysfs) {
-  const std::multiset<fs::path> gpu_roots = root_ports_of_gpus(sysfs);
-  NodeNics nics{.gpus = gpu_roots.size()};
+  NodeNics nics{.gpu_places = places_of_gpus(sysfs)};
+  nics.gpus = nics.gpu_places.size();
+  std::multiset<fs::path> gpu_roots;
+  for (const fs::path& gpu : nics.gpu_places) gpu_roots.insert(root_port_of(gpu));
   add_slingshot(sysfs, nics.ports);
   add_rdma(sysfs, gpu_roots, nics.ports);
   add_ethernet(sysfs, nics.ports);

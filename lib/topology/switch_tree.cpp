@@ -77,8 +77,9 @@ class SwitchTreeReader {
                        places_.at(parent), excerpt(name));
     }
     if (leaves_.empty()) {
-      throw InputError("{} puts no node on a switch; write lines such as SwitchName=s1 Nodes=n[1-8]",
-                       path.string());
+      throw InputError(
+          "{} puts no node on a switch; write lines such as SwitchName=s1 Nodes=n[1-8]",
+          path.string());
     }
     std::map<std::string, std::string> paths;
     for (const auto& [name, place] : places_) paths[name] = path_to(name);
@@ -159,7 +160,8 @@ std::string switches_of(const SwitchTree& tree, std::string_view host) {
   const auto qualified = [](std::string_view name) { return name.find('.') < name.size(); };
   for (const auto& [name, switches] : tree) {
     // Two domains may each have a host of that name.
-    if (qualified(name) && qualified(host) ? lower(name) == lower(host) : plain(name) == plain(host))
+    if (qualified(name) && qualified(host) ? lower(name) == lower(host)
+                                           : plain(name) == plain(host))
       return switches;
   }
   return {};

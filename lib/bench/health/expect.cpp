@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/strings.hpp"
 #include "base/units.hpp"
@@ -35,60 +36,128 @@ void expect_rate(double rate, bool line_rate, std::span<Experiment> experiments,
   });
 }
 
-/// What must agree for two runs' links to be compared: first in every trait, and failing that
-/// without the ones that change with the placement of ranks.
-std::array<std::string, 2> names_of(const LinkKind& kind) {
-  const LinkKind broad{kind.backend,
-                       kind.size_bytes,
-                       {.network = kind.traits.network, .nvlink = kind.traits.nvlink}};
-  return {fmt::format("{} {}", kind.size_bytes, kind.describe()),
-          fmt::format("{} any {}", kind.size_bytes, broad.describe())};
+/// How a run's ranks lie on its hosts and nodes.
+class RankLayout {
+ public:
+  void add(int rank, const std::string& host, int node) {
+    hosts_[rank] = host;
+    nodes_[host].insert(node);
+    ++ranks_[host];
+  }
+  bool has(int rank) const { return hosts_.contains(rank); }
+
+  /// What a link's rate depends on besides its traits. Within a host all pairs copy at once and
+  /// share its memory. Between hosts one rank of each node copies, however many there are.
+  std::string around(int one, int other) const {
+    const std::string &first = hosts_.at(one), &second = hosts_.at(other);
+    if (first == second) return "on a host with " + counted(ranks_.at(first), "rank");
+    const std::size_t nodes = std::max(nodes_.at(first).size(), nodes_.at(second).size());
+    return nodes == 1 ? "over the network" : fmt::format("from hosts cut into {} nodes", nodes);
+  }
+
+ private:
+  std::map<int, std::string> hosts_;
+  std::map<std::string, std::set<int>> nodes_;
+  std::map<std::string, std::size_t> ranks_;
+};
+
+int end_of(const CaseKey& key, const char* axis) {
+  return static_cast<int>(to_integer(key.axis(axis)).value_or(-1));
+}
+
+/// Links of two runs are alike if their names are.
+std::string name_of(const LinkKind& kind, const CaseKey& key, const RankLayout& layout) {
+  return fmt::format("{}\t{}, {}", kind.size_bytes, kind.describe(),
+                     layout.around(end_of(key, keys::src), end_of(key, keys::dst)));
 }
 
 /// A line for each kind of link in the run: its name, a tab and its median.
 std::string medians_in(const std::string& path) {
-  const Fabric fabric = fabric_of(load_run(path));
-  if (fabric.groups.empty() || !fabric.ends_are_ranks) {
+  const Run run = load_run(path);
+  RankLayout layout;
+  for (const auto& [rank, place] : run.places) layout.add(rank, place.host, place.node);
+  std::map<std::string, std::vector<double>> rates;
+  for (const Case& one : run.cases) {
+    if (!is_link_test(one.key) || one.key.axes.contains(keys::retest) ||
+        !std::isfinite(one.algbw_gbs()) || !layout.has(end_of(one.key, keys::src)) ||
+        !layout.has(end_of(one.key, keys::dst)))
+      continue;
+    const LinkKind kind{one.key.backend, one.key.size_bytes, LinkTraits::from(one.facts)};
+    rates[name_of(kind, one.key, layout)].push_back(one.algbw_gbs());
+  }
+  if (rates.empty()) {
     throw InputError(
         "--expect {} has no health cases; name a run of 'moebench health' or 'suite', "
         "or give a rate such as 20GB/s",
         path);
   }
   std::string lines;
-  for (const auto& [kind, group] : fabric.groups) {
-    const double median = Distribution(group.rates()).median();
-    if (!std::isfinite(median)) continue;
-    for (const std::string& name : names_of(kind)) lines += fmt::format("{}\t{}\n", name, median);
-  }
+  for (const auto& [name, all] : rates)
+    lines += fmt::format("{}\t{}\n", name, Distribution(all).median());
   return lines;
+}
+
+/// The first few, without the bytes that lead them.
+std::string some_of(const std::set<std::string>& names) {
+  constexpr std::size_t most = 3;
+  std::vector<std::string> shown;
+  for (const std::string& name : names) {
+    if (shown.size() < most) shown.push_back(name.substr(name.find('\t') + 1));
+  }
+  if (names.size() > most) shown.push_back(fmt::format("and {} more", names.size() - most));
+  return join(shown, "; ");
 }
 
 void expect_run(const std::string& path, std::span<Experiment> experiments,
                 const Context& context) {
+  const MpiRanks& world = context.world;
   std::string lines;
-  agree_on_input(context.world, [&] { lines = context.world.rank() == 0 ? medians_in(path) : ""; });
+  agree_on_input(context.world, [&] { lines = world.rank() == 0 ? medians_in(path) : ""; });
   std::map<std::string, double> medians;
-  for (const std::string& line : split(context.world.broadcast(lines, 0), '\n')) {
-    const std::vector<std::string> fields = split(line, '\t');
-    const auto median = to_finite(fields.back());
-    if (!median) continue;
-    double& lowest = medians.emplace(fields.front(), *median).first->second;
-    lowest = std::min(lowest, *median);
+  std::set<std::string> earlier;
+  for (const std::string& line : split(world.broadcast(lines, 0), '\n')) {
+    const std::size_t tab = line.rfind('\t');
+    if (const auto median = to_finite(line.substr(tab + 1)))
+      medians[*earlier.insert(line.substr(0, tab)).first] = *median;
   }
+  RankLayout layout;
+  for (int rank = 0; rank < world.size(); ++rank)
+    layout.add(rank, std::to_string(context.hosts.node_of()[rank]), world.node_of()[rank]);
+
   bool matched = false;
+  std::set<std::string> unmatched;
   for_each_case(experiments, [&](CaseRecord& record) {
-    for (const std::string& name : names_of(kind_of(record))) {
-      if (!medians.contains(name)) continue;
-      record.facts.emplace(keys::earlier_run_GBs, medians[name]);
+    LinkKind kind = kind_of(record);
+    const std::string name = name_of(kind, record.key, layout);
+    // A link along a rail should match those that crossed rails, but not the other way round.
+    const auto other_host = [&](const char* end) {
+      return !context.hosts.is_neighbour(end_of(record.key, end));
+    };
+    if (!medians.contains(name) && (other_host(keys::src) || other_host(keys::dst)))
+      kind.traits.same_cpus = false;
+    const auto like = medians.find(name_of(kind, record.key, layout));
+    if (like == medians.end()) {
+      unmatched.insert(name);
+    } else {
+      record.facts[keys::earlier_run_GBs] = like->second;
       matched = true;
     }
   });
-  if (context.world.agree(!matched)) {
-    throw InputError(
-        "--expect {} tested no link like these; use its --sizes and --backend, and "
-        "one node or several as it did",
-        path);
+  const std::string own = join(std::vector(unmatched.begin(), unmatched.end()), "\n");
+  for (const std::string& of_rank : gather_texts(world, own)) {
+    for (const std::string& name : split(of_rank, '\n')) unmatched.insert(name);
   }
+  unmatched.erase("");
+  const char* fix = "use its --sizes, its --backend and as many ranks on each node, or give a rate";
+  if (context.world.agree(!matched)) {
+    throw InputError("--expect {} tested no link like these ({}), but only others ({}); {}", path,
+                     some_of(unmatched), some_of(earlier), fix);
+  }
+  if (unmatched.empty()) return;
+  context.note(
+      std::string(keys::warning) + "expect",
+      fmt::format("Some links cannot be compared with {}, which has none like them ({}); {}", path,
+                  some_of(unmatched), fix));
 }
 
 }  // namespace

@@ -1,13 +1,29 @@
 #include <algorithm>
 #include <climits>
+#include <set>
 
 #include "base/units.hpp"
 #include "bench/benchmarks.hpp"
 #include "bench/health/links.hpp"
+#include "bench/health/load.hpp"
 #include "bench/health/schedule.hpp"
+#include "bench/node/node.hpp"
 
 namespace moebench {
 namespace {
+
+enum class HealthPart { node, load };
+
+constexpr auto health_part_names =
+    std::to_array<Name<HealthPart>>({{HealthPart::node, "node"}, {HealthPart::load, "load"}});
+
+std::set<HealthPart> skipped_parts(const Arguments& arguments) {
+  std::set<HealthPart> parts;
+  if (!arguments.given("--skip")) return parts;
+  for (const std::string& name : split(arguments.text("--skip"), ','))
+    parts.insert(parse_name(health_part_names, name, "--skip"));
+  return parts;
+}
 
 /// Where a direct route hands over to its library, testing both would add nothing.
 bool repeats_another(const Backend& backend, const Backends& backends, int peer) {
@@ -31,6 +47,10 @@ std::vector<Experiment> plan_health(const Arguments& arguments, const Context& c
   const double duration =
       arguments.given("--duration") ? parse_seconds(arguments.text("--duration"), "--duration") : 0;
   const HealthSchedule schedule = schedule_for(arguments, context);
+  const std::set<HealthPart> skipped = skipped_parts(arguments);
+  const std::vector<std::string> switches = switches_of_nodes(
+      context,
+      arguments.given("--topology") ? std::optional(arguments.text("--topology")) : std::nullopt);
   if (context.world.size() < 2) {
     Experiment lonely{.title = "health"};
     context.add_candidates(lonely, [&](const Backend& /*backend*/) {
@@ -58,32 +78,44 @@ std::vector<Experiment> plan_health(const Arguments& arguments, const Context& c
       }
     }
   }
+  if (arguments.given("--expect")) expect(arguments.text("--expect"), experiments, context);
+
+  const std::vector<Cut> cuts =
+      skipped.contains(HealthPart::load) ? std::vector<Cut>() : cuts_of(switches);
+  for (const Cut& cut : cuts) experiments.push_back(plan_bisection(planner, cut, largest));
   for (Experiment& experiment : experiments)
     experiment.soak_seconds = duration / static_cast<double>(experiments.size());
-  if (arguments.given("--expect")) expect(arguments.text("--expect"), experiments, context);
-  return experiments;
+  for (const Cut& cut : cuts) experiments.push_back(plan_latency(planner, cut, largest));
+  if (skipped.contains(HealthPart::node)) return experiments;
+  return with_node_checks(std::move(experiments), context);
 }
 
 }  // namespace
 
 Benchmark health_benchmark() {
-  return {.name = "health",
-          .summary = "Find slow or corrupting links, nodes and ranks; exit 1 if there are any",
-          .examples = {"srun -N64 moebench health --expect 400Gb/s",
-                       "mpirun -np 8 moebench health --expect last-month --duration 10m"},
-          .options =
-              {{"--duration", "TIME", "Also soak the links with checked copies for this long"},
-               {"--expect", "RATE|RUN",
-                "A link's line rate (400Gb/s), its payload each way (20GB/s), or a run to match"},
-               {"--sizes", "LIST", "Bytes in a copy; every pair gets the largest", "64K,16M"},
-               {"--peers", "K", "Test each node, or rank, against up to K others [all]"}},
-          .plan = plan_health,
-          .quick = {{"--sizes", "64K,2M"}, {"--peers", "7"}},
-          .full = {{"--peers", "32"}},
-          .follow_up = plan_retests,
-          .exits_on_findings = true,
-          // Each rank's traffic to other nodes must pass its own NIC, not a neighbour's or NVLink.
-          .gpu_variables = {{"NCCL_PXN_DISABLE", "1"}, {"NCCL_MNNVL_ENABLE", "0"}}};
+  return {
+      .name = "health",
+      .summary =
+          "Find bad nodes, links and switches, and say what to drain; exit 1 if there are any",
+      .examples = {"srun -N64 moebench health --expect 400Gb/s",
+                   "mpirun -np 8 moebench health --expect last-month --duration 10m"},
+      .options =
+          {{"--duration", "TIME", "Also soak the links with checked copies for this long"},
+           {"--expect", "RATE|RUN",
+            "A link's line rate (400Gb/s), its payload each way (20GB/s), or a run to match"},
+           {"--sizes", "LIST", "Bytes in a copy; every pair gets the largest", "64K,16M"},
+           {"--peers", "K", "Test each node, or rank, against up to K others [all]"},
+           {"--topology", "FILE", "Slurm's topology.conf [the switches in Slurm's variables]"},
+           {"--skip", "LIST", "Leave out node, the checks of each node, or load, the loaded phase"},
+           prometheus_option()},
+      .plan = plan_health,
+      // Suite puts the checks of the nodes around all benchmarks.
+      .quick = {{"--sizes", "64K,2M"}, {"--peers", "7"}, {"--skip", "node"}},
+      .full = {{"--peers", "32"}, {"--skip", "node"}},
+      .follow_up = plan_retests,
+      .exits_on_findings = true,
+      // Each rank's traffic to other nodes must pass its own NIC, not a neighbour's or NVLink.
+      .gpu_variables = {{"NCCL_PXN_DISABLE", "1"}, {"NCCL_MNNVL_ENABLE", "0"}}};
 }
 
 }  // namespace moebench

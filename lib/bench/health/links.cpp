@@ -9,7 +9,7 @@
 
 namespace moebench {
 
-LinkPlanner::LinkPlanner(const Context& context) : context_(context) {
+LinkPlanner::LinkPlanner(const Context& context) : context_(context), wiring_(context) {
   Spot own{0, context.pinning.binding().numa};
   for (const int cpu : context.pinning.binding().cpus) own.cpus = seed_from(own.cpus, cpu);
   spots_ = context.world.all_gather(own);
@@ -21,12 +21,11 @@ Experiment LinkPlanner::experiment(std::string title, std::size_t bytes) const {
   return experiment;
 }
 
-CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int peer,
-                             std::size_t bytes) const {
+CaseRecord LinkPlanner::pair_case(std::string op, const Backend& backend, int peer,
+                                  std::size_t bytes) const {
   const Context& context = context_;
   const int rank = context.world.rank();
-  experiment.colour = std::min(rank, peer);
-  CaseRecord record = context.world_case("health", "copy");
+  CaseRecord record = context.world_case("health", std::move(op));
   record.key.dtype = "uint8";
   record.key.size_bytes = bytes;
   record.key.axes = {{keys::src, std::to_string(std::min(rank, peer))},
@@ -45,14 +44,17 @@ CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int
   }
   if (backend.crosses_by_nvlink(peer)) traits = {.network = true, .nvlink = true};
   traits.store(record.facts);
+  wiring_.describe(backend, peer, record.facts);
+  return record;
+}
 
-  // In the pair's own team the lower rank is 0.
-  const int other = rank < peer ? 1 : 0;
-  const CopyPlan plan{.sources = {other},
-                      .targets = {other},
-                      .bytes = bytes,
-                      .slots = experiment.batch,
-                      .method = backend.route().copy_methods.front()};
+CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int peer,
+                             std::size_t bytes) const {
+  const Context& context = context_;
+  const int rank = context.world.rank();
+  experiment.colour = std::min(rank, peer);
+  const CaseRecord record = pair_case("copy", backend, peer, bytes);
+  const CopyPlan plan = exchange_with(context, backend, peer, bytes, experiment.batch);
   const auto make = [&context, &backend, plan](Ranks& team) {
     return make_copy_trial(MpiRanks::of(team), backend, plan, context.seed, context.pinning, {});
   };
@@ -61,6 +63,17 @@ CaseRecord& LinkPlanner::add(Experiment& experiment, const Backend& backend, int
       {.steps = {{record}}, .memory = Copies::need(backend.comm, plan), .make = make},
       {Work::copies, std::array{rank, peer}});
   return experiment.candidates.back().steps[0].record;
+}
+
+CopyPlan exchange_with(const Context& context, const Backend& backend, int peer, std::size_t bytes,
+                       std::size_t slots) {
+  // In the pair's own team the lower rank is 0.
+  const int other = context.world.rank() < peer ? 1 : 0;
+  return {.sources = {other},
+          .targets = {other},
+          .bytes = bytes,
+          .slots = slots,
+          .method = backend.route().copy_methods.front()};
 }
 
 LinkKind kind_of(const CaseRecord& record) {

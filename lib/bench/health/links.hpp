@@ -1,7 +1,9 @@
 #pragma once
 
 #include "bench/context.hpp"
+#include "bench/health/wiring.hpp"
 #include "diagnose/fabric.hpp"
+#include "moebench/copies.hpp"
 
 namespace moebench {
 
@@ -17,6 +19,10 @@ class LinkPlanner {
   CaseRecord& add(Experiment& experiment, const Backend& backend, int peer,
                   std::size_t bytes) const;
 
+  /// The case of copies between this rank and `peer`.
+  CaseRecord pair_case(std::string op, const Backend& backend, int peer, std::size_t bytes) const;
+  const Context& context() const { return context_; }
+
  private:
   /// Where a rank is bound.
   struct Spot {
@@ -26,7 +32,16 @@ class LinkPlanner {
 
   const Context& context_;
   std::vector<Spot> spots_;
+  Wiring wiring_;
 };
+
+inline bool is_link_test(const CaseKey& key) {
+  return key.benchmark == "health" && key.op == "copy";
+}
+
+/// Both ways at once, for this rank of a pair's own team.
+CopyPlan exchange_with(const Context& context, const Backend& backend, int peer, std::size_t bytes,
+                       std::size_t slots);
 
 LinkKind kind_of(const CaseRecord& record);
 

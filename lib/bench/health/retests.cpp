@@ -40,7 +40,7 @@ std::vector<Reading> own_readings(const Context& context, const RankRecord& own)
   // Each test's times, after their count.
   std::vector<std::vector<double>> times(context.world.size());
   for (const CaseRecord& record : own.cases) {
-    if (record.key.benchmark != "health" || !record.series.contains(keys::time_us)) continue;
+    if (!is_link_test(record.key) || !record.series.contains(keys::time_us)) continue;
     if (number(record, "src") == rank) {
       tests.push_back(&record);
       continue;
@@ -105,6 +105,7 @@ std::vector<Experiment> plan_retests(const Context& context, const RankRecord& o
   const std::vector<Reading> chosen = choose(context, context.world.exchange(lists));
   const std::string bytes = context.world.broadcast(
       {reinterpret_cast<const char*>(chosen.data()), chosen.size() * sizeof(Reading)}, 0);
+  if (bytes.empty()) return {};
 
   const LinkPlanner planner(context);
   std::vector<Experiment> experiments;

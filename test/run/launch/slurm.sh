@@ -7,7 +7,11 @@
 #   --default-mpi TYPE    Slurm's MpiDefault, such as pmix [none]
 #   --gpus N              let each node claim N GPUs and 1000 MiB, for Slurm to hand out [0]
 #   --local DIR           give each node an empty file system of its own at DIR
+#   --leaves N            share the nodes out among switches leaf1, leaf2, ... below a spine [0]
+#   --rails N             give each node the NICs eth0, eth1, ... [1]
 #
+# To slow a cable, put a tc qdisc on its end on the login host: port2 leads to eth0 of node2,
+# port2-1 to its eth1, and uplink1 from the spine to leaf1.
 # Each node has its own name and network stack and claims 4 CPUs, but all use this machine's cores.
 # The exit status is the command's, or 77 after printing why no cluster can start here.
 set -euo pipefail
@@ -16,6 +20,8 @@ nodes=2
 default_mpi=none
 local_dir=
 gpus=0
+leaves=0
+rails=1
 typed=("$@")
 while (($# > 1)); do
   case $1 in
@@ -23,6 +29,8 @@ while (($# > 1)); do
     --default-mpi) default_mpi=$2 ;;
     --gpus) gpus=$2 ;;
     --local) local_dir=$2 ;;
+    --leaves) leaves=$2 ;;
+    --rails) rails=$2 ;;
     *) break ;;
   esac
   shift 2
@@ -102,27 +110,54 @@ if ((gpus > 0)); then
     "$SLURM_CONF"
 fi
 
+leaf_of() { if ((leaves > 0)); then echo "leaf$((($1 - 1) * leaves / nodes + 1))"; else echo switch; fi; }
+if ((leaves > 0)); then
+  echo TopologyPlugin=topology/tree >>"$SLURM_CONF"
+  echo "SwitchName=spine Switches=leaf[1-$leaves]" >"$home/topology.conf"
+  for leaf in $(seq "$leaves"); do
+    below=$(for n in $(seq "$nodes"); do [[ $(leaf_of "$n") != "leaf$leaf" ]] || echo "node$n"; done)
+    echo "SwitchName=leaf$leaf Nodes=${below//$'\n'/,}" >>"$home/topology.conf"
+    ip -batch - <<END
+link add name leaf$leaf up type bridge
+link add name uplink$leaf up master switch type veth peer name top$leaf
+link set top$leaf master leaf$leaf up
+END
+  done
+fi
+
 install -m 600 <(head -c 1024 /dev/urandom) "$home/key"
 munged --force --key-file "$home/key" --log-file "$home/log/munge" --seed-file "$home/seed"
 slurmctld -D &>"$home/log/slurmctld" &
 
-# Runs in a node's namespaces. It makes its own cable, whose far end it hands to the login host.
+# Runs in a node's namespaces. It makes its own cables, whose far ends it hands to the login host.
 boot() {
-  local n=$1 subnet=$2 local_dir=$3
+  local n=$1 subnet=$2 local_dir=$3 leaf=$4 rails=$5 rail port address
   echo "node$n" >/proc/sys/kernel/hostname
-  ip -batch - <<END
-link set lo up
-link add name eth0 up type veth peer name port$n netns 1
-address add $subnet.$((n + 1))/24 dev eth0
+  ip link set lo up
+  for ((rail = 0; rail < rails; rail++)); do
+    port=port$n address=$subnet.$((n + 1 + 256 * rail / rails))
+    ((rail == 0)) || port+=-$rail
+    ip -batch - <<END
+link add name eth$rail up type veth peer name $port netns 1
+address add $address/24 dev eth$rail
 END
-  nsenter --target 1 --net ip link set "port$n" master switch up
+    nsenter --target 1 --net ip link set "$port" master "$leaf" up
+    ((rails > 1)) || break
+    # The rails share a subnet, so each NIC must answer and send only for its own address.
+    echo 1 >"/proc/sys/net/ipv4/conf/eth$rail/arp_ignore"
+    echo 2 >"/proc/sys/net/ipv4/conf/eth$rail/arp_announce"
+    ip -batch - <<END
+route add $subnet.0/24 dev eth$rail table $((rail + 1))
+rule add from $address table $((rail + 1))
+END
+  done
   if [[ -n $local_dir ]]; then mount -t tmpfs "node$n" "$local_dir"; fi
   exec slurmd -D
 }
 for n in $(seq "$nodes"); do
   mkdir -p "$home/node$n/spool"
   unshare --net --uts --mount bash -ec "$(declare -f boot); boot \"\$@\"" boot \
-    "$n" "$subnet" "$local_dir" &>"$home/log/node$n" &
+    "$n" "$subnet" "$local_dir" "$(leaf_of "$n")" "$rails" &>"$home/log/node$n" &
 done
 
 until [[ $(sinfo --noheader --format='%D %t' 2>/dev/null) == "$nodes idle" ]]; do
