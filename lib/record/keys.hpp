@@ -76,7 +76,7 @@
   KEY(src_rail, fact, integer, "", "the position of src's NIC among those that its node uses") \
   KEY(dst_rail, fact, integer, "", "that of dst's") \
   KEY(port_GBs, fact, real, "GB/s", "line rate, one way, of the slower of the link's two ports") \
-  KEY(system_GBs, fact, real, "GB/s", "the same by --system, or for NVLink by the GPU's name") \
+  KEY(system_GBs, fact, real, "GB/s", "the same by --system, or else as a guess by the GPU's name") \
   KEY(sockets, fact, flag, "", "the link runs on TCP, where one stream may not fill a sound port") \
   KEY(virtual_port, fact, flag, "", "a port has no wire behind it, so its rate is only a claim") \
   KEY(cut, axis, text, "", "what a loaded pair's traffic crosses: halves, or a level of switches") \
@@ -142,6 +142,8 @@
   KEY(collective, axis, text, "", "the operation that OSU overlapped") \
   KEY(slowest_rank, fact, integer, "", "the rank of those times; also in summary.h5") \
   KEY(imported, env, text, "", "how many files were read") \
+  KEY(imported_at, env, text, "", "when the import was made, in UTC") \
+  KEY(host_switches, env, text, "", "what import's --topology gave: lines of a host, a tab and its switches") \
   KEY(nccl_tests, env, text, "", "version of the tool that wrote the logs") \
   KEY(osu, env, text, "", "likewise") \
   KEY(device, env, text, "", "the GPUs that the logs name") \

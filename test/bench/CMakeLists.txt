@@ -1,5 +1,5 @@
 moebench_test(bench SOURCES launch_test.cpp values_test.cpp health/schedule_test.cpp
-              LIBRARIES moebench_bench moebench::comm)
+              health/load_test.cpp LIBRARIES moebench_bench moebench_report moebench::comm)
 moebench_test(trials SOURCES domains_test.cpp trials_test.cpp RANKS 2
               LIBRARIES moebench_bench moebench::comm)
 

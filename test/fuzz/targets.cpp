@@ -13,6 +13,7 @@
 #include "record/run.hpp"
 #include "report/report.hpp"
 #include "series/primitives/user_table.hpp"
+#include "text/host_names.hpp"
 #include "text/json.hpp"
 #include "text/table_reader.hpp"
 #include "tools/ab/ab.hpp"
@@ -21,6 +22,7 @@
 #include "tools/import/node_links.hpp"
 #include "tools/nccl_tests/flags.hpp"
 #include "topology/node_topology.hpp"
+#include "topology/switch_tree.hpp"
 #include "workload/model.hpp"
 #include "workload/routing_file.hpp"
 #include "workload/workload.hpp"
@@ -130,6 +132,17 @@ void link_file(std::string_view bytes, const fs::path& /*folder*/) {
       });
 }
 
+void switch_tree(std::string_view bytes, const fs::path& folder) {
+  std::vector<std::string> hosts;
+  for (const auto& [host, switches] : read_switch_tree(put(folder / "topology.conf", bytes))) {
+    require(!switches.empty(), "a host has a switch");
+    hosts.push_back(host);
+  }
+  std::vector<std::string> again = expand_host_list(slurm_host_list(hosts));
+  std::ranges::sort(again);
+  require(again == hosts, "a host list gives back its hosts");
+}
+
 void words(std::string_view text, const fs::path& /*folder*/) {
   if (const auto line = parse_kernel_line(text))
     require(std::isfinite(line->best_ms) && !line->checksum.empty(), "a kernel's line is whole");
@@ -211,6 +224,7 @@ constexpr auto all = std::to_array<Target>({
     {"routing", "test/fuzz/seeds/routing", routing},
     {"nccl_xml", "test/topology/data", nccl_xml},
     {"link_file", "test/fuzz/seeds/link_file", link_file},
+    {"switch_tree", "test/fuzz/seeds/switch_tree", switch_tree},
     {"words", "test/fuzz/seeds/words", words},
     {"journal", "test/fuzz/seeds/journal", journal},
     {"nccl_log", "test/fuzz/seeds/nccl_log", job_log},

@@ -14,6 +14,29 @@ TEST(HostNames, BecomeRangesThatKeepTheirZeros) {
             ", 7, login, n3, n[08-10,12], x12345678901");
 }
 
+TEST(HostNames, GoToSlurmsNotationAndBack) {
+  const std::vector<std::string> hosts{"gpu-a007", "gpu-a008", "login", "n9", "n10", "n12", "r1n2"};
+  EXPECT_EQ(slurm_host_list({hosts.rbegin(), hosts.rend()}),
+            "gpu-a[007-008],login,n[9-10,12],r1n2");
+  EXPECT_EQ(expand_host_list(slurm_host_list(hosts)), hosts);
+  EXPECT_EQ(slurm_host_list({"n1", "n01", "n1"}), "n1,n01");
+  EXPECT_EQ(slurm_host_list({}), "");
+  EXPECT_THAT(expand_host_list("r[1-2]n[09-10]-ib, x,"),
+              ElementsAre("r1n09-ib", "r1n10-ib", "r2n09-ib", "r2n10-ib", "x"));
+}
+
+TEST(HostNames, ABadListIsRefusedWithItsFault) {
+  for (const auto& [list, fault] : {std::pair("n[1-3", "a [ without"),
+                                    {"n1]", "a ] without"},
+                                    {"n[3-1]", "falling range 3-1"},
+                                    {"n[a-c]", "'a' where a number"},
+                                    {"n[]", "where a number"},
+                                    {"n[0-999999999]", "has over"},
+                                    {"n[0-999][0-999]", "has over"}}) {
+    EXPECT_THAT(refusal([text = list] { expand_host_list(text); }), HasSubstr(fault));
+  }
+}
+
 TEST(Files, EveryEncodingReadsAlike) {
   const Scratch scratch;
   const std::string clean = "a,b\n1,2\n";

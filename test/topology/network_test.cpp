@@ -5,6 +5,7 @@
 #include <pugixml.hpp>
 
 #include "samples.hpp"
+#include "topology/rank_nic.hpp"
 
 namespace moebench::test {
 namespace {
@@ -253,6 +254,65 @@ TEST(Network, OfRealNodesWithAStoragePortAdded) {
     node.rdma("storage", "storage", "Ethernet", port);
     EXPECT_EQ(node.gigabits(), host) << file;
   }
+}
+
+TEST(RankNic, IsTheOneBesideItsGpuEvenIfThatHasSlowedDown) {
+  Sysfs node;
+  node.gpu("0/s/0000:10:00.0");
+  node.rdma("mlx5_0", "0/s/a", "InfiniBand", 400);
+  node.rdma("mlx5_1", "0/s/b", "Ethernet", 100);
+  node.gpu("1/s/0000:2a:00.0");
+  node.rdma("mlx5_2", "1/s/a", "InfiniBand", 200);
+  const auto nic = [&](const char* gpu, const char* allowed = "") {
+    return nic_of_rank(node.nics(), {}, {true, gpu, -1, {{"NCCL_IB_HCA", allowed}}});
+  };
+  EXPECT_EQ(nic("0000:10:00.0").names, "mlx5_0:1");
+  EXPECT_EQ(nic("00000000:2A:00.0").names, "mlx5_2:1");
+  EXPECT_EQ(nic("0000:2a:00.0").bytes_per_second, 200 * gigabit);
+  EXPECT_FALSE(nic("0000:2a:00.0").sockets);
+  EXPECT_EQ(nic("0000:2a:00.0", "^mlx5_2").names, "mlx5_0:1");
+}
+
+TEST(RankNic, GpusOfOnePcieSwitchShareOutItsNics) {
+  Sysfs node;
+  for (const char* gpu : {"0000:07:00.0", "0000:0f:00.0"}) node.gpu(std::string("0/s/") + gpu);
+  node.rdma("mlx5_0", "0/s/a", "InfiniBand", 200);
+  node.rdma("mlx5_1", "0/s/b", "InfiniBand", 200);
+  EXPECT_EQ(nic_of_rank(node.nics(), {}, {true, "0000:07:00.0"}).names, "mlx5_0:1");
+  EXPECT_EQ(nic_of_rank(node.nics(), {}, {true, "0000:0f:00.0"}).names, "mlx5_1:1");
+}
+
+TEST(RankNic, OnTheHostIsOneOfItsNumaNode) {
+  const Sysfs node;
+  for (const std::string number : {"0", "1"}) {
+    node.rdma("mlx5_" + number, number, "InfiniBand", 200);
+    node.put(Sysfs::device(number) / "numa_node", number);
+  }
+  EXPECT_EQ(nic_of_rank(node.nics(), {}, {.numa = 1}).names, "mlx5_1:1");
+  EXPECT_EQ(nic_of_rank(node.nics(), {}, {}).names, "mlx5_0:1,mlx5_1:1");
+  EXPECT_EQ(nic_of_rank(node.nics(), {}, {}).bytes_per_second, 200 * gigabit);
+}
+
+TEST(RankNic, OverSocketsFollowsTheLibrariesVariables) {
+  const std::vector<Interface> all{{"eno1", 0x0a000001, gigabit},
+                                   {"ens2", 0x0a010001, 100 * gigabit},
+                                   {"docker0", 0xac110001, 10 * gigabit, true}};
+  const auto nic = [&](const std::string& variable, const char* value, const NodeNics& nics = {}) {
+    return nic_of_rank(nics, all, {variable.starts_with("NCCL"), "", -1, {{variable, value}}});
+  };
+  EXPECT_EQ(nic("", "").names, "eno1,ens2");
+  EXPECT_EQ(nic("", "").bytes_per_second, gigabit);
+  EXPECT_TRUE(nic("", "").sockets);
+  EXPECT_FALSE(nic("", "").is_virtual);
+  EXPECT_EQ(nic("OMPI_MCA_btl_tcp_if_include", "10.1.0.0/16").names, "ens2");
+  EXPECT_EQ(nic("OMPI_MCA_btl_tcp_if_exclude", "lo,ens2").names, "eno1");
+  EXPECT_EQ(nic("NCCL_SOCKET_IFNAME", "ens").bytes_per_second, 100 * gigabit);
+
+  const NodeNics fabric{{{NicKind::infiniband, "mlx5_0", "1", 400 * gigabit}}};
+  EXPECT_EQ(nic("NCCL_SOCKET_IFNAME", "ens", fabric).names, "mlx5_0:1");
+  EXPECT_EQ(nic("UCX_NET_DEVICES", "ens2", fabric).names, "ens2");
+  EXPECT_TRUE(nic("NCCL_IB_DISABLE", "1", fabric).sockets);
+  EXPECT_TRUE(nic("OMPI_MCA_btl", "self,vader,tcp", fabric).sockets);
 }
 
 }  // namespace

@@ -70,9 +70,8 @@ CopyPlan ping_pong_with(const Context& context, const Backend& backend, int peer
   CopyPlan plan = exchange_with(context, backend, peer, small_message_bytes, 2);
   plan.ping_pong = true;
   // A copy engine cannot answer a message.
-  plan.method = *std::ranges::find_if(backend.route().copy_methods, [](CopyMethod method) {
-    return method != CopyMethod::engine && !involves_host(method);
-  });
+  plan.method = *std::ranges::find_if(
+      backend.route().copy_methods, [](CopyMethod method) { return method != CopyMethod::engine; });
   return plan;
 }
 

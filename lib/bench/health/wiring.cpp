@@ -126,7 +126,7 @@ Wiring::Wiring(const Context& context) : context_(context) {
     nvlink_gbs_ = system.nvlink_GBps;
   } else if (const System* known = system_of_gpu(context.setting(keys::gpu_name));
              known != nullptr && marks_in(*context.environment).empty()) {
-    // A GPU's name says nothing of the network that was bought with it.
+    network_gbs_ = known->network_GBps;
     nvlink_gbs_ = known->nvlink_GBps;
   }
   if (context.hosts.nodes() < 2) return;
