@@ -2,10 +2,13 @@
 
 #include <stdexcept>
 
+#include "bench/node/node.hpp"
+
 namespace moebench {
 
 // A benchmark is registered here, and defines `Benchmark <name>_benchmark()` in its own file.
-#define MOEBENCH_BENCHMARKS(ADD) ADD(moe) ADD(layer) ADD(coll) ADD(async) ADD(p2p) ADD(health)
+#define MOEBENCH_BENCHMARKS(ADD) \
+  ADD(moe) ADD(layer) ADD(coll) ADD(async) ADD(p2p) ADD(health) ADD(node)
 
 #define MOEBENCH_DECLARE(name) Benchmark name##_benchmark();
 #define MOEBENCH_CALL(name) name##_benchmark(),
@@ -28,12 +31,14 @@ std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Conte
     if (!benchmark.in_suite) continue;
     for (Experiment& experiment :
          benchmark.plan_with(quick ? benchmark.quick : benchmark.full, context)) {
+      // The checks of the nodes go around all benchmarks, so that their counters see everything.
+      if (experiment.survey) continue;
       experiment.optional = true;
       if (quick) experiment.case_seconds = 0.05;
       all.push_back(std::move(experiment));
     }
   }
-  return all;
+  return with_node_checks(std::move(all), context);
 }
 
 std::vector<Experiment> follow_up_suite(const Context& context, const RankRecord& own) {

@@ -24,6 +24,8 @@ struct Benchmark {
   OptionValues quick;
   OptionValues full;
   bool in_suite = true;
+  /// False if it needs no back end, so that a node whose links are broken can still run it.
+  bool communicates = true;
   /// Whether it calls MPI from a second thread.
   bool threads = false;
   /// Whether its cases' keys hold MPI's thread level, since a raised one slows small messages.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bench/backend.hpp"
+#include "bench/node/local_gpu.hpp"
 #include "measure/experiment.hpp"
 #include "run/launch/memory_budget.hpp"
 #include "run/launch/pinning.hpp"
@@ -38,6 +39,8 @@ struct Context {
   bool threads_allowed = false;
   /// This rank's environment in the record, to which planning may add. Null outside a job.
   Texts* environment = nullptr;
+  /// The GPUs that this rank may check by itself.
+  LocalGpus local_gpus;
 
   /// A case that all ranks take part in. Its back end is set by add_candidates().
   CaseRecord world_case(std::string benchmark, std::string op) const;

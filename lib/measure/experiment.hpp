@@ -14,6 +14,8 @@
 
 namespace moebench {
 
+struct Settings;
+
 /// What one operation cannot avoid on this rank, from which its floor time follows.
 struct Demand {
   /// Host memory: each input read once and each output written once.
@@ -75,6 +77,9 @@ struct Experiment {
   bool optional = false;
   /// How long to go on after the samples with rounds that are checked but not stored.
   double soak_seconds = 0;
+  /// For cases that each rank makes by itself, on threads of its own: it finishes them in place of
+  /// the candidates' trials. Collective over all ranks.
+  std::function<void(std::span<CaseRecord>, const Settings&, Heartbeat&)> survey;
 
   MemoryNeed memory() const;
 };

@@ -82,6 +82,7 @@ class Harness {
   void run(const Experiment& experiment, std::span<const CaseRecord> plan) {
     heartbeat_.begin(Phase::teaming, experiment.title,
                      experiment.lockstep ? 0 : experiment.colour.value_or(0));
+    if (experiment.survey) return survey(experiment, {plan.begin(), plan.end()});
     const std::unique_ptr<Ranks> own_team =
         experiment.colour ? world_.team(*experiment.colour) : nullptr;
     Ranks* team = experiment.colour ? own_team.get() : &world_;
@@ -106,6 +107,15 @@ class Harness {
   }
 
  private:
+  void survey(const Experiment& experiment, std::vector<CaseRecord> cases) {
+    heartbeat_.enter(Phase::running);
+    experiment.survey(cases, settings_for(experiment, settings_), heartbeat_);
+    heartbeat_.enter(Phase::recording);
+    for (CaseRecord& one : cases) store(std::move(one));
+    heartbeat_.enter(Phase::resting);
+    world_.rest();
+  }
+
   std::vector<std::vector<StepSamples>> measure(const Experiment& experiment, Ranks& team,
                                                 Ranks& together) {
     Sampling sampling{settings_for(experiment, settings_),

@@ -9,6 +9,8 @@
   NAMED(reading, "reading.", fact, real, "", "a part's state, or one of its error counters") \
   KEY(work, fact, real, "", "the bytes or operations in a sample of a node's check") \
   KEY(nominal_rate, fact, real, "", "those of a second, by the maker's figures") \
-  KEY(cpu_sharers, fact, real, "", "ranks of the run that took turns on each of the part's CPUs") \
-  NAMED(burn_in, "burn_in.", series, real, "", "what each stretch of a burn-in saw")
+  KEY(cpu_sharers, fact, real, "", "hosts of the run that took turns on the same CPUs") \
+  KEY(wrong_samples, fact, real, "", "samples whose check failed") \
+  KEY(cpu_us, series, real, "us", "processor time of the busiest thread") \
+  KEY(burn_in_us, series, real, "us", "the median time in each stretch of a burn-in")
 // clang-format on

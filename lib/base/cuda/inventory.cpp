@@ -19,22 +19,6 @@ std::string version_text(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
-VisibleGpu identify(int ordinal) {
-  VisibleGpu gpu;
-  std::string uuid = "GPU";
-  std::size_t index = 0;
-  for (const char byte : properties_of(ordinal).uuid.bytes) {
-    const bool dash = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
-    uuid += fmt::format("{}{:02x}", dash ? "-" : "", static_cast<unsigned char>(byte));
-    ++index;
-  }
-  uuid.copy(gpu.uuid.data(), gpu.uuid.size() - 1);
-  check_cuda(cudaDeviceGetPCIBusId(gpu.bus_id.data(), gpu.bus_id.size(), ordinal),
-             "cudaDeviceGetPCIBusId");
-  lower(gpu.bus_id.data()).copy(gpu.bus_id.data(), gpu.bus_id.size() - 1);
-  return gpu;
-}
-
 bool can_access(int from, int to) {
   int yes = 0;
   check_cuda(cudaDeviceCanAccessPeer(&yes, from, to), "cudaDeviceCanAccessPeer");
@@ -50,6 +34,22 @@ std::vector<int> find_domains(const MpiRanks& world, const VisibleGpu& gpu) {
 }
 
 }  // namespace
+
+VisibleGpu identify_gpu(int ordinal) {
+  VisibleGpu gpu;
+  std::string uuid = "GPU";
+  std::size_t index = 0;
+  for (const char byte : properties_of(ordinal).uuid.bytes) {
+    const bool dash = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
+    uuid += fmt::format("{}{:02x}", dash ? "-" : "", static_cast<unsigned char>(byte));
+    ++index;
+  }
+  uuid.copy(gpu.uuid.data(), gpu.uuid.size() - 1);
+  check_cuda(cudaDeviceGetPCIBusId(gpu.bus_id.data(), gpu.bus_id.size(), ordinal),
+             "cudaDeviceGetPCIBusId");
+  lower(gpu.bus_id.data()).copy(gpu.bus_id.data(), gpu.bus_id.size() - 1);
+  return gpu;
+}
 
 cudaDeviceProp properties_of(int ordinal) {
   cudaDeviceProp properties{};
@@ -84,7 +84,7 @@ GpuSearch search_gpus(const MpiRanks& world) {
   if (!reason.empty()) reason = fmt::format("rank {} {}", world.rank(), reason);
   search.obstacle = world.first_text(reason);
   for (int ordinal = 0; search.obstacle.empty() && ordinal < count; ++ordinal)
-    search.visible.push_back(identify(ordinal));
+    search.visible.push_back(identify_gpu(ordinal));
   return search;
 }
 

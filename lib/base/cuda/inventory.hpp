@@ -45,6 +45,7 @@ struct GpuInventory {
 GpuInventory take_inventory(const MpiRanks& world, const MpiRanks& hosts,
                             const std::vector<VisibleGpu>& visible, int ordinal);
 
+VisibleGpu identify_gpu(int ordinal);
 cudaDeviceProp properties_of(int ordinal);
 /// "13.0".
 std::string cuda_driver_version();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bench/backend.hpp"
+#include "bench/node/local_gpu.hpp"
 #include "record/case.hpp"
 #include "run/launch/pinning.hpp"
 
@@ -31,5 +32,8 @@ void set_gpu_variables(const Texts& variables);
 /// Null in a build without CUDA, and where some rank has no GPU. The nodes of `hosts` are the real
 /// ones. Both outlive the result. Collective.
 std::unique_ptr<Gpus> find_gpus(MpiRanks& world, MpiRanks& hosts);
+
+/// This rank's GPU of that ordinal, or with -1 all that it sees. It needs no other rank.
+LocalGpus find_local_gpus(int ordinal, double timeout_seconds);
 
 }  // namespace moebench

@@ -2,11 +2,16 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <future>
+#include <set>
 
+#include "base/files.hpp"
+#include "bench/node/node.hpp"
 #include "measure/harness.hpp"
 #include "record/recovery.hpp"
 #include "record/run_directory.hpp"
+#include "report/prometheus.hpp"
 #include "report/report.hpp"
 #include "run/job/backends.hpp"
 #include "run/job/choices.hpp"
@@ -27,6 +32,32 @@ std::vector<Option> job_options(const Benchmark& benchmark) {
   for (Option& option : settings_options()) options.push_back(std::move(option));
   for (Option& option : context_options()) options.push_back(std::move(option));
   return options;
+}
+
+/// Those of job_options() that mean something to the benchmark.
+std::vector<Option> offered_options(const Benchmark& benchmark) {
+  const std::set<std::string> without_backends{"--out",    "--resume",  "--samples",
+                                               "--warmup", "--timeout", "--system"};
+  return filtered(job_options(benchmark), [&](const Option& option) {
+    return benchmark.communicates || without_backends.contains(option.name) ||
+           std::ranges::count(benchmark.options, option.name, &Option::name) > 0;
+  });
+}
+
+/// With the defaults of the options that are not offered.
+Arguments completed(const Benchmark& benchmark, const Arguments& given) {
+  Arguments all(job_options(benchmark));
+  for (const Option& option : offered_options(benchmark)) {
+    for (const std::string& value : given.values(option.name)) all.add(option.name, value);
+  }
+  return all;
+}
+
+std::optional<fs::path> metrics_file(const Benchmark& benchmark, const Arguments& arguments) {
+  const std::string name = prometheus_option().name;
+  if (std::ranges::count(benchmark.options, name, &Option::name) == 0 || !arguments.given(name))
+    return {};
+  return arguments.text(name);
 }
 
 fs::path choose_run(const Arguments& arguments, const Presentation& presentation, MpiRanks& world) {
@@ -56,6 +87,8 @@ ExitStatus report(const Benchmark& benchmark, const Presentation& presentation,
       print_results(benchmark, arguments, run, result.text);
     }
     std::fflush(stdout);
+    if (const auto file = metrics_file(benchmark, arguments))
+      replace_file(*file, prometheus_text(load_run(run), benchmark.name, std::time(nullptr)));
     if (result.status == ExitStatus::success && presentation.failed && presentation.failed())
       return ExitStatus::verdict_failed;
     const bool failed =
@@ -78,7 +111,7 @@ class Job {
         watchdog_(watchdog),
         heartbeat_(watchdog.heartbeat()),
         settings_(read_settings(arguments)),
-        setup_(arguments, session, settings_.cache, heartbeat_),
+        setup_(arguments, session, settings_.cache, heartbeat_, benchmark.communicates),
         world_(setup_.context().world),
         axes_(setup_.axes()) {
     if (benchmark.labels_thread_level) axes_[keys::thread_level] = session.thread_level();
@@ -86,6 +119,11 @@ class Job {
 
   ExitStatus run(const std::string& command_line) {
     const fs::path path = choose_run(arguments_, presentation_, world_);
+    if (const auto file = metrics_file(benchmark_, arguments_)) {
+      agree_on_input(world_, [&] {
+        if (world_.rank() == 0) require_metrics_file(*file);
+      });
+    }
     heartbeat_.begin(Phase::planning);
     std::vector<Experiment> experiments = plan();
     RankRecord record = describe(experiments, command_line);
@@ -265,9 +303,10 @@ ExitStatus run_job(const Benchmark& benchmark, const Presentation& presentation,
 
 Command benchmark_command(const Benchmark& benchmark, const Presentation& presentation) {
   const auto run = [=](const Arguments& arguments, const std::string& command_line) {
-    return run_job(benchmark, presentation, arguments, command_line);
+    return run_job(benchmark, presentation, completed(benchmark, arguments), command_line);
   };
-  return {benchmark.name, benchmark.summary, benchmark.examples, job_options(benchmark), run, true};
+  return {
+      benchmark.name, benchmark.summary, benchmark.examples, offered_options(benchmark), run, true};
 }
 
 }  // namespace moebench

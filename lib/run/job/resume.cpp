@@ -94,7 +94,8 @@ void require_same_cases(const RankRecord& old, const RankRecord& planned, std::i
     const CasesByKey keys = by_key(in);
     for (const CaseRecord& one : from.cases) {
       if (one.status == Status::skipped || experiment_of(one) > last) continue;
-      if (keys.contains(one.key.describe())) continue;
+      // A node's checks bear its name, and so are made afresh on another.
+      if (one.key.benchmark == "node" || keys.contains(one.key.describe())) continue;
       throw InputError(
           "{} {} the case '{}'; resume it with the same nodes, back ends and input files, or name "
           "a new --out",
@@ -143,7 +144,8 @@ std::unordered_set<std::size_t> unfinished_somewhere(std::span<const CaseRecord>
 
 std::string canonical_command(const std::string& name, std::span<const Option> options,
                               const Arguments& arguments) {
-  const std::set<std::string> harmless{"--out", "--resume", "--timeout", "--format", "--system"};
+  const std::set<std::string> harmless{"--out",    "--resume", "--timeout",
+                                       "--format", "--system", "--prometheus"};
   std::string text = name;
   for (const Option& option : options) {
     if (!arguments.given(option.name) || harmless.contains(option.name)) continue;

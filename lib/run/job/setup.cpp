@@ -55,7 +55,7 @@ PinOptions read_pin_options(const Arguments& arguments) {
 }
 
 JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache cache,
-                   Heartbeat& heartbeat) {
+                   Heartbeat& heartbeat, bool communicates) {
   const std::uint64_t seed = arguments.count("--seed", 0, UINT64_MAX);
   const double timeout = parse_seconds(arguments.text("--timeout"), "--timeout");
   const PinOptions pin = read_pin_options(arguments);
@@ -74,7 +74,7 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
     if (arguments.given("--system")) system = stored_form(load_system(arguments.text("--system")));
   });
   heartbeat.enter(Phase::starting);
-  if (std::ranges::any_of(wanted_routes(arguments), &RouteInfo::on_gpu))
+  if (communicates && std::ranges::any_of(wanted_routes(arguments), &RouteInfo::on_gpu))
     gpus_ = find_gpus(*world_, *hosts_);
   if (gpus_ && pin.threads > 1)
     throw InputError("--threads is for the back ends on the host; add --backend mpi,shm");
@@ -92,7 +92,8 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   options.cache_bytes = cache_share(pinning);
   options.threads = static_cast<int>(pin.threads);
   options.on_thread_start = pinning.thread_pinner();
-  backends_ = make_backends(arguments, options, *world_, pinning, *host_, gpus_.get());
+  if (communicates)
+    backends_ = make_backends(arguments, options, *world_, pinning, *host_, gpus_.get());
   heartbeat.enter(Phase::starting);
   cores_ = {pin.threads, options.on_thread_start};
   if (hosts_->agree(!pinning.placement().cores_shared) && why_no_shared_memory(*hosts_).empty()) {
@@ -101,6 +102,11 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
     cores_.own = host->rank();
   }
   if (gpus_) gpus_->describe(pinning, record_);
+  LocalGpus local;
+  if (!communicates || backends_.any_on_gpu())
+    local = find_local_gpus(communicates ? pinning.gpu_ordinal() : -1, timeout);
+  if (!world_->agree(std::ranges::none_of(local.gpus, &LocalGpu::simulated)))
+    record_.environment[keys::simulated] = "1";
   heartbeat.enter(Phase::starting);
   warn_about_launch(*world_, pinning, record_);
   heartbeat.enter(Phase::starting);
@@ -109,7 +115,8 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
   const NetworkRate network =
       job_network(arguments, *world_, pinning.host(), backends_.any_on_gpu(), record_.environment);
   context_ = std::make_unique<Context>(Context{*world_, *hosts_, pinning, backends_, *memory_, seed,
-                                               network, session.allows_threads()});
+                                               network, session.allows_threads(),
+                                               &record_.environment, std::move(local)});
 
   axes_[keys::cache] = name_in(cache_names, cache);
   if (ranks_per_node > 0) axes_[keys::ranks_per_node] = std::to_string(ranks_per_node);

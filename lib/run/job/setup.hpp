@@ -21,8 +21,9 @@ PinOptions read_pin_options(const Arguments& arguments);
 /// destroying it is collective.
 class JobSetup {
  public:
-  JobSetup(const Arguments& arguments, const MpiSession& session, Cache cache,
-           Heartbeat& heartbeat);
+  /// One that never `communicates` gets no back ends, and all GPUs to check in their place.
+  JobSetup(const Arguments& arguments, const MpiSession& session, Cache cache, Heartbeat& heartbeat,
+           bool communicates = true);
 
   const Context& context() const { return *context_; }
   /// This rank's environment, without cases.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "run/launch/mpi_session.hpp"
 #include "run/launch/thread_cores.hpp"
@@ -12,6 +13,18 @@ namespace {
 template <class T>
 std::vector<std::vector<T>> gather_lists(const MpiRanks& ranks, const std::vector<T>& mine) {
   return ranks.exchange(std::vector(ranks.size(), mine));
+}
+
+std::vector<int> cpus_of_job(const MpiRanks& host, const std::vector<int>& own,
+                             const Binder& binder) {
+  std::set<int> all;
+  for (const auto& cpus : gather_lists(host, own)) all.insert(cpus.begin(), cpus.end());
+  // mpirun gives a rank only some of its own CPUs, but Slurm's daemon also has other jobs'.
+  const Launcher& launcher = current_launcher();
+  if (launcher.direct && launcher.name != "srun") {
+    for (const int cpu : binder.parent_cpus()) all.insert(cpu);
+  }
+  return {all.begin(), all.end()};
 }
 
 /// Of ranks that run `threads` threads each on these CPUs.
@@ -40,6 +53,7 @@ Pinning::Pinning(MpiRanks& hosts, const PinOptions& options, const std::vector<V
   // Some MPIs bind in MPI_Init, and that then counts as the launcher's choice.
   const bool as_pinned = std::ranges::includes(early.moved_to, cpus_at_init_);
   const std::vector<int>& started_on = as_pinned ? early.launched_on : cpus_at_init_;
+  host_cpus_ = cpus_of_job(*host_, started_on, *binder_);
 
   // Containers that were given the same CPUs must divide them, or all would take the first.
   const auto everyone = hosts.on_this_machine();

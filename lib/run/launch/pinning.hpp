@@ -36,6 +36,10 @@ class Pinning {
   std::function<void(int)> thread_pinner() const;
   /// The CPUs that this rank had in MPI_Init.
   const std::vector<int>& cpus_at_init() const { return cpus_at_init_; }
+  /// Those that the job has on this host, whatever this rank was pinned to.
+  const std::vector<int>& host_cpus() const { return host_cpus_; }
+  /// Moves only the thread that calls it.
+  void move_thread(std::span<const int> cpus) const { binder_->bind_thread(cpus); }
   /// The position of this rank's GPU among those visible to it; -1 if there are none.
   int gpu_ordinal() const { return gpu_ordinal_; }
   bool has_spare_core() const;
@@ -56,6 +60,7 @@ class Pinning {
   PinOptions options_;
   std::shared_ptr<const Binder> binder_;
   std::vector<int> cpus_at_init_;
+  std::vector<int> host_cpus_;
   std::string hwloc_xml_;
   Machine machine_;
   Placement placement_;
