@@ -1,13 +1,12 @@
 #include "bench/health/wiring.hpp"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 #include <numeric>
 #include <set>
 
 #include "base/cast.hpp"
 #include "base/marks.hpp"
+#include "bench/node/plan.hpp"
 #include "predict/system.hpp"
 #include "run/launch/launcher.hpp"
 #include "run/launch/mpi_session.hpp"
@@ -22,9 +21,7 @@ namespace {
 std::string switches_by_file(const Context& context, const std::string& file,
                              const std::string& slurm_name) {
   MpiRanks& world = context.world;
-  utsname system{};
-  uname(&system);
-  const std::vector<std::string> hosts = gather_texts(world, system.nodename);
+  const std::vector<std::string> hosts = gather_texts(world, context.setting(keys::host));
   const std::vector<std::string> slurm_names = gather_texts(world, slurm_name);
   std::vector<std::string> all, missing;
   agree_on_input(world, [&] {
@@ -120,14 +117,12 @@ std::vector<int> rails_of(std::span<const std::string> nics, std::span<const int
 }
 
 Wiring::Wiring(const Context& context) : context_(context) {
-  if (const std::string stated = context.setting(keys::system); !stated.empty()) {
-    const System system = from_stored_form(stated);
-    network_gbs_ = system.network_GBps;
-    nvlink_gbs_ = system.nvlink_GBps;
-  } else if (const System* known = system_of_gpu(context.setting(keys::gpu_name));
-             known != nullptr && marks_in(*context.environment).empty()) {
-    network_gbs_ = known->network_GBps;
-    nvlink_gbs_ = known->nvlink_GBps;
+  const std::optional<System> stated = stated_system(context);
+  const System* system = stated ? &*stated : system_of_gpu(context.setting(keys::gpu_name));
+  // A simulated or shared GPU has the name but not the speed.
+  if (system != nullptr && (stated || marks_in(*context.environment).empty())) {
+    network_gbs_ = system->network_GBps;
+    nvlink_gbs_ = system->nvlink_GBps;
   }
   if (context.hosts.nodes() < 2) return;
 
