@@ -1,2 +1,2 @@
 # The commands that both programs have.
-moebench_layer(common PUBLIC moebench_cli PRIVATE moebench_report)
+moebench_layer(common PUBLIC moebench_cli moebench_report)

@@ -6,6 +6,7 @@
 #include "cli/command.hpp"
 #include "commands.hpp"
 #include "common/report_command.hpp"
+#include "switches.hpp"
 #include "run/job/job.hpp"
 #include "run/job/start.hpp"
 #include "run/launch/launcher.hpp"
@@ -22,7 +23,7 @@ Program describe_program() {
   for (const Benchmark& benchmark : all_benchmarks())
     program.commands.push_back(benchmark_command(benchmark));
   program.commands.insert(program.commands.end(),
-                          {kernel_command(), report_command(), topo_command(), plan_command(),
+                          {kernel_command(), report_command(read_switches), topo_command(), plan_command(),
                            import_command(), compare_command(), ab_command()});
   return program;
 }

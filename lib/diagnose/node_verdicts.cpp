@@ -69,7 +69,7 @@ class VerdictGiver {
     }
     for (int node = 0; node < nodes; ++node) add(node, links.nodes[node]);
     for (const auto& [one, other] : links.bad_links) edges_.emplace_back(host_of_[one], host_of_[other]);
-    for (const LinkFinding& found : links.findings) add(found);
+    for (const LinkFinding& found : links.findings) add(found.finding, found.ends, found.doubtful);
     for (const Finding& finding : checks.findings) add(finding, links);
   }
 
@@ -102,16 +102,17 @@ class VerdictGiver {
     all.behind.insert(links.behind.begin(), links.behind.end());
   }
 
-  void add(const LinkFinding& found) {
-    const Finding& finding = found.finding;
+  int host_at(int end) const { return host_of_[fabric_.node_of[end]]; }
+
+  void add(const Finding& finding, const std::set<int>& link_ends, bool doubtful) {
     if (finding.kind == Finding::Kind::slow_rail) return;
     std::set<int> ends;
-    for (const int end : found.ends) ends.insert(host_of_[fabric_.node_of[end]]);
+    for (const int end : link_ends) ends.insert(host_at(end));
     const double left = finding.measured_gbs / finding.expected_gbs;
     const double loss = finding.kind == Finding::Kind::slow_link && left >= 0 ? std::max(0.0, 1 - left) : 1;
     for (const int end : ends) {
       HostFile& host = hosts_[end];
-      if (found.doubtful) {
+      if (doubtful) {
         if (host.doubt == nullptr) host.doubt = &finding;
       } else if (ends.size() == 1) {
         host.blame.push_back(&finding);
@@ -123,18 +124,24 @@ class VerdictGiver {
     }
   }
 
-  void add(const Finding& finding, const LinkEvidence& links) {
-    const auto number = numbers_.find(finding.node);
-    if (number == numbers_.end()) {
-      // Wrong data between two hosts under load.
-      if (finding.kind != Finding::Kind::wrong_data || !numbers_.contains(finding.subject) ||
-          !numbers_.contains(finding.peer))
-        return;
-      const auto [one, other] = edges_.emplace_back(numbers_[finding.subject], numbers_[finding.peer]);
-      hosts_[one].partners.insert(finding.peer);
-      hosts_[other].partners.insert(finding.subject);
-      return;
+  /// Wrong data under load makes a bad link like any other. False if its ends are unknown.
+  bool add_corruption(const Finding& finding) {
+    std::set<int> ends;
+    for (int end = 0; std::cmp_less(end, fabric_.node_of.size()); ++end) {
+      const std::string name = fabric_.end_name(end);
+      if (fabric_.node_of[end] >= 0 && (name == finding.subject || name == finding.peer))
+        ends.insert(end);
     }
+    if (ends.empty()) return false;
+    edges_.emplace_back(host_at(*ends.begin()), host_at(*ends.rbegin()));
+    add(finding, ends, false);
+    return true;
+  }
+
+  void add(const Finding& finding, const LinkEvidence& links) {
+    if (finding.kind == Finding::Kind::wrong_data && add_corruption(finding)) return;
+    const auto number = numbers_.find(finding.node);
+    if (number == numbers_.end()) return;
     HostFile& host = hosts_[number->second];
     (finding.decisive ? host.blame : host.own).push_back(&finding);
     if (finding.decisive) edges_.emplace_back(number->second, number->second);

@@ -26,13 +26,13 @@ Standard standard_of_earlier_run(const LinkGroup& group) {
       std::min(group.drifts ? drifting_share : steady_share, share_after(deviations * noise)));
 }
 
-/// Nobody promised that this copy reaches a nominal rate, so only a wide miss is a fault.
+/// No copy is promised a nominal rate, so only a wide miss is a fault.
 Standard nominal_standard(Source source, double gbs, const NominalRates& nominal) {
   // One TCP stream, or one pair of GPUs in a node, may be far from filling a sound link.
   constexpr double one_stream_gbs = 1.25, partial_share = 0.25, virtual_share = 0.05;
   // The time that a copy may lose to its start, or with TCP to the scheduler.
   constexpr double start_us = 100, scheduler_us = 20'000;
-  const bool on_cpu = nominal.sockets || nominal.virtual_port;
+  const bool on_cpu = source == Source::port && (nominal.sockets || nominal.virtual_port);
   double least = gbs * (nominal.network ? line_rate_missed_below : partial_share);
   if (on_cpu)
     least = std::min(gbs, one_stream_gbs) * (nominal.virtual_port ? virtual_share : partial_share);

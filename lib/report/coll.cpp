@@ -64,6 +64,9 @@ void report_coll(const Run& run, const Cases& cases, Document& document) {
   const std::string& baseline = baseline_of(cases);
   const auto sweeps = sweeps_of(run, cases);
   document.heading(2, "Collectives");
+  // With more, each pair's own tables would bury the verdict.
+  constexpr std::size_t most_pair_sweeps = 12;
+  if (sweeps.size() > most_pair_sweeps && report_pair_sweeps(sweeps, document)) return;
   const bool crowded = run.imported() && sweeps.size() > most_printed_sweeps;
   if (crowded && refer_to_csv(sweeps.size(), document)) return;
   Table digests({"operation", "backend", "latency", "at", "peak bus GB/s", "half of it at",

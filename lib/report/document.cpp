@@ -59,6 +59,17 @@ void Document::list(std::span<const std::string> items, std::size_t most) {
   add(markdown, text);
 }
 
+void Document::verbatim(std::span<const std::string> lines) {
+  std::string markdown;
+  std::string text;
+  for (const std::string& line : lines) {
+    // Indented, since no text can end such a block as it could a fence.
+    markdown += (line.empty() ? "" : "    ") + one_line(line) + '\n';
+    text += one_line(line) + '\n';
+  }
+  add(markdown, text);
+}
+
 void Document::table(const Table& table) {
   if (table.empty()) return;
   for (const Mark* mark : marks_) paragraph("(" + lower(mark->label) + ")");

@@ -21,6 +21,8 @@ class Document {
   void paragraph(const std::string& text);
   /// Shows the first `most` items and counts the rest.
   void list(std::span<const std::string> items, std::size_t most = 20);
+  /// Lines to copy, which are neither wrapped nor escaped. It must follow a paragraph.
+  void verbatim(std::span<const std::string> lines);
   void table(const Table& table);
 
   /// `benchmark`/`backend`/`name`.

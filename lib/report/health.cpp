@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
-#include <utility>
 
 #include "base/strings.hpp"
 #include "report/sections.hpp"
@@ -11,15 +10,6 @@ namespace {
 
 using Grade = LinkVerdict::Grade;
 
-Table findings_table(const Diagnosis& diagnosis) {
-  Table table = csv_table("kind,subject,peer,measured_GBs,expected_GBs,detail");
-  for (const Finding& one : diagnosis.findings) {
-    table.add({name_in(finding_names, one.kind), one.subject, one.peer,
-               csv_number(one.measured_gbs), csv_number(one.expected_gbs), one.detail});
-  }
-  return table;
-}
-
 Table kinds_table(const Fabric& fabric, const Diagnosis& diagnosis) {
   Table table({"links", "tested", "median GB/s", "expected", "lowest", "highest", "spread %",
                "retested", "bad"});
@@ -27,13 +17,14 @@ Table kinds_table(const Fabric& fabric, const Diagnosis& diagnosis) {
     const GroupVerdict& verdict = diagnosis.verdicts.at(kind);
     const auto retested =
         std::ranges::count(verdict.links, LinkVerdict::Basis::alone, &LinkVerdict::basis);
-    const auto bad =
-        std::ranges::count_if(verdict.links, [](auto& one) { return one.grade > Grade::low; });
+    std::size_t bad = 0;
+    for (std::size_t i = 0; i < group.links.size(); ++i)
+      bad += verdict.links[i].grade > Grade::low || verdict.against_standard(group.links[i]).bad() ? 1 : 0;
     const Distribution all =
         distribution_of(group.links, [](const Link& link) { return link.rate * link.scale; });
     if (all.size() == 0) continue;
     table.add({kind.describe(), all.size(), rate_cell(verdict.median),
-               rate_cell(std::fmax(group.stated_gbs, group.earlier_gbs)), rate_cell(all.min()),
+               rate_cell(verdict.standard.value_or(Standard()).gbs), rate_cell(all.min()),
                rate_cell(all.max()), fixed(100 * verdict.spread, 1), retested, bad});
   }
   return table.without_empty_columns();
@@ -48,8 +39,7 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
   for (const auto& [kind, group] : fabric.groups) {
     const GroupVerdict& verdict = diagnosis.verdicts.at(kind);
     noisy += std::max(verdict.spread, verdict.spread_alone) > noisy_from ? 1 : 0;
-    if (group.links.size() == 1 && verdict.compared == 1 &&
-        std::isnan(std::fmax(group.stated_gbs, group.earlier_gbs))) {
+    if (group.links.size() == 1 && verdict.compared == 1 && !verdict.met && !verdict.missed) {
       ++lone;
     }
     for (std::size_t i = 0; i < group.links.size(); ++i) {
@@ -58,7 +48,7 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
       if (verdict.links[i].grade != Grade::unconfirmed) continue;
       unconfirmed.push_back(fmt::format(
           "{} and {} reached {:.0f}% of the median ({}), but the run ended before their retests.",
-          end_name(fabric, link.one), end_name(fabric, link.other),
+          fabric.end_name(link.one), fabric.end_name(link.other),
           100 * link.rate / verdict.median, kind.describe()));
     }
   }
@@ -77,6 +67,27 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
         100 * noisy_from, counted(noisy, "kind")));
   }
   notes.insert(notes.end(), unconfirmed.begin(), unconfirmed.end());
+  return notes;
+}
+
+/// What the links were held against besides each other, or why that decided nothing.
+std::vector<std::string> standards(const Fabric& fabric, const Diagnosis& diagnosis) {
+  std::vector<std::string> notes;
+  bool decided = false;
+  for (const auto& [kind, verdict] : diagnosis.verdicts) {
+    if (verdict.met || verdict.missed) decided = decided || kind.traits.network || fabric.node_names.size() == 1;
+    if (!verdict.standard || verdict.missed || verdict.standard->source < Standard::Source::system) continue;
+    const bool provable = !std::isnan(verdict.standard->met_from_gbs);
+    notes.push_back(fmt::format("The links reach {:.0f}% of {} ({}){}.",
+                                100 * verdict.median / verdict.standard->gbs, verdict.standard->describe(), kind.describe(),
+                                verdict.met ? "" : provable ? ", which shows them neither sound nor faulty"
+                                                            : ", which for a virtual port proves nothing"));
+  }
+  if (!decided) {
+    notes.push_back(fmt::format(
+        "The links' speed was not judged: links that are all equally slow pass. Give {}.",
+        fabric.ends_are_ranks ? "--expect a rate or an earlier run" : "--system"));
+  }
   return notes;
 }
 
@@ -127,35 +138,9 @@ void report_soak(const Run& run, Document& document) {
 
 }  // namespace
 
-void report_unhealthy(const Fabric& fabric, const Diagnosis& diagnosis, Document& document) {
-  if (diagnosis.findings.empty()) return;
-  document.mark_unhealthy();
-  document.paragraph(fmt::format("UNHEALTHY: {}, listed in {}.",
-                                 counted(diagnosis.findings.size(), "finding"), findings_path));
-  const auto slow_nodes =
-      std::ranges::count(diagnosis.findings, Finding::Kind::slow_node, &Finding::kind);
-  if (slow_nodes > 1 && std::cmp_equal(slow_nodes, fabric.node_names.size())) {
-    document.paragraph(
-        "Every node is slow, so look first at what they share: the switches, the transport that "
-        "the library chose, and --expect, which is for one pair of ranks in one direction.");
-  }
-  std::vector<std::string> lines;
-  for (const Finding& one : diagnosis.findings) {
-    std::string line = fmt::format("{}: {}", name_in(finding_names, one.kind), one.subject);
-    if (!one.peer.empty()) line += " and " + one.peer;
-    if (one.kind != Finding::Kind::failed_link && std::isfinite(one.measured_gbs)) {
-      line += fmt::format(", {} GB/s where {} was expected", rate_cell(one.measured_gbs).text,
-                          rate_cell(one.expected_gbs).text);
-    }
-    lines.push_back(fmt::format("{} ({})", line, one.detail));
-  }
-  document.list(lines);
-}
-
 void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagnosis,
                    Document& document) {
   if (fabric.groups.empty()) return;
-  document.file(findings_path, findings_table(diagnosis));
   document.heading(2, "Health");
   const std::size_t found = diagnosis.findings.size();
   const std::string nodes = counted(fabric.node_names.size(), "node");
@@ -167,7 +152,9 @@ void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagno
   document.list(nic_limitations(run, fabric));
   document.table(kinds_table(fabric, diagnosis));
   report_soak(run, document);
-  document.list(limitations(fabric, diagnosis), 8);
+  std::vector<std::string> notes = standards(fabric, diagnosis);
+  std::ranges::move(limitations(fabric, diagnosis), std::back_inserter(notes));
+  document.list(notes, 12);
 }
 
 }  // namespace moebench

@@ -5,7 +5,10 @@
 
 #include "base/files.hpp"
 #include "report/fleet/fleet.hpp"
+#include "report/load.hpp"
+#include "report/node.hpp"
 #include "report/sections.hpp"
+#include "text/host_names.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;
@@ -15,7 +18,7 @@ void report_benchmarks(const Run& run, Document& document) {
   using Section = void (*)(const Run&, const Cases&, Document&);
   const std::map<std::string, Section> sections{
       {"moe", report_moe},     {"layer", report_layer}, {"coll", report_coll},
-      {"async", report_async}, {"p2p", report_p2p},     {"primitives", report_primitives}};
+      {"async", report_async}, {"p2p", report_p2p},     {"primitives", report_primitives}, {"node", report_node}};
   const Cases good =
       pointers_to(run.cases, [](const Case& one) { return one.status == Status::ok; });
   const Cases shown = with_most_blocks(run, good);
@@ -28,14 +31,33 @@ void report_benchmarks(const Run& run, Document& document) {
   report_launching(shown, document);
 }
 
-Document describe(const Run& run, const std::string& name, const Expectations& expected) {
-  const Fabric fabric = fabric_of(run);
-  const Diagnosis diagnosis = diagnose(fabric);
+/// The links of a run. Any `switches` replace the run's own.
+Fabric fabric_for_report(Run& run, const SwitchesOf& switches) {
+  Fabric fabric = fabric_of(run);
+  if (!switches) return fabric;
+  for (auto& [rank, place] : run.places) place.switches = switches(place.host);
+  fabric.switches.clear();
+  std::vector<std::string> missing;
+  for (int node = 0; std::cmp_less(node, fabric.node_names.size()); ++node) {
+    if (fabric.switches.emplace_back(switches(fabric.host(node))).empty())
+      missing.push_back(fabric.host(node));
+  }
+  if (!missing.empty()) {
+    run.environment[std::string(keys::warning) + "topology"] = fmt::format(
+        "--topology has no switch for {}; add them to the file", slurm_host_list(missing));
+  }
+  return fabric;
+}
+
+Document describe(const Run& run, const std::string& name, const Expectations& expected,
+                  const Fabric& fabric) {
+  const Diagnosis diagnosis = diagnose(fabric, other_checks_of(run));
   Document document(run.marks());
   document.heading(1, "moebench: " + name);
-  report_unhealthy(fabric, diagnosis, document);
+  report_verdict(run, diagnosis, document);
   report_findings(run, expected, document);
   report_health(run, fabric, diagnosis, document);
+  report_load(run, document);
   report_benchmarks(run, document);
   report_environment(run, document);
   return document;
@@ -79,7 +101,9 @@ void remove_stale_tables(const fs::path& folder, const Document& document) {
                                           "timing_summary.csv",        "stream_scope_summary.csv",
                                           "overlap_summary.csv",       "layer_summary.csv"};
   std::error_code absent;
-  if (!document.files().contains(findings_path)) fs::remove(folder / findings_path, absent);
+  for (const char* table : {findings_path, nodes_path}) {
+    if (!document.files().contains(table)) fs::remove(folder / table, absent);
+  }
   for (const char* benchmark : {"moe", "layer", "p2p", "async"}) {
     for (const auto& backend : fs::directory_iterator(folder / benchmark, absent)) {
       for (const auto& file : fs::directory_iterator(backend, absent)) {
@@ -96,7 +120,7 @@ void remove_stale_tables(const fs::path& folder, const Document& document) {
 }  // namespace
 
 Report write_report(const std::vector<fs::path>& paths, const fs::path& out,
-                    const std::optional<System>& system) {
+                    const std::optional<System>& system, const SwitchesOf& switches) {
   const bool several = paths.size() > 1;
   std::vector<Run> runs;
   std::vector<std::string> names;
@@ -139,7 +163,9 @@ Report write_report(const std::vector<fs::path>& paths, const fs::path& out,
   report_moe_scaling(runs, names, across);
   if (several) publish(across, out);
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    const Document document = describe(runs[i], names[i], expected[i]);
+    Fabric fabric = fabric_for_report(runs[i], switches);
+    apply_system(expected[i], system.has_value(), fabric);
+    const Document document = describe(runs[i], names[i], expected[i], fabric);
     const std::size_t shown = report.text.size();
     publish(document, several ? out / names[i] : out);
     // On a terminal, the pages of its sound nodes would bury a fleet's table.

@@ -8,10 +8,12 @@
 namespace moebench {
 
 inline constexpr const char* findings_path = "health/findings.csv";
+inline constexpr const char* nodes_path = "health/nodes.csv";
 
-/// The findings, for the top of a summary; nothing if there are none.
-void report_unhealthy(const Fabric& fabric, const Diagnosis& diagnosis, Document& document);
-/// What was compared, and findings.csv; nothing if the run tested no links.
+/// What to do with each node and why, for the top of a summary, with both tables. Nothing if the
+/// run judged no node.
+void report_verdict(const Run& run, const Diagnosis& diagnosis, Document& document);
+/// What was compared; nothing if the run tested no links.
 void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagnosis,
                    Document& document);
 

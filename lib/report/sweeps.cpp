@@ -5,7 +5,14 @@
 namespace moebench {
 namespace {
 
-std::string label_of(const CaseKey& key, bool imported) {
+bool same_label(const CaseKey& a, const CaseKey& b) {
+  return a.op == b.op && a.dtype == b.dtype && a.ranks == b.ranks && a.nodes == b.nodes &&
+         a.axes == b.axes;
+}
+
+}  // namespace
+
+std::string sweep_label(const CaseKey& key, bool imported) {
   std::string label = key.op;
   for (const std::string& part : {key.dtype, key.axis(keys::redop)})
     label += part.empty() ? "" : " " + part;
@@ -22,20 +29,13 @@ std::string label_of(const CaseKey& key, bool imported) {
   return label;
 }
 
-bool same_label(const CaseKey& a, const CaseKey& b) {
-  return a.op == b.op && a.dtype == b.dtype && a.ranks == b.ranks && a.nodes == b.nodes &&
-         a.axes == b.axes;
-}
-
-}  // namespace
-
-std::vector<std::pair<std::string, Cases>> sweeps_of(const Run& run, const Cases& cases) {
+Sweeps sweeps_of(const Run& run, const Cases& cases) {
   const CaseKey* last = nullptr;
   std::string last_label;
   auto sweeps = group_by(cases, [&](const Case& one) {
     // Neighbours are mostly of one sweep, and comparing is quicker than labelling.
     if (last == nullptr || !same_label(*last, one.key))
-      last_label = label_of(one.key, run.imported());
+      last_label = sweep_label(one.key, run.imported());
     last = &one.key;
     return last_label;
   });

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "diagnose/fabric.hpp"
 #include "predict/stored_cases.hpp"
 #include "report/document.hpp"
 
@@ -41,6 +42,10 @@ struct Expectations {
 };
 
 Expectations expectations_of(const Run& run, const std::optional<System>& given);
+
+/// Gives the system's rates to links that were not stored with them: those of logs, and all if the
+/// report names a system.
+void apply_system(const Expectations& expected, bool newly_named, Fabric& fabric);
 
 /// For the top of a summary; nothing unless a sweep is slow.
 void report_slow(const Run& run, const Expectations& expected, Document& document);
