@@ -3,17 +3,27 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/random.hpp"
-
 namespace moebench::test {
 
-Fabric Cluster::fabric(std::uint64_t seed, bool retest) const {
+double noisy_rate(double share, double noise, Random& random) {
   constexpr double usual_gbs = 40;
+  const double radius = std::sqrt(-2 * std::log(1 - random.unit()));
+  const double normal = radius * std::cos(2 * std::numbers::pi * random.unit());
+  return usual_gbs * share * (1 + noise * normal);
+}
+
+void retest_suspects(LinkGroup& group, const std::function<double(const Link&)>& test) {
+  for (int pass = 0; pass < most_retests; ++pass) {
+    const std::vector<std::size_t> chosen = next_retests(group);
+    if (chosen.empty()) return;
+    for (const std::size_t i : chosen) group.links[i].retests.push_back(test(group.links[i]));
+  }
+}
+
+Fabric Cluster::fabric(std::uint64_t seed, bool retest) const {
   Random random(seed);
   const auto test = [&](const Link& link) {
-    const double radius = std::sqrt(-2 * std::log(1 - random.unit()));
-    const double normal = radius * std::cos(2 * std::numbers::pi * random.unit());
-    return usual_gbs * share(link.one, link.other) * (1 + noise * normal);
+    return noisy_rate(share(link.one, link.other), noise, random);
   };
   Fabric fabric;
   for (int node = 0; node < nodes; ++node) {
@@ -21,7 +31,7 @@ Fabric Cluster::fabric(std::uint64_t seed, bool retest) const {
     fabric.node_of.insert(fabric.node_of.end(), ranks_per_node, node);
   }
   for (const bool network : {false, true}) {
-    LinkGroup group;
+    LinkGroup group{.evenness = network ? LinkGroup::Evenness::close : LinkGroup::Evenness::unknown};
     for (int one = 0; one < nodes * ranks_per_node; ++one) {
       for (int other = one + 1; other < nodes * ranks_per_node; ++other) {
         if ((fabric.node_of[one] != fabric.node_of[other]) != network) continue;
@@ -29,10 +39,7 @@ Fabric Cluster::fabric(std::uint64_t seed, bool retest) const {
         link.rate = test(link);
       }
     }
-    for (int pass = 0; retest && pass < most_retests; ++pass) {
-      for (const std::size_t i : next_retests(group))
-        group.links[i].retests.push_back(test(group.links[i]));
-    }
+    if (retest) retest_suspects(group, test);
     if (!group.links.empty()) fabric.groups[{"mpi", 1024, {.network = network}}] = std::move(group);
   }
   return fabric;

@@ -4,9 +4,15 @@
 #include <functional>
 #include <vector>
 
+#include "base/random.hpp"
 #include "diagnose/diagnosis.hpp"
 
 namespace moebench::test {
+
+/// One test of a link that has this share of the usual 40 GB/s.
+double noisy_rate(double share, double noise, Random& random);
+/// Goes on after the first tests as `moebench health` does.
+void retest_suspects(LinkGroup& group, const std::function<double(const Link&)>& test);
 
 /// A made-up cluster in which every two ranks have a link.
 struct Cluster {
