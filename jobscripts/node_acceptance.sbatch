@@ -5,7 +5,8 @@
 #   sbatch -N64 --gpus-per-node=8 jobscripts/node_acceptance.sbatch --expect 400Gb/s --duration 10m
 #   sbatch -N4 --nodelist=NEW,AND,THREE,GOOD jobscripts/node_acceptance.sbatch --expect EARLIER_RUN
 #
-# Without --expect, nodes that are all equally slow pass.
+# Its last lines name the nodes that are NOT ACCEPTED, SUSPECT, NOT TESTED and ACCEPTED. Unless the
+# links met --expect, --system or the rate of their ports, the last says SPEED NOT JUDGED.
 # MOEBENCH names the program [build/bin/moebench, else the one in PATH].
 # OUT names a new folder [moebench-<job id>].
 #SBATCH --job-name=moebench-acceptance
@@ -52,11 +53,35 @@ srun --mpi="${SLURM_MPI_TYPE:-pmix}" --ntasks=$((SLURM_JOB_NUM_NODES * ranks_per
   ${SLURM_GPUS_PER_TASK:+--gpu-bind=none} \
   "$program" health --duration 20 "$@" --out "$out" || status=$?
 
-if ((status == 0)); then
-  echo "ACCEPTED: $SLURM_JOB_NODELIST"
-elif [[ -f $out/health/findings.csv ]] && ((status != 2)); then
-  echo "NOT ACCEPTED: $SLURM_JOB_NODELIST; see $out/summary.md and $out/health/findings.csv"
-else
-  not_tested "$status"
-fi
+table=$out/health/nodes.csv
+if [[ ! -f $table ]] || ((status == 2)); then not_tested $((status == 0 ? 3 : status)); fi
+
+# usage: name_nodes LABEL AWK_CONDITION [ADVICE]. Fails if no row of the table meets the condition.
+name_nodes() {
+  local hosts
+  hosts=$(awk -F, "NR > 1 && ($2) { print \$1 }" "$table" | paste -sd,)
+  [[ -n $hosts ]] && echo "$1: $(scontrol show hostlistsorted "$hosts")${3:+; $3}"
+}
+
+# shellcheck disable=SC2016  # the fields are awk's
+{
+  named=0
+  name_nodes "NOT ACCEPTED" '$2 == "drain"' "see $table" && named=1
+  name_nodes "NOT ACCEPTED, SUSPECT" '$2 == "suspect"' "see $table" && named=1
+  name_nodes "NOT TESTED" '$2 == "untested"' "see $table" && status=$((status == 0 ? 3 : status))
+  fabric=$(awk -F, '$1 ~ /^slow_(switch|rail)$/ { print $2 ($1 == "slow_switch" && $3 ? " or " $3 : "") }' \
+    "$out/health/findings.csv" | paste -sd,)
+  if [[ -n $fabric ]]; then
+    echo "NOT ACCEPTED: the network, at $fabric; see $out/summary.md"
+  elif ((status == 1 && !named)); then
+    echo "NOT ACCEPTED: a fault that names no node; see $out/summary.md"
+    exit 1
+  fi
+  if ((status > 1)); then
+    name_nodes "NOT TESTED" '$2 == "good"' "the run did not finish" || true
+  else
+    name_nodes "ACCEPTED" '$2 == "good" && !/speed not judged/' || true
+    name_nodes "ACCEPTED, SPEED NOT JUDGED" '$2 == "good" && /speed not judged/' "see $table" || true
+  fi
+}
 exit "$status"

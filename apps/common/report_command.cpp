@@ -14,7 +14,8 @@ ExitStatus run(const Arguments& arguments, const SwitchesOf& switches) {
   const Report report = write_report(
       runs, arguments.given("--out") ? std::filesystem::path(arguments.text("--out")) : runs[0],
       arguments.given("--system") ? std::optional(load_system(arguments.text("--system")))
-                                  : std::nullopt, switches);
+                                  : std::nullopt,
+      switches);
   std::fputs(report.text.c_str(), stdout);
   return report.status;
 }
@@ -26,16 +27,17 @@ Option topology_option() {
 }
 
 Command report_command(SwitchesOf (*read_switches)(const std::string& path)) {
-  Command command{.name = "report",
-          .summary = "Rebuild every table from a run's HDF5 files, also of an interrupted run",
-          .examples = {"moebench report run", "moebench report monday tuesday --out both"},
-          .options = {{"RUN", "DIR", "The folders of one or more runs"},
-                      {"--out", "DIR", "Where the tables go [the run's own folder]"},
-                      system_option()},
-          .run = [read_switches](const Arguments& arguments, const std::string& /*command_line*/) {
-            const bool given = read_switches != nullptr && arguments.given("--topology");
-            return run(arguments, given ? read_switches(arguments.text("--topology")) : nullptr);
-          }};
+  Command command{
+      .name = "report",
+      .summary = "Rebuild every table from a run's HDF5 files, also of an interrupted run",
+      .examples = {"moebench report run", "moebench report monday tuesday --out both"},
+      .options = {{"RUN", "DIR", "The folders of one or more runs"},
+                  {"--out", "DIR", "Where the tables go [the run's own folder]"},
+                  system_option()},
+      .run = [read_switches](const Arguments& arguments, const std::string& /*command_line*/) {
+        const bool given = read_switches != nullptr && arguments.given("--topology");
+        return run(arguments, given ? read_switches(arguments.text("--topology")) : nullptr);
+      }};
   if (read_switches != nullptr) command.options.push_back(topology_option());
   return command;
 }

@@ -5,7 +5,6 @@
 
 namespace moebench {
 
-
 /// With a reader, it takes --topology.
 Command report_command(SwitchesOf (*read_switches)(const std::string& path) = nullptr);
 

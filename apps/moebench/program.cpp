@@ -6,10 +6,10 @@
 #include "cli/command.hpp"
 #include "commands.hpp"
 #include "common/report_command.hpp"
-#include "switches.hpp"
 #include "run/job/job.hpp"
 #include "run/job/start.hpp"
 #include "run/launch/launcher.hpp"
+#include "switches.hpp"
 #include "tools/nccl_tests/flags.hpp"
 #include "tools/nccl_tests/mpiexec.hpp"
 #include "tools/nccl_tests/relaunch.hpp"
@@ -23,8 +23,8 @@ Program describe_program() {
   for (const Benchmark& benchmark : all_benchmarks())
     program.commands.push_back(benchmark_command(benchmark));
   program.commands.insert(program.commands.end(),
-                          {kernel_command(), report_command(read_switches), topo_command(), plan_command(),
-                           import_command(), compare_command(), ab_command()});
+                          {kernel_command(), report_command(read_switches), topo_command(),
+                           plan_command(), import_command(), compare_command(), ab_command()});
   return program;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "diagnose/load/findings.hpp"
 #include "diagnose/node/findings.hpp"
 #include "diagnose/node_verdicts.hpp"
@@ -43,7 +44,15 @@ Diagnosis diagnose(const Fabric& fabric, OtherChecks checks) {
   Diagnosis diagnosis;
   for (const auto& [kind, group] : fabric.groups)
     diagnosis.verdicts[kind] = judge(group, population, fabric.cut_short);
-  LinkEvidence links = examine_links(fabric, diagnosis.verdicts);
+  LinkTests tests = link_tests(fabric, diagnosis.verdicts);
+  // A rank that waits for its core copies slowly, which is no fault of the link.
+  for (Finding& one : checks.findings) {
+    if (one.kind != Finding::Kind::slow_compute || !one.decisive || !one.peer.starts_with("NUMA"))
+      continue;
+    if (const std::size_t slow = take_links_of_slow_cpus(tests, fabric, one.node); slow > 0)
+      one.detail += fmt::format("; that also explains {} of this host", counted(slow, "slow link"));
+  }
+  LinkEvidence links = examine_links(fabric, std::move(tests));
   put_counters_beside_links(checks.findings, fabric, links);
   // What is slow for one pair is so under load too.
   std::erase_if(checks.findings, [&](const Finding& loaded) {

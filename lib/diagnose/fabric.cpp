@@ -71,8 +71,8 @@ Link link_of(const Run& run, const Case& one) {
             .peer_access = !one.facts.contains(keys::no_peer_access),
             .rate = kilobytes / times.median(),
             .peak = kilobytes / times.min(),
- .one_rail = rail_in(one, keys::src_rail),
- .other_rail = rail_in(one, keys::dst_rail)};
+            .one_rail = rail_in(one, keys::src_rail),
+            .other_rail = rail_in(one, keys::dst_rail)};
   if (std::isfinite(link.rate)) return link;
   link.state = one.order == run.first_unfinished ? Link::State::failed : Link::State::unreached;
   return link;
@@ -150,13 +150,15 @@ Fabric fabric_of(const Run& run) {
   const bool several_hosts = std::set(fabric.hosts.begin(), fabric.hosts.end()).size() > 1;
   for (const Case& one : run.cases) {
     fabric.cut_short = fabric.cut_short || one.status == Status::incomplete;
-    if (one.key.benchmark != "health" || one.key.op != "copy" || one.status == Status::skipped) continue;
+    if (one.key.benchmark != "health" || one.key.op != "copy" || one.status == Status::skipped)
+      continue;
     const Link link = link_of(run, one);
     if (!placed(link.one) || !placed(link.other)) continue;
     LinkKind kind{one.key.backend, one.key.size_bytes, LinkTraits::from(one.facts)};
     // An unfinished case has no facts.
     kind.traits.network = fabric.node_of[link.one] != fabric.node_of[link.other];
-    kind.traits.one_host = several_hosts && kind.traits.network &&
+    kind.traits.one_host =
+        several_hosts && kind.traits.network &&
         fabric.host(fabric.node_of[link.one]) == fabric.host(fabric.node_of[link.other]);
     const bool retest = one.key.axes.contains(keys::retest);
     collector.add(kind, link, retest);
@@ -168,6 +170,7 @@ Fabric fabric_of(const Run& run) {
     if (retest || link.state != Link::State::measured) continue;
     first_tests[kind].push_back(&one);
     LinkGroup& group = fabric.groups[kind];
+    group.on_gpu = one.traits.gpu_memory;
     group.stated_gbs = std::fmax(group.stated_gbs, one.fact(keys::expected_GBs));
     group.line_rate = group.line_rate || one.facts.contains(keys::line_rate);
     group.earlier_gbs = std::fmax(group.earlier_gbs, one.fact(keys::earlier_run_GBs));

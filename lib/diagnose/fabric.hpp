@@ -26,7 +26,9 @@ struct LinkTraits {
 
   static LinkTraits from(const Facts& facts);
   void store(Facts& facts) const;
-  auto fields() const { return std::tuple(network, same_cpus, other_numa, gpu_link_gbs, nvlink, one_host); }
+  auto fields() const {
+    return std::tuple(network, same_cpus, other_numa, gpu_link_gbs, nvlink, one_host);
+  }
 };
 
 /// Links that should be equally fast. Size 0 stands for the mean over a log's sizes.
@@ -94,6 +96,7 @@ struct LinkGroup {
   double sample_spread = 0;
   /// Whether sound links differ much from run to run, as with small copies or shared cores.
   bool drifts = false;
+  bool on_gpu = false;
   Evenness evenness = Evenness::unknown;
   NominalRates nominal;
 

@@ -13,9 +13,9 @@ using Basis = LinkVerdict::Basis;
 
 // Shares of the expected rate. They put a loss of 25% several deviations from either error when a
 // test has 5% noise. A link that is 20% slower in every test is found even if it was built so.
-constexpr double cleared_from = 0.92;    // One retest this good clears a suspect.
-constexpr double suspect_below = 0.87;   // It is tested again, alone.
-constexpr double low_below = 0.85;       // It counts against its ends, but is no finding itself.
+constexpr double cleared_from = 0.92;   // One retest this good clears a suspect.
+constexpr double suspect_below = 0.87;  // It is tested again, alone.
+constexpr double low_below = 0.85;      // It counts against its ends, but is no finding itself.
 constexpr double slow_below = 0.83;
 
 // Noise lowers these limits further, by so many deviations, and so makes a verdict more lenient.
@@ -28,6 +28,8 @@ constexpr double false_alarm_rate = 1.0 / 300;
 constexpr std::size_t control_links = 4;
 /// This keeps the retests linear in the number of ends, however many links are slow.
 constexpr int suspects_per_end = 8;
+/// Beside an end's worst suspects, a few of its mildest, as those may have another cause, or none.
+constexpr int mild_suspects_per_end = 2;
 
 /// The deviations below the mean that the worst of `count` normal values passes that rarely.
 double worst_of(std::size_t count) {
@@ -137,7 +139,8 @@ LinkVerdict GroupVerdict::against_standard(const Link& link) const {
 GroupVerdict judge(const LinkGroup& group, std::size_t population, bool cut_short) {
   GroupVerdict verdict{baseline_of(group)};
   const double median = verdict.median;
-  const double limit = median * std::min(slow_below, share_after(worst_of(population) * verdict.spread));
+  const double limit =
+      median * std::min(slow_below, share_after(worst_of(population) * verdict.spread));
   const double low = median * std::min(low_below, share_after(low_deviations * verdict.spread));
   const RetestBaseline alone(group, median);
   verdict.spread_alone = alone.spread;
@@ -169,13 +172,20 @@ std::vector<std::size_t> next_retests(const LinkGroup& group) {
   }
   std::ranges::stable_sort(suspects, {}, [&](std::size_t i) { return links[i].rate; });
   const RetestBaseline alone(group, median);
-  std::unordered_map<int, int> taken;
   std::vector<std::size_t> chosen;
-  for (const std::size_t i : suspects) {
-    if (std::max(taken[links[i].one], taken[links[i].other]) >= suspects_per_end) continue;
-    ++taken[links[i].one];
-    ++taken[links[i].other];
-    if (!alone.clears(links[i]) && links[i].retests.size() < most_retests) chosen.push_back(i);
+  for (const int most : {suspects_per_end, mild_suspects_per_end}) {
+    std::unordered_map<int, int> taken;
+    std::vector<std::size_t> left;
+    for (const std::size_t i : suspects) {
+      if (std::max(taken[links[i].one], taken[links[i].other]) >= most) {
+        left.push_back(i);
+        continue;
+      }
+      ++taken[links[i].one];
+      ++taken[links[i].other];
+      if (!alone.clears(links[i]) && links[i].retests.size() < most_retests) chosen.push_back(i);
+    }
+    suspects.assign(left.rbegin(), left.rend());
   }
   if (chosen.empty()) return {};
 

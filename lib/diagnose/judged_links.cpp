@@ -38,8 +38,8 @@ void mark_missing_access(LinkTest& links) {
 bool is_missed_alike(const LinkGroup& group, const GroupVerdict& verdict, const Fabric& fabric) {
   // So far ahead of the rest, a link that passes is no luck.
   constexpr double clear_lead = 1.5;
-  const double clear = std::max(verdict.standard.value_or(Standard()).slow_below_gbs,
-                                clear_lead * verdict.median);
+  const double clear =
+      std::max(verdict.standard.value_or(Standard()).slow_below_gbs, clear_lead * verdict.median);
   std::set<int> nodes;
   for (const Link& link : group.links) {
     if (link.rate >= clear) return false;
@@ -59,7 +59,8 @@ std::vector<PathTest> path_tests(const LinkTest& links) {
   if (bad_shares.empty()) return {};
   // A sound link is nearer to the best kind than to the bad links. That rules out a kind that is
   // slow throughout, as the links across rails are if one of two rails is.
-  const double sound_from = std::clamp(std::sqrt(Distribution(bad_shares).percentile(90)), 0.2, 0.92);
+  const double sound_from =
+      std::clamp(std::sqrt(Distribution(bad_shares).percentile(90)), 0.2, 0.92);
   std::vector<PathTest> tests;
   for (const JudgedLink& one : links) {
     if (!one.passes_nics()) continue;
@@ -101,8 +102,8 @@ void take_explained(LinkTest& links, std::vector<SharedLinks>& shared, const Fab
   LinkTest kept;
   for (std::size_t i = 0; i < links.size(); ++i) {
     const JudgedLink& one = links[i];
-    const bool worse = one.failed() ? least[i] > 0
-                                    : one.verdict.basis == Basis::alone && one.share() < least[i];
+    const bool worse =
+        one.failed() ? least[i] > 0 : one.verdict.basis == Basis::alone && one.share() < least[i];
     if (std::isnan(least[i]) || worse) kept.push_back(one);
   }
   links = std::move(kept);
@@ -142,7 +143,8 @@ LinkTests link_tests(const Fabric& fabric, const std::map<LinkKind, GroupVerdict
       const LinkVerdict absolute = verdict.against_standard(link);
       const LinkVerdict& relative = verdict.links[i];
       if (alike) everyones.push_back({&kind, &verdict, &link, dead ? relative : absolute});
-      if (!dead) own.push_back({&kind, &verdict, &link, absolute.bad() && !alike ? absolute : relative});
+      if (!dead)
+        own.push_back({&kind, &verdict, &link, absolute.bad() && !alike ? absolute : relative});
     }
   }
   LinkTests tests;
@@ -152,6 +154,24 @@ LinkTests link_tests(const Fabric& fabric, const std::map<LinkKind, GroupVerdict
     tests.common.push_back(std::move(common[test]));
   }
   return tests;
+}
+
+std::size_t take_links_of_slow_cpus(LinkTests& tests, const Fabric& fabric,
+                                    const std::string& host) {
+  std::set<std::pair<int, int>> taken;
+  const auto is_driven = [&](const JudgedLink& one) {
+    const Link& link = *one.link;
+    if (!one.verdict.bad() || one.failed() || fabric.groups.at(*one.kind).on_gpu) return false;
+    if (fabric.host(fabric.node_of[link.one]) != host &&
+        fabric.host(fabric.node_of[link.other]) != host)
+      return false;
+    taken.emplace(link.one, link.other);
+    return true;
+  };
+  for (auto* all : {&tests.singular, &tests.common}) {
+    for (LinkTest& links : *all) std::erase_if(links, is_driven);
+  }
+  return taken.size();
 }
 
 std::vector<SharedLinks> take_shared_faults(std::vector<LinkTest>& tests, const Fabric& fabric) {

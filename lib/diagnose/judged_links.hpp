@@ -35,6 +35,10 @@ struct LinkTests {
 
 LinkTests link_tests(const Fabric& fabric, const std::map<LinkKind, GroupVerdict>& verdicts);
 
+/// Takes out the slow links that the processors of `host` drive. Returns how many there were.
+std::size_t take_links_of_slow_cpus(LinkTests& tests, const Fabric& fabric,
+                                    const std::string& host);
+
 /// A slow switch or rail with the links through it, of the test that shows it best.
 struct SharedLinks {
   SharedFault fault;

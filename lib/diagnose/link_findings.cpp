@@ -1,11 +1,11 @@
 #include "diagnose/link_findings.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/strings.hpp"
 #include "diagnose/attribution.hpp"
-#include "diagnose/judged_links.hpp"
 #include "text/host_names.hpp"
 
 namespace moebench {
@@ -29,7 +29,8 @@ struct ScopedFinding : LinkFinding {
 
 /// The middle one of the slow links speaks for all. `all` counts the good ones too.
 Finding finding_about(std::vector<const JudgedLink*> bad, std::size_t all, const char* noun) {
-  const auto finished = std::stable_partition(bad.begin(), bad.end(), std::not_fn(&JudgedLink::failed));
+  const auto finished =
+      std::stable_partition(bad.begin(), bad.end(), std::not_fn(&JudgedLink::failed));
   std::ranges::stable_sort(bad.begin(), finished, {}, &JudgedLink::share);
   const auto slow = static_cast<std::size_t>(finished - bad.begin());
   const JudgedLink& typical = *bad[slow / 2];
@@ -38,10 +39,10 @@ Finding finding_about(std::vector<const JudgedLink*> bad, std::size_t all, const
                   .expected_gbs = typical.verdict.expected,
                   .detail = typical.reason()};
   if (all > 1) {
-    finding.detail = fmt::format(
-        "{} of its {} {} are bad{}; {}", bad.size(), all, noun,
-        slow < bad.size() ? fmt::format(", of which {} failed", bad.size() - slow) : "",
-        finding.detail);
+    finding.detail =
+        fmt::format("{} of its {} {} are bad{}; {}", bad.size(), all, noun,
+                    slow < bad.size() ? fmt::format(", of which {} failed", bad.size() - slow) : "",
+                    finding.detail);
   }
   return finding;
 }
@@ -55,6 +56,7 @@ class Diagnoser {
   }
 
   LinkEvidence run(LinkTests tests) {
+    for (const LinkTest& links : tests.singular) note_best_shares(links);
     for (const SharedLinks& shared : take_shared_faults(tests.singular, fabric_)) add(shared);
     for (const LinkTest& links : tests.singular) {
       note_nodes(links);
@@ -65,8 +67,12 @@ class Diagnoser {
     for (const Fabric::Corruption& wrong : fabric_.corruptions) {
       const int one = fabric_.node_of[wrong.receiver], other = fabric_.node_of[wrong.sender];
       evidence_.bad_links.emplace_back(one, other);
-      add({{{.kind = Kind::wrong_data, .detail = wrong.detail}, {wrong.receiver, wrong.sender}, one != other},
-           pair, wrong.receiver, wrong.sender});
+      add({{{.kind = Kind::wrong_data, .detail = wrong.detail},
+            {wrong.receiver, wrong.sender},
+            one != other},
+           pair,
+           wrong.receiver,
+           wrong.sender});
     }
     const auto weight = [](const ScopedFinding& scoped) {
       const double share = scoped.finding.measured_gbs / scoped.finding.expected_gbs;
@@ -83,6 +89,23 @@ class Diagnoser {
   }
 
  private:
+  void note_best_shares(const LinkTest& links) {
+    for (const JudgedLink& one : links) {
+      if (!one.passes_nics()) continue;
+      std::vector<double>& best = best_shares_[{one.kind->backend, one.kind->size_bytes}];
+      best.resize(fabric_.node_of.size());
+      for (const int end : {one.link->one, one.link->other})
+        best[end] = std::fmax(best[end], one.share());
+    }
+  }
+
+  bool did_no_better(int end, const JudgedLink& one) const {
+    // The best of several noisy tests is about this far above the truth.
+    constexpr double luck = 1.15;
+    return one.passes_nics() &&
+           best_shares_.at({one.kind->backend, one.kind->size_bytes})[end] < luck * one.share();
+  }
+
   void note_nodes(const LinkTest& links) {
     for (const JudgedLink& one : links) {
       if (!one.link->measured()) continue;
@@ -141,9 +164,13 @@ class Diagnoser {
   }
 
   void add(const Attribution& attribution, const std::vector<const JudgedLink*>& bad, bool common) {
-    ScopedFinding scoped{{.doubtful = true}, attribution.scope, attribution.subject,
-                         attribution.peer, bad.size() == 1 ? bad[0]->link : nullptr};
-    scoped.finding = finding_about(bad, attribution.edges, scoped.is_link() ? "rank pairs" : "links");
+    ScopedFinding scoped{{.doubtful = true},
+                         attribution.scope,
+                         attribution.subject,
+                         attribution.peer,
+                         bad.size() == 1 ? bad[0]->link : nullptr};
+    scoped.finding =
+        finding_about(bad, attribution.edges, scoped.is_link() ? "rank pairs" : "links");
     if (scoped.scope == Scope::node) scoped.finding.kind = Kind::slow_node;
     if (scoped.scope == Scope::rank) scoped.finding.kind = Kind::slow_rank;
     for (const JudgedLink* one : bad) {
@@ -152,6 +179,7 @@ class Diagnoser {
       for (const int end : {link.one, link.other}) {
         if (scoped.is_link() || scoped.subject == (scoped.of_nodes() ? fabric_.node_of[end] : end))
           scoped.ends.insert(end);
+        if (!common && scoped.is_link() && did_no_better(end, *one)) scoped.no_better.insert(end);
       }
       if (common || (one->failed() && fabric_.ended_by_signal)) continue;
       scoped.doubtful = false;
@@ -165,9 +193,9 @@ class Diagnoser {
     const auto bad = pointers_to(shared.links, [](auto& one) { return one.verdict.bad(); });
     if (bad.empty()) return;
     const bool rail = fault.kind == Kind::slow_rail;
-    LinkFinding found{
-        .finding = finding_about(bad, shared.links.size(), rail ? "links" : "links to other switches"),
-        .network = true};
+    LinkFinding found{.finding = finding_about(bad, shared.links.size(),
+                                               rail ? "links" : "links to other switches"),
+                      .network = true};
     std::set<int> nodes;
     for (const JudgedLink& one : shared.links) {
       const Link& link = *one.link;
@@ -181,11 +209,13 @@ class Diagnoser {
     for (const int node : nodes)
       evidence_.nodes[node].behind.insert(rail ? fault.subject : "switch " + fault.subject);
     Finding& finding = found.finding;
-    std::tie(finding.kind, finding.subject, finding.peer) = std::tie(fault.kind, fault.subject, fault.peer);
+    std::tie(finding.kind, finding.subject, finding.peer) =
+        std::tie(fault.kind, fault.subject, fault.peer);
     finding.detail += "; it serves " +
                       slurm_host_list(mapped(nodes, [&](int node) { return fabric_.host(node); }));
     if (!rail && !fault.peer.empty())
-      finding.detail += fmt::format("; they all pass the uplink of {} too, so it may be either", fault.peer);
+      finding.detail +=
+          fmt::format("; they all pass the uplink of {} too, so it may be either", fault.peer);
     if (rail && !found.ends.empty() && !fabric_.nic(*found.ends.begin()).empty())
       finding.detail += fmt::format("; its NIC is {}", fabric_.nic(*found.ends.begin()));
     evidence_.findings.push_back(std::move(found));
@@ -238,14 +268,16 @@ class Diagnoser {
   const Fabric& fabric_;
   std::map<int, std::vector<int>> ranks_of_;
   std::vector<ScopedFinding> findings_;
+  /// By back end and size, and then by end: the most that a link of it reached of its due.
+  std::map<std::pair<std::string, std::uint64_t>, std::vector<double>> best_shares_;
   LinkEvidence evidence_;
   std::set<std::tuple<Scope, int, int>> seen_;
 };
 
 }  // namespace
 
-LinkEvidence examine_links(const Fabric& fabric, const std::map<LinkKind, GroupVerdict>& verdicts) {
-  return Diagnoser(fabric).run(link_tests(fabric, verdicts));
+LinkEvidence examine_links(const Fabric& fabric, LinkTests tests) {
+  return Diagnoser(fabric).run(std::move(tests));
 }
 
 }  // namespace moebench

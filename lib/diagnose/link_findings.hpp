@@ -1,13 +1,12 @@
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "diagnose/finding.hpp"
-#include "diagnose/judge.hpp"
+#include "diagnose/judged_links.hpp"
 
 namespace moebench {
 
@@ -19,6 +18,8 @@ struct LinkFinding {
   bool network = false;
   /// Whether it does not single out its nodes: they all have it, or a signal may be the cause.
   bool doubtful = false;
+  /// The ends of a link that did no better on any other, and so may well be its cause.
+  std::set<int> no_better;
 };
 
 /// What the links say about one node, beside the findings.
@@ -42,6 +43,6 @@ struct LinkEvidence {
   std::vector<NodeLinks> nodes;
 };
 
-LinkEvidence examine_links(const Fabric& fabric, const std::map<LinkKind, GroupVerdict>& verdicts);
+LinkEvidence examine_links(const Fabric& fabric, LinkTests tests);
 
 }  // namespace moebench

@@ -41,9 +41,9 @@ std::string cited(const Finding& finding) {
 
 std::string cited(const std::vector<const Finding*>& findings) {
   const std::string first = cited(*findings.front());
-  return findings.size() == 1 ? first
-                              : fmt::format("{}; and {}", first,
-                                            counted(findings.size() - 1, "other finding"));
+  return findings.size() == 1
+             ? first
+             : fmt::format("{}; and {}", first, counted(findings.size() - 1, "other finding"));
 }
 
 std::string host_list(const std::set<std::string>& hosts) {
@@ -68,8 +68,12 @@ class VerdictGiver {
       hosts_.push_back({name});
     }
     for (int node = 0; node < nodes; ++node) add(node, links.nodes[node]);
-    for (const auto& [one, other] : links.bad_links) edges_.emplace_back(host_of_[one], host_of_[other]);
-    for (const LinkFinding& found : links.findings) add(found.finding, found.ends, found.doubtful);
+    for (const auto& [one, other] : links.bad_links)
+      edges_.emplace_back(host_of_[one], host_of_[other]);
+    for (const LinkFinding& found : links.findings) {
+      add(found.finding, found.ends, found.doubtful);
+      for (const int end : found.no_better) hosts_[host_at(end)].evidence += evidence_of_link;
+    }
     for (const Finding& finding : checks.findings) add(finding, links);
   }
 
@@ -109,7 +113,8 @@ class VerdictGiver {
     std::set<int> ends;
     for (const int end : link_ends) ends.insert(host_at(end));
     const double left = finding.measured_gbs / finding.expected_gbs;
-    const double loss = finding.kind == Finding::Kind::slow_link && left >= 0 ? std::max(0.0, 1 - left) : 1;
+    const double loss =
+        finding.kind == Finding::Kind::slow_link && left >= 0 ? std::max(0.0, 1 - left) : 1;
     for (const int end : ends) {
       HostFile& host = hosts_[end];
       if (doubtful) {
@@ -160,7 +165,8 @@ class VerdictGiver {
     if (!host.own.empty()) reasons.push_back(cited(host.own));
     if (const auto others = diagnosis.alternatives.find(host.name);
         others != diagnosis.alternatives.end())
-      reasons.push_back(fmt::format("draining {} would do as well", slurm_host_list(others->second)));
+      reasons.push_back(
+          fmt::format("draining {} would do as well", slurm_host_list(others->second)));
     return {host.name, Verdict::drain, join(reasons, "; ")};
   }
 
@@ -186,7 +192,8 @@ class VerdictGiver {
     const bool has_links = !fabric_.groups.empty();
     if (has_links && !host.links.tested) {
       std::string reason = "no test of its links finished";
-      if (!host.partners.empty()) reason = fmt::format("its only tests were {}", bad_links_of(host));
+      if (!host.partners.empty())
+        reason = fmt::format("its only tests were {}", bad_links_of(host));
       if (!behind.empty()) reason = "all its tested links pass the slow " + behind;
       return {host.name, Verdict::untested, reason};
     }
@@ -195,14 +202,16 @@ class VerdictGiver {
       return {host.name, Verdict::untested, "its own checks did not finish"};
 
     NodeVerdict verdict{host.name, Verdict::good, "no fault found"};
-    if (!host.partners.empty()) verdict.reason = bad_links_of(host) + ", which the drain list removes";
+    if (!host.partners.empty())
+      verdict.reason = bad_links_of(host) + ", which the drain list removes";
     if (!behind.empty()) verdict.reason += "; it uses the slow " + behind;
     std::vector<std::string> unjudged;
     if (has_links && !host.links.judged) unjudged.emplace_back("links");
     if (checked != checks_.hosts.end() && !checked->second) unjudged.emplace_back("own parts");
     verdict.speed_judged = unjudged.empty();
     // jobscripts/node_acceptance.sbatch looks for these words.
-    if (!unjudged.empty()) verdict.reason += "; speed not judged for its " + join(unjudged, " and ");
+    if (!unjudged.empty())
+      verdict.reason += "; speed not judged for its " + join(unjudged, " and ");
     return verdict;
   }
 

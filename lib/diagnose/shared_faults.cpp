@@ -41,7 +41,8 @@ class SharedFaultFinder {
       std::string path;
       for (const std::string& name : split(fabric.switches[node], '.')) {
         const auto [entry, added] = numbers.emplace(path += name + '.', switches_.size());
-        if (added) switches_.push_back({name, paths_[node].size(), std::vector<bool>(paths_.size())});
+        if (added)
+          switches_.push_back({name, paths_[node].size(), std::vector<bool>(paths_.size())});
         switches_[entry->second].nodes[node] = true;
         paths_[node].push_back(entry->second);
       }
@@ -64,6 +65,9 @@ class SharedFaultFinder {
   bool between_sound_ends(const PathTest& test) const {
     return sound_end_[test.link->one] && sound_end_[test.link->other];
   }
+  bool between_sound_nodes(const PathTest& test) const {
+    return sound_node_[node_of_[test.link->one]] && sound_node_[node_of_[test.link->other]];
+  }
 
   /// By switch, of the links that leave it upwards.
   std::vector<PathTally> uplink_tallies() const {
@@ -74,7 +78,8 @@ class SharedFaultFinder {
       if (!between_sound_ends(test) || one.empty() || other.empty()) continue;
       const auto [up, down] = std::ranges::mismatch(one, other);
       for (const auto& side : {std::span(up, one.end()), std::span(down, other.end())}) {
-        for (const std::size_t passed : side) ++(test.bad ? tallies[passed].bad : tallies[passed].sound);
+        for (const std::size_t passed : side)
+          ++(test.bad ? tallies[passed].bad : tallies[passed].sound);
       }
     }
     return tallies;
@@ -86,7 +91,7 @@ class SharedFaultFinder {
     std::map<int, std::size_t> uses;
     std::size_t bad = 0, most = 0;
     for (const PathTest& test : tests_) {
-      if (!test.bad || !fault.carries(*test.link, node_of_)) continue;
+      if (!test.bad || !between_sound_nodes(test) || !fault.carries(*test.link, node_of_)) continue;
       ++bad;
       for (const int end : {test.link->one, test.link->other})
         most = std::max(most, ++uses[of_nodes ? node_of_[end] : end]);
@@ -95,7 +100,8 @@ class SharedFaultFinder {
   }
 
   void blame(SharedFault fault) {
-    std::erase_if(tests_, [&](const PathTest& test) { return fault.carries(*test.link, node_of_); });
+    std::erase_if(tests_,
+                  [&](const PathTest& test) { return fault.carries(*test.link, node_of_); });
     faults_.push_back(std::move(fault));
   }
 
@@ -128,7 +134,7 @@ class SharedFaultFinder {
     std::map<int, std::map<int, bool>> rails;
     for (const PathTest& test : tests_) {
       const Link& link = *test.link;
-      if (!sound_node_[node_of_[link.one]] || !sound_node_[node_of_[link.other]]) continue;
+      if (!between_sound_nodes(test)) continue;
       for (const auto& [end, rail] :
            {std::pair(link.one, link.one_rail), {link.other, link.other_rail}}) {
         if (rail < 0) continue;

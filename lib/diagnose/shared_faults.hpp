@@ -29,7 +29,9 @@ struct SharedFault {
 
   bool carries(const Link& link, std::span<const int> node_of) const;
   /// Whether that end's NIC is on the slow rail.
-  bool has_port(int node, int end_rail) const { return rail >= 0 && end_rail == rail && nodes[node]; }
+  bool has_port(int node, int end_rail) const {
+    return rail >= 0 && end_rail == rail && nodes[node];
+  }
 };
 
 /// From the links of one back end and size. Only nodes that are sound by another path can put the

@@ -47,9 +47,9 @@ Standard nominal_standard(Source source, double gbs, const NominalRates& nominal
 }  // namespace
 
 const char* Standard::describe() const {
-  constexpr std::array words{"the rate given to --expect", "the median in the run given to --expect",
-                             "the rate of --system", "the ports' own rate",
-                             "the rate that the GPU's name suggests"};
+  constexpr std::array words{"the rate given to --expect",
+                             "the median in the run given to --expect", "the rate of --system",
+                             "the ports' own rate", "the rate that the GPU's name suggests"};
   return words.at(static_cast<std::size_t>(source));
 }
 

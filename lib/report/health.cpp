@@ -19,7 +19,9 @@ Table kinds_table(const Fabric& fabric, const Diagnosis& diagnosis) {
         std::ranges::count(verdict.links, LinkVerdict::Basis::alone, &LinkVerdict::basis);
     std::size_t bad = 0;
     for (std::size_t i = 0; i < group.links.size(); ++i)
-      bad += verdict.links[i].grade > Grade::low || verdict.against_standard(group.links[i]).bad() ? 1 : 0;
+      bad += verdict.links[i].grade > Grade::low || verdict.against_standard(group.links[i]).bad()
+                 ? 1
+                 : 0;
     const Distribution all =
         distribution_of(group.links, [](const Link& link) { return link.rate * link.scale; });
     if (all.size() == 0) continue;
@@ -48,8 +50,8 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
       if (verdict.links[i].grade != Grade::unconfirmed) continue;
       unconfirmed.push_back(fmt::format(
           "{} and {} reached {:.0f}% of the median ({}), but the run ended before their retests.",
-          fabric.end_name(link.one), fabric.end_name(link.other),
-          100 * link.rate / verdict.median, kind.describe()));
+          fabric.end_name(link.one), fabric.end_name(link.other), 100 * link.rate / verdict.median,
+          kind.describe()));
     }
   }
   std::vector<std::string> notes;
@@ -75,13 +77,17 @@ std::vector<std::string> standards(const Fabric& fabric, const Diagnosis& diagno
   std::vector<std::string> notes;
   bool decided = false;
   for (const auto& [kind, verdict] : diagnosis.verdicts) {
-    if (verdict.met || verdict.missed) decided = decided || kind.traits.network || fabric.node_names.size() == 1;
-    if (!verdict.standard || verdict.missed || verdict.standard->source < Standard::Source::system) continue;
-    const bool provable = !std::isnan(verdict.standard->met_from_gbs);
+    if (verdict.met || verdict.missed)
+      decided = decided || kind.traits.network || fabric.node_names.size() == 1;
+    if (!verdict.standard || verdict.missed || verdict.standard->source < Standard::Source::system)
+      continue;
+    const Standard& standard = *verdict.standard;
+    const char* but = ", which shows them neither sound nor faulty";
+    if (standard.source == Standard::Source::guess) but = ", but no node fails by a guess";
+    if (std::isnan(standard.met_from_gbs)) but = ", which for a virtual port proves nothing";
     notes.push_back(fmt::format("The links reach {:.0f}% of {} ({}){}.",
-                                100 * verdict.median / verdict.standard->gbs, verdict.standard->describe(), kind.describe(),
-                                verdict.met ? "" : provable ? ", which shows them neither sound nor faulty"
-                                                            : ", which for a virtual port proves nothing"));
+                                100 * verdict.median / standard.gbs, standard.describe(),
+                                kind.describe(), verdict.met ? "" : but));
   }
   if (!decided) {
     notes.push_back(fmt::format(

@@ -29,7 +29,8 @@ bool report_pair_sweeps(const Sweeps& sweeps, Document& document) {
   }
   document.table(table);
   document.paragraph(
-      "Rates are each sweep's peak bus bandwidth in GB/s; summary.csv has every size of every pair.");
+      "Rates are each sweep's peak bus bandwidth in GB/s; summary.csv has every size of every "
+      "pair.");
   return true;
 }
 

@@ -18,7 +18,8 @@ void report_benchmarks(const Run& run, Document& document) {
   using Section = void (*)(const Run&, const Cases&, Document&);
   const std::map<std::string, Section> sections{
       {"moe", report_moe},     {"layer", report_layer}, {"coll", report_coll},
-      {"async", report_async}, {"p2p", report_p2p},     {"primitives", report_primitives}, {"node", report_node}};
+      {"async", report_async}, {"p2p", report_p2p},     {"primitives", report_primitives},
+      {"node", report_node}};
   const Cases good =
       pointers_to(run.cases, [](const Case& one) { return one.status == Status::ok; });
   const Cases shown = with_most_blocks(run, good);

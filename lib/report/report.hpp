@@ -28,6 +28,7 @@ using SwitchesOf = std::function<std::string(const std::string& host)>;
 /// A run that is reported into its own folder also gets summary.h5. A `system` takes the place
 /// of the one that each run tells, and `switches` of their switches.
 Report write_report(const std::vector<std::filesystem::path>& paths,
-                    const std::filesystem::path& out, const std::optional<System>& system = {}, const SwitchesOf& switches = {});
+                    const std::filesystem::path& out, const std::optional<System>& system = {},
+                    const SwitchesOf& switches = {});
 
 }  // namespace moebench

@@ -48,7 +48,8 @@ std::string headline(const Diagnosis& diagnosis) {
                                    : "They single out no node to drain.");
   }
   if (count(Verdict::good) < diagnosis.nodes.size())
-    return fmt::format("UNDECIDED: no findings, but only {} of {} passed.", count(Verdict::good), all);
+    return fmt::format("UNDECIDED: no findings, but only {} of {} passed.", count(Verdict::good),
+                       all);
   if (std::ranges::all_of(diagnosis.nodes, &NodeVerdict::speed_judged))
     return fmt::format("GOOD: {} passed.", all);
   return fmt::format("SPEED NOT JUDGED: {} passed, but so would {}.", all,
@@ -57,12 +58,15 @@ std::string headline(const Diagnosis& diagnosis) {
 
 std::vector<std::string> verdict_lines(const Run& run, const Diagnosis& diagnosis) {
   std::vector<std::string> lines;
-  for (const Verdict verdict : {Verdict::drain, Verdict::suspect, Verdict::untested, Verdict::good}) {
+  for (const Verdict verdict :
+       {Verdict::drain, Verdict::suspect, Verdict::untested, Verdict::good}) {
     const std::vector<std::string> hosts = hosts_judged(diagnosis, verdict);
     if (!hosts.empty())
-      lines.push_back(fmt::format("{:<9} {}", name_in(verdict_names, verdict), slurm_host_list(hosts)));
+      lines.push_back(
+          fmt::format("{:<9} {}", name_in(verdict_names, verdict), slurm_host_list(hosts)));
   }
-  const std::string list = slurm_host_list(filtered(hosts_judged(diagnosis, Verdict::drain), is_plain_word));
+  const std::string list =
+      slurm_host_list(filtered(hosts_judged(diagnosis, Verdict::drain), is_plain_word));
   if (list.empty()) return lines;
   lines.emplace_back();
   // A shell would take brackets for a pattern.
@@ -82,7 +86,8 @@ std::vector<std::string> advice(const Diagnosis& diagnosis) {
   if (diagnosis.alternatives.size() > most_choices)
     choices.push_back(fmt::format("{} more", diagnosis.alternatives.size() - most_choices));
   if (!choices.empty())
-    sentences.push_back(fmt::format("Another choice would do as well: {}.", join(choices, ", or ")));
+    sentences.push_back(
+        fmt::format("Another choice would do as well: {}.", join(choices, ", or ")));
   if (!diagnosis.fewest_drained) {
     sentences.emplace_back(
         "The bad links are too tangled to prove that no shorter list would do; with so many, "

@@ -7,5 +7,5 @@ target_link_libraries(health_accuracy PRIVATE health_cluster)
 add_executable(drain_accuracy drain_accuracy.cpp)
 target_link_libraries(drain_accuracy PRIVATE health_cluster)
 
-moebench_test(diagnose SOURCES diagnosis_test.cpp record_test.cpp
+moebench_test(diagnose SOURCES diagnosis_test.cpp record_test.cpp verdict_test.cpp
               LIBRARIES health_cluster)

@@ -31,7 +31,8 @@ Fabric Cluster::fabric(std::uint64_t seed, bool retest) const {
     fabric.node_of.insert(fabric.node_of.end(), ranks_per_node, node);
   }
   for (const bool network : {false, true}) {
-    LinkGroup group{.evenness = network ? LinkGroup::Evenness::close : LinkGroup::Evenness::unknown};
+    LinkGroup group{.evenness =
+                        network ? LinkGroup::Evenness::close : LinkGroup::Evenness::unknown};
     for (int one = 0; one < nodes * ranks_per_node; ++one) {
       for (int other = one + 1; other < nodes * ranks_per_node; ++other) {
         if ((fabric.node_of[one] != fabric.node_of[other]) != network) continue;

@@ -11,11 +11,12 @@ int main(int argc, char** argv) {
     if (argc != 3 && argc != 4) throw InputError("usage: drain_accuracy NODES RUNS [FIRST_RUN]");
     const auto nodes = static_cast<int>(parse_count(argv[1], "NODES", 16, 4096));
     const auto runs = static_cast<int>(parse_count(argv[2], "RUNS", 1, 1'000'000));
-    const auto first = static_cast<int>(argc == 4 ? parse_count(argv[3], "FIRST_RUN", 0, 1'000'000'000) : 0);
+    const auto first =
+        static_cast<int>(argc == 4 ? parse_count(argv[3], "FIRST_RUN", 0, 1'000'000'000) : 0);
     const test::DrainAccuracy accuracy = test::measure_drain_accuracy(nodes, runs, first);
     fmt::print(
         "{} nodes, {} runs: {} healthy clusters got a list, {} lists were right, {} named their "
-        "switches and rails rightly, and those hid {} of {} other faults\n",
+        "switches and rails rightly, and {} of {} other faults were hidden\n",
         nodes, runs, accuracy.false_lists, accuracy.right_lists, accuracy.right_fabrics,
         accuracy.hidden_faults, accuracy.faults);
     return ExitStatus::success;

@@ -25,7 +25,10 @@ SwitchedCluster healthy_cluster(int nodes, Random& random) {
   constexpr std::array ranks{1, 4, 8};
   return {.nodes = nodes,
           .ranks_per_node = ranks.at(random.below(ranks.size())),
-          .nodes_per_leaf = nodes < 32 ? 4 : nodes < 128 ? 8 : nodes < 512 ? 16 : 32};
+          .nodes_per_leaf = nodes < 32    ? 4
+                            : nodes < 128 ? 8
+                            : nodes < 512 ? 16
+                                          : 32};
 }
 
 void plant_faults(SwitchedCluster& cluster, Random& random) {
@@ -52,7 +55,11 @@ void plant_faults(SwitchedCluster& cluster, Random& random) {
 }
 
 /// Each fault as the two nodes of which either removes it, and whether a test can show it.
-std::vector<std::pair<NodePair, bool>> faults_of(const SwitchedCluster& cluster, const Fabric& fabric) {
+std::vector<std::pair<NodePair, bool>> faults_of(const SwitchedCluster& cluster,
+                                                 const Fabric& fabric) {
+  const auto is_slow = [&](int rank) {
+    return cluster.slow_nics.contains(rank) || cluster.slow_nodes.contains(fabric.node_of[rank]);
+  };
   std::set<int> nodes, ranks;
   std::set<NodePair> pairs;
   for (const auto& [kind, group] : fabric.groups) {
@@ -60,10 +67,12 @@ std::vector<std::pair<NodePair, bool>> faults_of(const SwitchedCluster& cluster,
       if (!kind.traits.network || cluster.share(link.one, link.other) == 1 ||
           cluster.shared_share(link.one, link.other) < 1)
         continue;
-      const NodePair ends(fabric.node_of[link.one], fabric.node_of[link.other]);
-      ranks.insert({link.one, link.other});
-      nodes.insert({ends.first, ends.second});
-      pairs.insert(ends);
+      pairs.emplace(fabric.node_of[link.one], fabric.node_of[link.other]);
+      for (const auto& [end, other] : {std::pair(link.one, link.other), {link.other, link.one}}) {
+        if (is_slow(other)) continue;
+        ranks.insert(end);
+        nodes.insert(fabric.node_of[end]);
+      }
     }
   }
   std::vector<std::pair<NodePair, bool>> faults;
@@ -71,7 +80,8 @@ std::vector<std::pair<NodePair, bool>> faults_of(const SwitchedCluster& cluster,
     faults.emplace_back(NodePair(node, node), nodes.contains(node));
   for (const auto& [rank, share] : cluster.slow_nics)
     faults.emplace_back(NodePair(fabric.node_of[rank], fabric.node_of[rank]), ranks.contains(rank));
-  for (const auto& [ends, share] : cluster.slow_links) faults.emplace_back(ends, pairs.contains(ends));
+  for (const auto& [ends, share] : cluster.slow_links)
+    faults.emplace_back(ends, pairs.contains(ends));
   return faults;
 }
 
@@ -104,7 +114,8 @@ bool is_right(const std::set<int>& drained, const std::vector<std::pair<NodePair
 
 bool names_the_fabric(const SwitchedCluster& cluster, const Diagnosis& diagnosis) {
   std::set<std::string> planted, named;
-  for (const auto& [leaf, share] : cluster.slow_uplinks) planted.insert(fmt::format("leaf{}", leaf));
+  for (const auto& [leaf, share] : cluster.slow_uplinks)
+    planted.insert(fmt::format("leaf{}", leaf));
   for (const auto& [rail, share] : cluster.slow_rails) planted.insert(fmt::format("rail {}", rail));
   for (const Finding& one : diagnosis.findings) {
     if (one.kind == Finding::Kind::slow_switch || one.kind == Finding::Kind::slow_rail)
@@ -137,7 +148,9 @@ double SwitchedCluster::share(int one, int other) const {
 
 Fabric SwitchedCluster::fabric(std::uint64_t seed) const {
   Random random(seed);
-  const auto test = [&](const Link& link) { return noisy_rate(share(link.one, link.other), noise, random); };
+  const auto test = [&](const Link& link) {
+    return noisy_rate(share(link.one, link.other), noise, random);
+  };
   Fabric fabric;
   std::vector<std::vector<int>> members(nodes, std::vector<int>(ranks_per_node));
   for (int node = 0; node < nodes; ++node) {
@@ -153,10 +166,15 @@ Fabric SwitchedCluster::fabric(std::uint64_t seed) const {
     for (int one = 0; one < nodes * ranks_per_node; ++one) {
       const int other = schedule.partner(one / ranks_per_node, one % ranks_per_node, round);
       if (other < one) continue;
-      Link link{.one = one, .other = other, .one_rail = one % ranks_per_node, .other_rail = other % ranks_per_node};
+      Link link{.one = one,
+                .other = other,
+                .one_rail = one % ranks_per_node,
+                .other_rail = other % ranks_per_node};
       link.rate = test(link);
-      collector.add({"nccl", 1U << 24U,
-                     {.network = schedule.crosses_nodes(round), .same_cpus = link.one_rail == link.other_rail}},
+      collector.add({"nccl",
+                     1U << 24U,
+                     {.network = schedule.crosses_nodes(round),
+                      .same_cpus = link.one_rail == link.other_rail}},
                     link, false);
     }
   }
@@ -178,17 +196,6 @@ DrainAccuracy measure_drain_accuracy(int nodes, int runs, int first_run) {
     const auto faults = faults_of(cluster, fabric);
     accuracy.right_lists += is_right(drained_nodes(diagnosis), faults) ? 1 : 0;
     accuracy.right_fabrics += names_the_fabric(cluster, diagnosis) ? 1 : 0;
-    if (getenv("DBG") && (!is_right(drained_nodes(diagnosis), faults) || !names_the_fabric(cluster, diagnosis))) { //DBG
-      fmt::print("== run {} rpn {} right {}:", run, cluster.ranks_per_node, is_right(drained_nodes(diagnosis), faults)); //DBG
-      for (auto [k, v] : cluster.slow_nodes) fmt::print(" node{}={:.2f}", k, v); //DBG
-      for (auto [k, v] : cluster.slow_nics) fmt::print(" nic{}(n{})={:.2f}", k, k / cluster.ranks_per_node, v); //DBG
-      for (auto [k, v] : cluster.slow_links) fmt::print(" link{}-{}={:.2f}", k.first, k.second, v); //DBG
-      for (auto [k, v] : cluster.slow_uplinks) fmt::print(" leaf{}={:.2f}", k, v); //DBG
-      for (auto [k, v] : cluster.slow_rails) fmt::print(" rail{}={:.2f}", k, v); //DBG
-      fmt::print("\n drained"); for (int n : drained_nodes(diagnosis)) fmt::print(" {}", n); //DBG
-      for (auto& [k, v] : diagnosis.verdicts) fmt::print(" [{:.1f} {} {:.2f}]", v.median, v.compared, v.spread); //DBG
-      fmt::print("\n"); for (auto& f : diagnosis.findings) fmt::print(" {}:{},{} {:.0f} {:.12}|", name_in(finding_names, f.kind), f.subject, f.peer, f.measured_gbs, f.detail); //DBG
-      fmt::print("\n"); } //DBG
     for (const auto& [ends, visible] : faults) {
       ++accuracy.faults;
       accuracy.hidden_faults += visible ? 0 : 1;

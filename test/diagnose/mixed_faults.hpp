@@ -42,15 +42,16 @@ struct DrainAccuracy {
   int right_lists = 0;
   /// Faulty clusters whose slow switches and rails were all named, and no others.
   int right_fabrics = 0;
-  /// Faults of nodes, NICs and links, and those all of whose tests pass a slow switch or rail.
+  /// Faults of nodes, NICs and links, and those of them that no test shows, because each
+  /// also passes a slow switch or rail, or has a slow NIC or node at its other end.
   int faults = 0;
   int hidden_faults = 0;
 };
 
 /// Diagnoses `runs` healthy clusters and as many faulty ones, with 1, 4 or 8 ranks on a node. The
-/// faults are up to 3 nodes, 2 NICs, 3 links, an uplink and a rail, each of which has lost 25 to 75%.
-/// A list is right if it has each slow node, the node of each slow NIC and an end of each slow link,
-/// and no smaller one would do. It need not have a hidden fault.
+/// faults are up to 3 nodes, 2 NICs, 3 links, an uplink and a rail, each of which has lost 25 to
+/// 75%. A list is right if it has each slow node, the node of each slow NIC and an end of each slow
+/// link, and no smaller one would do. It need not have a hidden fault.
 DrainAccuracy measure_drain_accuracy(int nodes, int runs, int first_run = 0);
 
 }  // namespace moebench::test

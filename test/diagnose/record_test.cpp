@@ -47,6 +47,72 @@ TEST(HealthReport, FindingsComeFirstAndLeaveTheStatusAlone) {
               testing::StartsWith("# moebench: run\n\nUNHEALTHY: 1 finding"));
 }
 
+TEST(HealthReport, OpensWithWhatToDrainAndHow) {
+  MadeRun run(8, 1);
+  run.ranks[0].environment[keys::started] = "2026-03-01T12:34:56Z";
+  add_links(run, [](CaseRecord& record, int) {
+    if (record.key.axis("src") < "2") record.series[keys::time_us].values = {4};
+  });
+  run.report();
+  EXPECT_THAT(
+      run.text("summary.md"),
+      HasSubstr("Drain 2 of 8 nodes.\n\nTested on 2026-03-01 at 12:34 UTC; health/nodes.csv "
+                "has the reasons.\n\n    drain     n[0-1]\n    good      n[2-7]\n\n    scontrol "
+                "update NodeName='n[0-1]' State=DRAIN Reason='moebench 2026-03-01'\n"));
+  EXPECT_THAT(run.text("health/nodes.csv"),
+              testing::StartsWith("node,verdict,reason\nn0,drain,\"slow_node: 7 of its 7 links"));
+
+  run.ranks[1].environment[keys::host] = "x'; reboot #";
+  run.ranks[0].environment[keys::started] = "'$(reboot)'";
+  EXPECT_THAT(run.report().text, HasSubstr("update NodeName=n0 State=DRAIN Reason='moebench'\n"));
+}
+
+TEST(HealthReport, LinksAreHeldAgainstTheirPortsAndTheSystem) {
+  const auto opening = [](const Facts& facts, bool system_named = false) {
+    MadeRun run(8, 1);
+    if (system_named)
+      run.ranks[0].environment[keys::system] = stored_form(*find_system("h100-sxm"));
+    // At 0.01 GB/s.
+    add_links(run, [&](CaseRecord& record, int) {
+      record.facts = facts;
+      record.key.size_bytes = 10'000'000;
+      record.series[keys::time_us].values = {1e6};
+    });
+    const std::string line = split(run.report().text, '\n').at(3);
+    const Row first = run.table("health/nodes.csv").at(0);
+    const bool unjudged = first.at("reason").find("speed not judged") != std::string::npos;
+    EXPECT_EQ(unjudged, line.starts_with("SPEED NOT JUDGED"));
+    return line.substr(0, line.find(':')) + " " + first.at("verdict");
+  };
+  EXPECT_EQ(opening({}), "SPEED NOT JUDGED good");
+  EXPECT_EQ(opening({{keys::port_GBs, 0.0125}}), "GOOD good");
+  EXPECT_EQ(opening({{keys::port_GBs, 0.017}}), "SPEED NOT JUDGED good");
+  EXPECT_EQ(opening({{keys::port_GBs, 0.025}}), "UNHEALTHY suspect");
+  EXPECT_EQ(opening({{keys::port_GBs, 0.025}, {keys::sockets, 1}}), "SPEED NOT JUDGED good");
+  EXPECT_EQ(opening({{keys::port_GBs, 0.0125}, {keys::virtual_port, 1}}), "SPEED NOT JUDGED good");
+  EXPECT_EQ(opening({{keys::port_GBs, 1.25}, {keys::virtual_port, 1}}), "UNHEALTHY suspect");
+  EXPECT_EQ(opening({{keys::system_GBs, 50}}), "SPEED NOT JUDGED good");
+  EXPECT_EQ(opening({{keys::system_GBs, 50}, {keys::port_GBs, 0.0125}}, true), "UNHEALTHY suspect");
+}
+
+TEST(HealthReport, TakesItsSwitchesFromTheRecordOrTheCaller) {
+  MadeRun run(8, 1);
+  add_links(run, [](CaseRecord& record, int) {
+    if (record.key.axis("src") < "2" && record.key.axis("dst") >= "2")
+      record.series[keys::time_us].values = {4};
+  });
+  for (RankRecord& rank : run.ranks)
+    rank.environment[keys::switches] = fmt::format("top.s{}", rank.rank / 2);
+  run.report();
+  EXPECT_EQ(only(run.table("health/findings.csv"), {}).at("subject"), "s0");
+
+  const auto renamed = [](const std::string& host) {
+    return host == "n7" ? "" : fmt::format("top.t{}", (host[1] - '0') / 2);
+  };
+  EXPECT_THAT(write_report({run.scratch.path("run")}, run.scratch.path("run"), {}, renamed).text,
+              AllOf(HasSubstr("slow_switch: t0,"), HasSubstr("--topology has no switch for n7")));
+}
+
 TEST(HealthReport, WhenEveryNodeIsSlowItPointsToWhatTheyShare) {
   for (const bool all : {false, true}) {
     MadeRun run(8, 1);
@@ -95,6 +161,7 @@ TEST(HealthReport, OnlyThePairsUnderTestHaveFailed) {
     ASSERT_EQ(findings.size(), 1);
     only(findings,
          {{"kind", "failed_link"}, {"subject", fmt::format("n{}", last)}, {"peer", "n7"}});
+    EXPECT_EQ(where(run.table("health/nodes.csv"), {{"verdict", "drain"}}).size(), 1);
     EXPECT_THAT(report.text, HasSubstr(fmt::format("did not reach {} tests", 4 * (6 - last))));
   }
 }

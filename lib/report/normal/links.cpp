@@ -12,7 +12,8 @@ void apply_system(const Expectations& expected, bool newly_named, Fabric& fabric
       nominal = {.system_gbs = Distribution(group.rates()).median() / share,
                  .guessed = expected.guessed,
                  .network = true};
-    } else if (newly_named && nominal.kilobytes > 0 && (nominal.network || nominal.system_gbs > 0)) {
+    } else if (newly_named && nominal.kilobytes > 0 &&
+               (nominal.network || nominal.system_gbs > 0)) {
       nominal.system_gbs =
           nominal.network ? expected.system->network_GBps : expected.system->nvlink_GBps;
       nominal.guessed = false;

@@ -325,6 +325,10 @@ TEST_F(Import, TheRealPairwiseLogsGetTheirDiagnosis) {
   EXPECT_EQ(where(findings, {{"kind", "failed_link"}}).size(), 5U);
   EXPECT_THAT(only(findings, {{"subject", "cnode2-003"}, {"peer", "cnode2-008"}}).at("detail"),
               HasSubstr("share cnode2-008"));
+  const std::string summary = text("summary.md");
+  EXPECT_LE(std::ranges::count(summary, '\n'), 150);
+  EXPECT_THAT(summary, HasSubstr("NodeName='cnode2-[002,004,008,011,013,016]' State=DRAIN"));
+  EXPECT_EQ(where(table("health/nodes.csv"), {{"verdict", "good"}}).size(), 9U);
 }
 
 }  // namespace
