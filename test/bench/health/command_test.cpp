@@ -1,3 +1,4 @@
+#include "base/system_files.hpp"
 #include "record/run.hpp"
 #include "support/launched.hpp"
 
@@ -7,7 +8,8 @@ namespace {
 using testing::IsEmpty;
 
 // A delay that no load on the machine resembles, and copies small enough to be quick.
-constexpr const char* quick = "health --backend mpi --sizes 256K --samples 3 --warmup 1";
+constexpr const char* quick =
+    "health --backend mpi --sizes 256K --samples 3 --warmup 1 --skip node";
 
 Words delaying(const std::string& setting) {
   return {"LD_PRELOAD=" DELAY_RANK_LIBRARY, "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0",
@@ -25,6 +27,8 @@ TEST(Health, TestsEveryPairAndItsStatusFollowsItsFindings) {
     std::erase_if(first, [](Row& row) { return !row["retest"].empty(); });
     EXPECT_EQ(first.size(), 2 * 6);
   }
+  EXPECT_THAT(run.cases({{"benchmark", "node"}, {"op", "product"}, {"status", "ok"}}),
+              Not(IsEmpty()));
 }
 
 TEST(Health, NamesADelayedRankAndReportAgrees) {
@@ -59,6 +63,53 @@ TEST(Health, ExpectCatchesWhatIsSlowEverywhere) {
   EXPECT_THAT(unlike.outcome.err, HasSubstr("tested no link like these"));
 }
 
+TEST(Health, AnEarlierRunIsComparedOnlyWhereItsRanksLayAlike) {
+  const Launched pair(2, quick, {}, {"--bind", "none"});
+  const Launched crowd(3, quick, {}, {"--bind", "none", "--expect", pair.path()});
+  EXPECT_EQ(crowd.outcome.status, 2);
+  EXPECT_THAT(crowd.outcome.err,
+              AllOf(HasSubstr("on a host with 3 ranks"), HasSubstr("on a host with 2 ranks")));
+
+  const Launched wider(2, "health --sizes 256K --samples 3 --skip node", {},
+                       {"--bind", "none", "--expect", pair.path()});
+  EXPECT_THAT(wider.outcome.out, HasSubstr("Some links cannot be compared"));
+  for (const Case& one : load_run(wider.path()).cases) {
+    if (one.status != Status::ok) continue;
+    EXPECT_EQ(one.facts.contains(keys::earlier_run_GBs), one.key.backend == "mpi");
+  }
+}
+
+TEST(Health, LoadsTheHalvesAndRecordsTheSwitchesAndTheSystemsRate) {
+  const Scratch scratch;
+  const std::string host = first_line("/proc/sys/kernel/hostname");
+  const std::string tree =
+      scratch.write("topology.conf", "SwitchName=top Switches=leaf\nSwitchName=leaf Nodes=" + host);
+  const Launched run(4, quick, {},
+                     {"--ranks-per-node", "1", "--topology", tree, "--system", "h100-sxm"});
+  for (const auto& [op, count] : std::map<std::string, std::size_t>{
+           {"bisection", 2}, {"latency_quiet", 1}, {"latency_loaded", 1}, {"background", 1}})
+    EXPECT_EQ(run.cases({{"op", op}, {"cut", "halves"}, {"status", "ok"}}).size(), count) << op;
+  const Row load = only(run.table("health/load.csv"), {{"nodes", "4"}, {"loaded_samples", "3"}});
+  EXPECT_GT(number(load, "bisection_GBs"), 0);
+  EXPECT_GE(number(load, "loaded_p99_us"), number(load, "loaded_median_us"));
+  EXPECT_THAT(run.outcome.out, HasSubstr("The network under load"));
+  const moebench::Run record = load_run(run.path());
+  EXPECT_EQ(record.places.at(3).switches, "top.leaf");
+  EXPECT_EQ(record.cases.at(0).fact(keys::system_GBs), 50);
+}
+
+TEST(Health, ChecksTheDataUnderLoad) {
+  // Rank 1 has 4 receives in each test of a link and in the bisection, and then those of its own
+  // load.
+  for (const auto& [receive, op] : {std::pair(5, "bisection"), {9, "latency_loaded"}}) {
+    const Launched run(2, quick, flipping(fmt::format("Irecv 1 1000000 {} 5", receive)),
+                       {"--ranks-per-node", "1"});
+    EXPECT_EQ(run.outcome.status, 1) << run.outcome.err;
+    only(run.cases({{"status", "wrong"}}), {{"op", op}});
+    only(findings(run), {{"kind", "wrong_data"}, {"subject", "rank 1"}, {"peer", "rank 0"}});
+  }
+}
+
 TEST(Health, RefusesBadInput) {
   const Scratch empty;
   const Launched no_links(1, "coll --op barrier --backend mpi");
@@ -66,6 +117,9 @@ TEST(Health, RefusesBadInput) {
            {2, {"--expect", "200"}, "such as 200GB/s or 400Gb/s, nor the folder of an earlier run"},
            {2, {"--expect", empty.path()}, "is not a run"},
            {2, {"--expect", no_links.path()}, "has no health cases"},
+           {2,
+            {"--topology", empty.write("other.conf", "SwitchName=s Nodes=elsewhere")},
+            "has none of the job's hosts"},
            {1, {}, "at least 2 ranks"}}) {
     const Launched run(ranks, "health", {}, words);
     EXPECT_EQ(run.outcome.status, 2);
