@@ -59,14 +59,16 @@ std::vector<PathTest> path_tests(const LinkTest& links) {
   if (bad_shares.empty()) return {};
   // A sound link is nearer to the best kind than to the bad links. That rules out a kind that is
   // slow throughout, as the links across rails are if one of two rails is.
-  const double sound_from =
-      std::clamp(std::sqrt(Distribution(bad_shares).percentile(90)), 0.2, 0.92);
+  const double bad_share = Distribution(bad_shares).percentile(90);
+  const double sound_from = std::clamp(std::sqrt(bad_share), 0.2, 0.92);
+  const double low_below = std::min(1.5 * bad_share, 0.5);
   std::vector<PathTest> tests;
   for (const JudgedLink& one : links) {
     if (!one.passes_nics()) continue;
-    tests.push_back({one.link, one.verdict.bad(),
-                     one.verdict.grade == Grade::fine &&
-                         one.share() * one.group->median >= sound_from * best_median});
+    const double share = one.share() * one.group->median / best_median;
+    const PathTest test{one.link, one.verdict.bad(),
+                        one.verdict.grade == Grade::fine && share >= sound_from, share < low_below};
+    if (test.bad || test.sound || test.low) tests.push_back(test);
   }
   return tests;
 }

@@ -55,13 +55,37 @@ class SharedFaultFinder {
   }
 
   std::vector<SharedFault> run() {
+    const std::pair proven(sound_end_, sound_node_);
+    presume_sound_in_untested_leaves();
     while (blame_a_switch()) {
     }
+    std::tie(sound_end_, sound_node_) = proven;
     blame_rails();
     return std::move(faults_);
   }
 
  private:
+  /// With --peers, no two nodes of a leaf may have met. If all of several are slow, their uplink is
+  /// then the likelier cause.
+  void presume_sound_in_untested_leaves() {
+    std::vector<bool> met_within(switches_.size());
+    std::vector<int> members(switches_.size());
+    for (const auto& path : paths_) {
+      if (!path.empty()) ++members[path.back()];
+    }
+    for (const PathTest& test : tests_) {
+      const auto& path = paths_[node_of_[test.link->one]];
+      if (!path.empty() && path == paths_[node_of_[test.link->other]])
+        met_within[path.back()] = true;
+    }
+    for (std::size_t end = 0; end < node_of_.size(); ++end) {
+      if (node_of_[end] < 0 || paths_[node_of_[end]].empty()) continue;
+      const std::size_t leaf = paths_[node_of_[end]].back();
+      if (members[leaf] > 2 && !met_within[leaf])
+        sound_end_[end] = sound_node_[node_of_[end]] = true;
+    }
+  }
+
   bool between_sound_ends(const PathTest& test) const {
     return sound_end_[test.link->one] && sound_end_[test.link->other];
   }
@@ -75,7 +99,8 @@ class SharedFaultFinder {
     for (const PathTest& test : tests_) {
       const auto& one = paths_[node_of_[test.link->one]];
       const auto& other = paths_[node_of_[test.link->other]];
-      if (!between_sound_ends(test) || one.empty() || other.empty()) continue;
+      if (test.bad == test.sound || !between_sound_ends(test) || one.empty() || other.empty())
+        continue;
       const auto [up, down] = std::ranges::mismatch(one, other);
       for (const auto& side : {std::span(up, one.end()), std::span(down, other.end())}) {
         for (const std::size_t passed : side)
@@ -91,7 +116,8 @@ class SharedFaultFinder {
     std::map<int, std::size_t> uses;
     std::size_t bad = 0, most = 0;
     for (const PathTest& test : tests_) {
-      if (!test.bad || !between_sound_nodes(test) || !fault.carries(*test.link, node_of_)) continue;
+      const bool counts = test.bad || (test.low && !of_nodes);
+      if (!counts || !between_sound_nodes(test) || !fault.carries(*test.link, node_of_)) continue;
       ++bad;
       for (const int end : {test.link->one, test.link->other})
         most = std::max(most, ++uses[of_nodes ? node_of_[end] : end]);
@@ -134,7 +160,7 @@ class SharedFaultFinder {
     std::map<int, std::map<int, bool>> rails;
     for (const PathTest& test : tests_) {
       const Link& link = *test.link;
-      if (!between_sound_nodes(test)) continue;
+      if (test.bad == test.sound || !between_sound_nodes(test)) continue;
       for (const auto& [end, rail] :
            {std::pair(link.one, link.one_rail), {link.other, link.other_rail}}) {
         if (rail < 0) continue;
@@ -190,7 +216,6 @@ bool SharedFault::carries(const Link& link, std::span<const int> node_of) const 
 
 std::vector<SharedFault> find_shared_faults(std::vector<PathTest> tests, const Fabric& fabric) {
   if (std::ranges::none_of(tests, &PathTest::bad)) return {};
-  std::erase_if(tests, [](const PathTest& test) { return !test.bad && !test.sound; });
   return SharedFaultFinder(std::move(tests), fabric).run();
 }
 

@@ -9,11 +9,13 @@
 
 namespace moebench {
 
-/// A link through two NICs. One that is neither bad nor clearly sound tells nothing.
+/// A link through two NICs. Noise leaves some neither bad nor clearly sound.
 struct PathTest {
   const Link* link = nullptr;
   bool bad = false;
   bool sound = false;
+  /// No faster than the bad ones, though perhaps of a kind in which all are so.
+  bool low = false;
 };
 
 /// A slow part of the network that the links of several nodes pass.
