@@ -39,7 +39,8 @@ if(MOEBENCH_MPI)
   include(cmake/Package.cmake)
   include(cmake/NcclTestsLinks.cmake)
   install(DIRECTORY jobscripts DESTINATION "${CMAKE_INSTALL_DATADIR}/moebench"
-          USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN "*.sbatch" PATTERN "slurm_*.sh")
+          USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN "*.sbatch" PATTERN "slurm_*.sh"
+          PATTERN "node_check.sh")
 endif()
 
 set(CPACK_GENERATOR TGZ)

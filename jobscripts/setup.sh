@@ -77,7 +77,19 @@ install_test_dependencies() {
   # Only root can run the tests on a cluster of network namespaces, so nobody else gets daemons.
   if ((EUID == 0)); then
     install_packages slurmctld slurmd slurm-client munge libpmix-dev iproute2
+    if ! is_installed prometheus-node-exporter; then
+      install_packages prometheus-node-exporter
+      # The package starts it on every interface. The tests start their own, on loopback.
+      systemctl disable --now prometheus-node-exporter 2>/dev/null || true
+    fi
   fi
+}
+
+# NVML's header, on which the tests build their stand-in. Not every CUDA toolkit has it.
+fetch_nvml_header() {
+  [[ ! -d .venv/nvml ]] || return 0
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
+    --target .venv/nvml nvidia-nvml-dev==13.4.92 || echo "Carrying on without nvml.h." >&2
 }
 
 # Makes .venv, with the analysis package, what builds the Python module, and the tools that test both.
@@ -86,6 +98,7 @@ make_python_environment() {
   # It is made again if it is broken, has moved, or its requirements have changed.
   inputs=$(pwd && cat analysis/pyproject.toml analysis/requirements-dev.txt test/python/requirements.txt)
   if .venv/bin/python -c '' 2>/dev/null && [[ $(cat .venv/inputs 2>/dev/null) == "$inputs" ]]; then
+    fetch_nvml_header
     return 0
   fi
   require_programs python3
@@ -102,6 +115,7 @@ make_python_environment() {
     .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
       --target .venv/nccl-ep nccl-extensions==0.1.0 || echo "Carrying on without NCCL EP." >&2
   fi
+  fetch_nvml_header
   echo "$inputs" >.venv/inputs
 }
 

@@ -7,8 +7,8 @@ if(MOEBENCH_METAL)
   endforeach()
 endif()
 if(MOEBENCH_MPI)
-  foreach(folder topology workload predict kernels/cpu record measure comm bench bench/layer diagnose
-                 report apps run/launch run/watchdog tools/ab tools/compare tools/import
+  foreach(folder topology workload predict kernels/cpu record measure comm bench bench/layer bench/node
+                 diagnose report apps run/launch run/watchdog tools/ab tools/compare tools/import
                  tools/nccl_tests fuzz jobscripts)
     add_subdirectory(${folder})
   endforeach()

@@ -31,13 +31,12 @@ std::vector<Experiment> plan_suite(const Arguments& suite_arguments, const Conte
     if (!benchmark.in_suite) continue;
     for (Experiment& experiment :
          benchmark.plan_with(quick ? benchmark.quick : benchmark.full, context)) {
-      // The checks of the nodes go around all benchmarks, so that their counters see everything.
-      if (experiment.survey) continue;
       experiment.optional = true;
       if (quick) experiment.case_seconds = 0.05;
       all.push_back(std::move(experiment));
     }
   }
+  // Around all benchmarks, so that the counters of errors see everything.
   return with_node_checks(std::move(all), context);
 }
 

@@ -4,6 +4,7 @@
 # nodes replay one at a time in the order of capture, so a missing dependency goes unseen.
 # bin/nvidia-smi describes the simulated links, if it comes first on PATH.
 add_subdirectory(executor)
+add_subdirectory(nvml)
 if(NOT MOEBENCH_HAVE_CUDA)
   return()
 endif()

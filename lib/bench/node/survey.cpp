@@ -60,6 +60,8 @@ class PartTester {
   /// threads' own, which other processes do not lengthen.
   void burn(double until) {
     constexpr std::size_t products_a_round = 8;
+    // Where a round outlasts a stretch, there are fewer stretches.
+    if (std::exchange(burning_, true) && now_seconds() >= until) return;
     std::vector<std::vector<double>> times(cases_.size());
     bool working = false;
     do {
@@ -156,6 +158,7 @@ class PartTester {
   std::set<std::size_t> ended_;
   Facts load_;
   double watched_ = 0;
+  bool burning_ = false;
 };
 
 class Survey {
