@@ -65,9 +65,12 @@ name_nodes() {
 
 # shellcheck disable=SC2016  # the fields are awk's
 {
-  named=0
-  name_nodes "NOT ACCEPTED" '$2 == "drain"' "see $table" && named=1
-  name_nodes "NOT ACCEPTED, SUSPECT" '$2 == "suspect"' "see $table" && named=1
+  named=1
+  if name_nodes "NOT ACCEPTED" '$2 == "drain"' "see $table"; then
+    name_nodes "SUSPECT" '$2 == "suspect"' "see $table" || true
+  else
+    name_nodes "NOT ACCEPTED" '$2 == "suspect"' "they are suspect; see $table" || named=0
+  fi
   name_nodes "NOT TESTED" '$2 == "untested"' "see $table" && status=$((status == 0 ? 3 : status))
   fabric=$(awk -F, '$1 ~ /^slow_(switch|rail)$/ { print $2 ($1 == "slow_switch" && $3 ? " or " $3 : "") }' \
     "$out/health/findings.csv" | paste -sd,)

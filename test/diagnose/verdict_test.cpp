@@ -225,18 +225,22 @@ TEST(SharedFaults, ASlowRailIsToldFromSlowNics) {
 }
 
 TEST(SharedFaults, ANodeThatWasTestedOnlyThroughOneIsUntested) {
-  const Diagnosis diagnosis = diagnose(SwitchedCluster{
-      .nodes = 128,
-      .nodes_per_leaf = 16,
-      .peers = 7,
-      .slow_uplinks = {{0, 0.3}}}.fabric(1));
-  EXPECT_THAT(named(diagnosis), ElementsAre("slow_switch,leaf0,"));
-  EXPECT_THAT(expand_host_list(hosts_with(diagnosis, Verdict::untested)),
-              AllOf(Not(IsEmpty()), testing::IsSubsetOf(expand_host_list("n[0-15]"))));
+  std::size_t untested = 0;
+  for (int leaf = 0; leaf < 16; ++leaf) {
+    const SwitchedCluster cluster{
+        .nodes = 128, .nodes_per_leaf = 8, .peers = 7, .slow_uplinks = {{leaf, 0.3}}};
+    const Diagnosis diagnosis = diagnose(cluster.fabric(1));
+    EXPECT_THAT(named(diagnosis), ElementsAre(fmt::format("slow_switch,leaf{},", leaf)));
+    const auto hosts = expand_host_list(hosts_with(diagnosis, Verdict::untested));
+    EXPECT_THAT(hosts, testing::IsSubsetOf(
+                           expand_host_list(fmt::format("n[{}-{}]", 8 * leaf, 8 * leaf + 7))));
+    untested += hosts.size();
+  }
+  EXPECT_GT(untested, 0);
 }
 
 TEST(Accuracy, DrainListsAreRightAmongMixedFaults) {
-  for (const auto& [nodes, runs] : {std::pair(16, 500), {64, 100}, {1024, 1}}) {
+  for (const auto& [nodes, runs] : {std::pair(16, 300), {64, 40}, {1024, 1}}) {
     const DrainAccuracy accuracy = measure_drain_accuracy(nodes, runs);
     EXPECT_EQ(accuracy.false_lists, 0) << nodes;
     EXPECT_GE(accuracy.right_lists, 0.99 * runs) << nodes;

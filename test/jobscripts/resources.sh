@@ -29,7 +29,7 @@ expect() {
   while [[ $(squeue --noheader --jobs "$job") ]]; do sleep 0.1; done
   wanted=$(printf '%s\n' "${@:3}")
   # shellcheck disable=SC2053  # it is a pattern
-  if [[ $(grep -v -e '^srun: ' -e '^ACCEPTED' log) != $wanted ]]; then
+  if [[ $(grep -v -e '^srun: ' log) != $wanted ]]; then
     printf 'FAILED: sbatch %s %s.sbatch should print\n%s\nbut printed\n' "$2" "$1" "$wanted"
     cat log
     status=1
@@ -44,9 +44,11 @@ expect gpu_suite "--gpus-per-node=toy:3" "$(step '3(x2)' 0,1,2)"
 expect moe_scaling "--cpus-per-task=1" "$(step 2 '')" "$(step '2(x2)' '')"
 expect moe_scaling "--gres=gpu:3" "$(step 3 0,1,2)" "$(step '3(x2)' 0,1,2)"
 expect moe_scaling "--gpus=8" "$(step 4 0,1,2,3)" "$(step '4(x2)' 0,1,2,3)"
+# The stand-in leaves no verdict, so it must get nothing accepted.
 # Slurm 22.05 shows unbound ranks their GPUs by leaving the variable unset.
-expect node_acceptance "--gpus-per-task=1 --ntasks-per-node=2" "$(step '2(x2)' '?(0,1)')"
-expect node_acceptance "" "$(step '4(x2)' 0,1,2,3)"
+expect node_acceptance "--gpus-per-task=1 --ntasks-per-node=2" "$(step '2(x2)' '?(0,1)')" \
+  "NOT TESTED: *"
+expect node_acceptance "" "$(step '4(x2)' 0,1,2,3)" "NOT TESTED: *"
 expect node_acceptance "--gpus=3" \
   "The nodes got different numbers of GPUs; submit the job with --gpus-per-node." "NOT TESTED: *"
 exit "$status"
