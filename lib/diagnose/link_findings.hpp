@@ -31,6 +31,8 @@ struct NodeLinks {
   bool judged = false;
   /// Whether one was low in a run that ended before its retests.
   bool unconfirmed = false;
+  /// Whether the run ended before it came to one.
+  bool unreached = false;
   /// The slow switches and rails that it uses.
   std::set<std::string> behind;
 };

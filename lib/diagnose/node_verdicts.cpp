@@ -103,6 +103,7 @@ class VerdictGiver {
     all.tested = all.tested || links.tested;
     all.judged = all.judged || links.judged;
     all.unconfirmed = all.unconfirmed || links.unconfirmed;
+    all.unreached = all.unreached || links.unreached;
     all.behind.insert(links.behind.begin(), links.behind.end());
   }
 
@@ -197,6 +198,8 @@ class VerdictGiver {
       if (!behind.empty()) reason = "all its tested links pass the slow " + behind;
       return {host.name, Verdict::untested, reason};
     }
+    if (host.links.unreached)
+      return {host.name, Verdict::untested, "the run ended before all its links were tested"};
     const auto checked = checks_.hosts.find(host.name);
     if (checked == checks_.hosts.end() && !checks_.planned.empty())
       return {host.name, Verdict::untested, "its own checks did not finish"};

@@ -37,7 +37,7 @@ std::string when_tested(const Run& run) {
   return fmt::format("Tested on {} at {} UTC", day, time);
 }
 
-std::string headline(const Diagnosis& diagnosis) {
+std::string headline(const Run& run, const Diagnosis& diagnosis) {
   const auto count = [&](Verdict verdict) { return hosts_judged(diagnosis, verdict).size(); };
   const std::string all = counted(diagnosis.nodes.size(), "node");
   if (!diagnosis.findings.empty()) {
@@ -49,6 +49,10 @@ std::string headline(const Diagnosis& diagnosis) {
   }
   if (count(Verdict::good) < diagnosis.nodes.size())
     return fmt::format("UNDECIDED: no findings, but only {} of {} passed.", count(Verdict::good),
+                       all);
+  const auto went_wrong = [](const Case& one) { return one.status > Status::skipped; };
+  if (!run.problems.empty() || std::ranges::any_of(run.cases, went_wrong))
+    return fmt::format("UNDECIDED: no findings on {}, but part of the run is wrong or missing.",
                        all);
   if (std::ranges::all_of(diagnosis.nodes, &NodeVerdict::speed_judged))
     return fmt::format("GOOD: {} passed.", all);
@@ -145,7 +149,7 @@ void report_verdict(const Run& run, const Diagnosis& diagnosis, Document& docume
   if (diagnosis.nodes.empty()) return;
   write_verdict_tables(diagnosis, document);
   if (!diagnosis.findings.empty()) document.mark_unhealthy();
-  document.paragraph(headline(diagnosis));
+  document.paragraph(headline(run, diagnosis));
   document.paragraph(fmt::format("{}; {} has the reasons.", when_tested(run), nodes_path));
   document.verbatim(verdict_lines(run, diagnosis));
   if (const auto sentences = advice(diagnosis); !sentences.empty())

@@ -162,6 +162,7 @@ TEST(HealthReport, OnlyThePairsUnderTestHaveFailed) {
     only(findings,
          {{"kind", "failed_link"}, {"subject", fmt::format("n{}", last)}, {"peer", "n7"}});
     EXPECT_EQ(where(run.table("health/nodes.csv"), {{"verdict", "drain"}}).size(), 1);
+    EXPECT_EQ(where(run.table("health/nodes.csv"), {{"verdict", "untested"}}).size(), 6);
     EXPECT_THAT(report.text, HasSubstr(fmt::format("did not reach {} tests", 4 * (6 - last))));
   }
 }
@@ -173,7 +174,7 @@ TEST(HealthReport, AMissingRankFileFailsNoLink) {
   std::filesystem::remove(run.rank_file(3));
   const Report report = run.report_stored();
   EXPECT_EQ(report.status, ExitStatus::unfinished);
-  EXPECT_THAT(report.text, HasSubstr("No findings among 7 ranks"));
+  EXPECT_THAT(report.text, AllOf(HasSubstr("No findings among 7 ranks"), HasSubstr("UNDECIDED: ")));
 }
 
 /// Imported logs of all pairs of 5 hosts, each with a small and a large size.
