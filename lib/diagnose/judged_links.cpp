@@ -38,8 +38,8 @@ void mark_missing_access(LinkTest& links) {
 bool is_missed_alike(const LinkGroup& group, const GroupVerdict& verdict, const Fabric& fabric) {
   // So far ahead of the rest, a link that passes is no luck.
   constexpr double clear_lead = 1.5;
-  const double clear =
-      std::max(verdict.standard.value_or(Standard()).slow_below_gbs, clear_lead * verdict.median);
+  const double clear = std::max(verdict.standard.value_or(Standard()).sas_bad_below_gbs,
+                                clear_lead * verdict.median);
   std::set<int> nodes;
   for (const Link& link : group.links) {
     if (link.rate >= clear) return false;
@@ -61,13 +61,14 @@ std::vector<PathTest> path_tests(const LinkTest& links) {
   // slow throughout, as the links across rails are if one of two rails is.
   const double bad_share = Distribution(bad_shares).percentile(90);
   const double sound_from = std::clamp(std::sqrt(bad_share), 0.2, 0.92);
-  const double low_below = std::min(1.5 * bad_share, 0.5);
+  const double as_bad_below = std::min(1.5 * bad_share, 0.5);
   std::vector<PathTest> tests;
   for (const JudgedLink& one : links) {
     if (!one.passes_nics()) continue;
     const double share = one.share() * one.group->median / best_median;
     const PathTest test{one.link, one.verdict.bad(),
-                        one.verdict.grade == Grade::fine && share >= sound_from, share < low_below};
+                        one.verdict.grade == Grade::fine && share >= sound_from,
+                        share < as_bad_below};
     if (test.bad || test.sound || test.low) tests.push_back(test);
   }
   return tests;
