@@ -38,7 +38,7 @@ void mark_missing_access(LinkTest& links) {
 bool is_missed_alike(const LinkGroup& group, const GroupVerdict& verdict, const Fabric& fabric) {
   // So far ahead of the rest, a link that passes is no luck.
   constexpr double clear_lead = 1.5;
-  const double clear = std::max(verdict.standard.value_or(Standard()).sas_bad_below_gbs,
+  const double clear = std::max(verdict.standard.value_or(Standard()).slow_below_gbs,
                                 clear_lead * verdict.median);
   std::set<int> nodes;
   for (const Link& link : group.links) {
