@@ -12,7 +12,8 @@ const RankPlace* place_at(const Run& run, const Case& one, const char* end) {
   return found == run.places.end() ? nullptr : &found->second;
 }
 
-/// By node, the median of its link tests that were like `loaded`.
+/// By node, what its link tests gave that were like `loaded`. It is their upper quartile, so that a
+/// slow partner does not count against the node.
 std::map<int, double> unloaded_rates(const Run& run, const Case& loaded, bool between_leaves) {
   std::map<int, std::vector<double>> rates;
   for (const Case& one : run.cases) {
@@ -25,9 +26,9 @@ std::map<int, double> unloaded_rates(const Run& run, const Case& loaded, bool be
       continue;
     for (const int node : {src->node, dst->node}) rates[node].push_back(one.algbw_gbs());
   }
-  std::map<int, double> medians;
-  for (const auto& [node, all] : rates) medians[node] = Distribution(all).median();
-  return medians;
+  std::map<int, double> usual;
+  for (const auto& [node, all] : rates) usual[node] = Distribution(all).percentile(75);
+  return usual;
 }
 
 }  // namespace

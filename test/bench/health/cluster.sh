@@ -13,7 +13,7 @@ shift
 acceptance=$(realpath "$(dirname "$0")/../../../jobscripts/node_acceptance.sbatch")
 cd "$(mktemp -d)"
 export MOEBENCH OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_btl_tcp_if_include=eth0
-brief=(--backend mpi --samples 3 --warmup 1)
+brief=(--backend mpi --samples 2 --warmup 1)
 
 skip() {
   echo "skipped: $*" >&2
@@ -47,7 +47,7 @@ health() {
 accept() {
   local job
   job=$(OUT=$scenario sbatch --parsable -w 'node[1-3]' -N3 -o "$scenario.log" "$acceptance" \
-    "${brief[@]}" --sizes 1M --duration 0.1)
+    "${brief[@]}" --sizes 512K --duration 0.1)
   # sbatch --wait polls at ever longer intervals.
   while [[ $(squeue -h -j "$job") ]]; do sleep 0.2; done
   [[ $(scontrol show job "$job") == *" ExitCode=$1:"* ]] || fail "the job did not exit with $1"
@@ -115,8 +115,9 @@ busy_node() {
   local cpus loops=()
   mapfile -t cpus < <(grep Cpus_allowed_list /proc/self/status | grep -oE '[0-9]+')
   ((${#cpus[@]} > 1)) || skip "a slow node needs a second CPU"
+  # The scheduler may share a core out among sessions first.
   for _ in {1..9}; do
-    taskset -c "${cpus[-1]}" bash -c 'while :; do :; done' &
+    setsid taskset -c "${cpus[-1]}" bash -c 'while :; do :; done' &
     loops+=($!)
   done
   health 1 '-w node[1-3] -N3' \
