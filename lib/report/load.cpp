@@ -64,11 +64,15 @@ void report_load(const Run& run, Document& document) {
   Table csv = csv_table(
       "cut,backend,nodes,pairs,bisection_GBs,pair_GBs,unloaded_pair_GBs,quiet_median_us,"
       "quiet_p99_us,quiet_samples,loaded_median_us,loaded_p99_us,loaded_samples");
-  bool lone_pair = false;
+  std::set<int> nodes;
+  for (const auto& [rank, place] : run.places) nodes.insert(place.node);
+  bool lone_pair = false, some_idle = false, few_samples = false;
   for (const auto& [cut, cases] : cuts) {
     const CutFigures all = figures_of_cut(run, cases);
     const Distribution quiet(all.quiet_us), loaded(all.loaded_us);
     lone_pair = lone_pair || all.pairs == 1;
+    some_idle = some_idle || all.nodes < nodes.size();
+    few_samples = few_samples || std::min(quiet.size(), loaded.size()) < 100;
     rates.add({cut, all.nodes, all.pairs, rate_cell(all.bisection), rate_cell(all.pair_rate),
                rate_cell(all.unloaded_rate)});
     if (loaded.size() > 0) {
@@ -83,17 +87,19 @@ void report_load(const Run& run, Document& document) {
   document.heading(2, "The network under load");
   document.paragraph(fmt::format(
       "Pairs of ranks copied on {} all at once, {}. Rates are for one direction, and the bisection "
-      "rate counts until the last pair is done.",
+      "rate counts until the last pair is done.{}",
       cuts[0].second[0]->key.backend,
       cuts[0].first == "halves" ? "between the halves of the node list, since no switch is known "
                                   "to part the nodes"
-                                : "across each level of the switch tree"));
+                                : "across each level of the switch tree",
+      some_idle ? " A node that has no partner on the other side sits out." : ""));
   document.table(rates);
   if (!latencies.empty()) {
     document.paragraph(fmt::format(
         "A small message takes this long one way, on a quiet network and while the other pairs "
-        "copy.{}",
-        lone_pair ? " A pair that has no others waits behind copies of its own." : ""));
+        "copy.{}{}",
+        lone_pair ? " A pair that has no others waits behind copies of its own." : "",
+        few_samples ? " Of fewer than 100 samples, p99 is the slowest." : ""));
     document.table(latencies);
   }
   document.file("health/load.csv", std::move(csv));

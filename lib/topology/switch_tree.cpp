@@ -134,7 +134,7 @@ class SwitchTreeReader {
     std::ranges::reverse(names);
     // Dots part the levels.
     for (std::string& name : names) std::ranges::replace(name, '.', '_');
-    return join(names, ".");
+    return one_line(join(names, "."));
   }
 
   /// By switch: where it is defined, and the switch above it.
@@ -174,7 +174,7 @@ std::string switches_in_address(std::string_view address, std::string_view patte
   names.resize(std::max<std::size_t>(std::min(names.size(), levels), 1) - 1);
   // A level is empty where the node's branch is shorter than others.
   std::erase(names, "");
-  return join(names, ".");
+  return one_line(join(names, "."));
 }
 
 }  // namespace moebench
