@@ -51,7 +51,10 @@ std::map<std::string, std::string> parameters_in(std::string_view line) {
 class SwitchTreeReader {
  public:
   void read(const std::filesystem::path& path, int depth) {
-    const std::string text = read_text(path, 16 * mib);
+    std::string text = read_text(path, 16 * mib);
+    // Lines that were pasted from a web page have no-break spaces.
+    for (std::size_t at = 0; (at = text.find("\u00a0", at)) != std::string::npos;)
+      text.replace(at, 2, "  ");
     std::string_view rest = text;
     for (std::size_t number = 1; !rest.empty();) {
       const std::string place = fmt::format("{}, line {}", path.string(), number);
@@ -113,7 +116,8 @@ class SwitchTreeReader {
                        excerpt(parameters.begin()->first));
     }
     if (name.empty()) throw InputError("the line names no switch; add SwitchName or BlockName");
-    if (name.size() > longest_switch_name) throw InputError("the switch's name is too long");
+    if (name.size() > longest_switch_name || name.find('=') != std::string::npos)
+      throw InputError("'{}' is no switch's name; check the quotes and spaces", excerpt(name));
     if (const auto [first, added] = places_.emplace(name, place); !added)
       throw InputError("{} is already defined in {}; rename one", excerpt(name), first->second);
     entries_ += hosts.size() + children.size();

@@ -29,7 +29,7 @@ TEST(SwitchTree, ReadsTheFileAsPeopleWriteIt) {
 }
 
 TEST(SwitchTree, TakesBlocksAsLeavesAndTheFirstOfSeveralParents) {
-  EXPECT_EQ(tree_of("BlockName=b1 Nodes=n1\nblockname=b.2 nodes=n2\nBlockSizes=1,2\n"),
+  EXPECT_EQ(tree_of("BlockName=b1 Nodes=n1\nblockname=b.2\u00a0nodes=n2\nBlockSizes=1,2\n"),
             (SwitchTree{{"n1", "b1"}, {"n2", "b_2"}}));
   EXPECT_EQ(tree_of("SwitchName=l1 Nodes=n1\nSwitchName=l2 Nodes=n[1-2]\n"
                     "SwitchName=s1 Switches=l[1-2]\nSwitchName=s2 Switches=l[1-2]\n"),
@@ -41,6 +41,7 @@ TEST(SwitchTree, NamesTheLineAndItsFault) {
            {"", "puts no node on a switch"},
            {"\n\nSwitchName=a Nodes=n[1-", "line 3: the host list 'n[1-' has a ["},
            {"SwitchName=a Node=n1", "line 1: 'node' does not belong here"},
+           {"SwitchName=\"a Nodes=n1\"", "is no switch's name"},
            {"Nodes=n1", "names no switch"},
            {"SwitchName=a Nodes=n1 n2", "'n2' is not NAME=VALUE"},
            {"SwitchName=a Nodes=n1 Nodes=n2", "given twice"},
