@@ -8,6 +8,7 @@
 namespace moebench::test {
 namespace {
 
+using testing::Each;
 using testing::IsEmpty;
 using testing::Pair;
 using testing::UnorderedElementsAre;
