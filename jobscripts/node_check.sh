@@ -56,7 +56,10 @@ rm -rf -- "$folder/last"
 status=0
 timeout --kill-after=4 40 "${launcher[@]}" "$program" node --duration "${BURN_IN:-10s}" --timeout 20 \
   ${PROMETHEUS:+--prometheus "$PROMETHEUS"} "$@" --out "$folder/last" 9>&- || status=$?
-((status != 0)) || exit 0
+if ((status == 0)); then
+  ! grep ',untested,' "$folder/last/health/nodes.csv" || not_tested "see $folder/last/summary.md" 3
+  exit 0
+fi
 
 if [[ -d $folder/last ]]; then
   rm -rf -- "$folder/last-failed"

@@ -60,7 +60,7 @@ std::vector<Experiment> plan_node(const Arguments& arguments, const Context& con
 
 std::vector<Experiment> with_node_checks(std::vector<Experiment> experiments,
                                          const Context& context) {
-  return around(std::move(experiments), context, {.samples = 6});
+  return around(std::move(experiments), context, {.samples = 3});
 }
 
 Option prometheus_option() {

@@ -2,6 +2,7 @@
 #include <ctime>
 #include <thread>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "bench/layer/dense.hpp"
@@ -12,7 +13,6 @@
 namespace moebench {
 namespace {
 
-/// Long enough on any core that a process which shares it cannot stay out of a sample.
 DenseShape core_product() { return {2.0 * 1024 * 1024 * 1024, Dtype::fp32}; }
 
 double thread_cpu_seconds() {
@@ -70,6 +70,8 @@ class CoreWork {
   virtual void prepare() {}
   virtual void run() = 0;
   virtual Fault check() = 0;
+  /// Whether run() needs no prepare(), and so can fill a sample of any length.
+  virtual bool repeats() const { return false; }
 
  protected:
   std::unique_ptr<Device> device_ = make_host_device({});
@@ -97,6 +99,7 @@ class CoreProduct final : public CoreWork {
  public:
   void run() override { product_.run(); }
   Fault check() override { return product_.check(); }
+  bool repeats() const override { return true; }
 
  private:
   static std::unique_ptr<LayerKernels> load() try {
@@ -109,10 +112,35 @@ class CoreProduct final : public CoreWork {
   DenseProduct product_{*device_, *kernels_, core_product()};
 };
 
+/// The mean of a core's runs in one sample, by the clock and in processor time.
+struct CoreSample {
+  double seconds = 0;
+  double busy = 0;
+  Fault fault;
+};
+
+/// Checks every run but the last.
+CoreSample sample_core(CoreWork& work) {
+  // Several of the scheduler's slices, so that a process which shares the core cannot stay out.
+  constexpr double least_busy_seconds = 0.04;
+  constexpr int most_runs = 8;
+  CoreSample sample;
+  for (int runs = 1;; ++runs) {
+    sample.seconds -= now_seconds();
+    sample.busy -= thread_cpu_seconds();
+    work.run();
+    sample.busy += thread_cpu_seconds();
+    sample.seconds += now_seconds();
+    if (!work.repeats() || sample.busy >= least_busy_seconds || runs == most_runs)
+      return {sample.seconds / runs, sample.busy / runs, sample.fault};
+    if (Fault fault = work.check()) sample.fault = std::move(fault);
+  }
+}
+
 class NumaTrial final : public Trial {
  public:
   NumaTrial(CoreThreads& threads, const NumaShape& shape, PartTest test)
-      : threads_(threads), shape_(shape), works_(shape.cores.size()), busy_(works_.size()) {
+      : threads_(threads), shape_(shape), works_(shape.cores.size()), samples_(works_.size()) {
     threads_.run([&](std::size_t i) {
       if (test == PartTest::product) {
         works_[i] = std::make_unique<CoreProduct>();
@@ -127,20 +155,18 @@ class NumaTrial final : public Trial {
     threads_.run([&](std::size_t i) { works_[i]->prepare(); });
   }
   void run(const Turn& /*turn*/, Timer& /*timer*/) override {
-    threads_.run([&](std::size_t i) {
-      const double start = thread_cpu_seconds();
-      works_[i]->run();
-      busy_[i] = thread_cpu_seconds() - start;
-    });
+    threads_.run([&](std::size_t i) { samples_[i] = sample_core(*works_[i]); });
   }
   void annotate(const Turn& /*turn*/, Timer& timer) override {
-    timer.note(keys::cpu_us, 1e6 * std::ranges::max(busy_));
+    timer.note(own_time_us, 1e6 * std::ranges::max(samples_, {}, &CoreSample::seconds).seconds);
+    timer.note(keys::cpu_us, 1e6 * std::ranges::max(samples_, {}, &CoreSample::busy).busy);
   }
   Fault check(const Turn& /*turn*/) override {
-    std::vector<Fault> faults(works_.size());
-    threads_.run([&](std::size_t i) { faults[i] = works_[i]->check(); });
-    for (std::size_t i = 0; i < faults.size(); ++i) {
-      if (const Fault& fault = faults[i])
+    threads_.run([&](std::size_t i) {
+      if (Fault fault = works_[i]->check()) samples_[i].fault = std::move(fault);
+    });
+    for (std::size_t i = 0; i < samples_.size(); ++i) {
+      if (const Fault& fault = samples_[i].fault)
         return fmt::format("on CPU {}, {}", format_ranges(shape_.cores[i]), *fault);
     }
     return {};
@@ -151,7 +177,7 @@ class NumaTrial final : public Trial {
   const NumaShape& shape_;
   std::unique_ptr<Device> device_ = make_host_device({});
   std::vector<std::unique_ptr<CoreWork>> works_;
-  std::vector<double> busy_;
+  std::vector<CoreSample> samples_;
 };
 
 class NumaPart final : public Part {

@@ -20,6 +20,9 @@ inline constexpr auto part_test_names =
                                    {PartTest::to_gpu, "to_gpu"},
                                    {PartTest::from_gpu, "from_gpu"}});
 
+/// A trial that times its work itself notes this figure, which then stands for a sample's time.
+inline constexpr const char* own_time_us = "own_time_us";
+
 /// A test cannot be made, through no fault of the part.
 struct Untestable : std::runtime_error {
   using std::runtime_error::runtime_error;

@@ -42,7 +42,8 @@ class PartTester {
   void start(std::size_t warmup) {
     each_test([&](std::size_t i) {
       trials_[i] = part_->make_trial(plan_.tests[i]);
-      if (warmup > 0) sample(i, warmup);
+      // A processor's sample is long enough to warm it up.
+      if (warmup > 0) sample(i, plan_.bus_id.empty() ? 1 : warmup);
     });
   }
 
@@ -145,6 +146,8 @@ class PartTester {
       if (record.status != Status::wrong) record.note = taken.fault.substr(start);
       record.status = Status::wrong;
     }
+    if (auto own = taken.series.extract(own_time_us))
+      taken.series[keys::time_us] = std::move(own.mapped());
     return std::move(taken.series);
   }
 

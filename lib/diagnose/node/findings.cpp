@@ -46,7 +46,8 @@ std::map<std::string, bool> checked_nodes(const Run& run) {
   for (const NodePart& part : parts) {
     for (const Case* test : part.tests) {
       (part.kind == NodePart::Kind::gpu ? on_gpus : on_cpus)[part.host].push_back(test);
-      if (test->status == Status::incomplete) unfinished.insert(part.host);
+      const bool missed = test->status == Status::skipped && part.kind == NodePart::Kind::gpu;
+      if (missed || test->status == Status::incomplete) unfinished.insert(part.host);
     }
   }
   // No maker's figure is known for processors, and a node with GPUs is as fast as those are.

@@ -102,9 +102,10 @@ JobSetup::JobSetup(const Arguments& arguments, const MpiSession& session, Cache 
     cores_.own = host->rank();
   }
   if (gpus_) gpus_->describe(pinning, record_);
+  // A GPU that hangs becomes a finding before the watchdog ends the run.
   LocalGpus local;
   if (!communicates || backends_.any_on_gpu())
-    local = find_local_gpus(communicates ? pinning.gpu_ordinal() : -1, timeout);
+    local = find_local_gpus(communicates ? pinning.gpu_ordinal() : -1, timeout / 2);
   if (!world_->agree(std::ranges::none_of(local.gpus, &LocalGpu::simulated)))
     record_.environment[keys::simulated] = "1";
   heartbeat.enter(Phase::starting);

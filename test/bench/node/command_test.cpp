@@ -88,19 +88,19 @@ TEST_F(NodeCommand, FindsABrokenAddressLine) {
 }
 
 TEST_F(NodeCommand, ABurnInFindsOneWrongProductThatTheShortTestMisses) {
-  ASSERT_EQ(alone(with_bad_hardware("LOST_PRODUCT=5")), 0) << outcome_.out << outcome_.err;
+  ASSERT_EQ(alone(with_bad_hardware("LOST_PRODUCT=9")), 0) << outcome_.out << outcome_.err;
   if (!multiplies()) GTEST_SKIP() << "this build has no oneDNN";
-  EXPECT_EQ(alone(with_bad_hardware("LOST_PRODUCT=5"), "--samples 1 --warmup 0 --duration 1ms"), 1);
+  EXPECT_EQ(alone(with_bad_hardware("LOST_PRODUCT=9"), "--samples 1 --warmup 0 --duration 1ms"), 1);
   EXPECT_THAT(only(findings(), {{"kind", "wrong_result"}}).at("detail"),
               AllOf(HasSubstr("product: on CPU"), HasSubstr("wrong in 1 of")));
 }
 
 TEST_F(NodeCommand, NamesTheSlowOneOfTwoHostsAndNeitherOfTwoSoundOnes) {
   SKIP_WITHOUT_HOST_NAMES();
-  ASSERT_EQ(on_two_hosts({}, {}, "--samples 6"), 0) << outcome_.out << outcome_.err;
+  ASSERT_EQ(on_two_hosts({}, {}, "--samples 3"), 0) << outcome_.out << outcome_.err;
   EXPECT_EQ(where(table("health/nodes.csv"), {{"verdict", "good"}}).size(), 2);
   if (!multiplies()) GTEST_SKIP() << "this build has no oneDNN";
-  EXPECT_EQ(on_two_hosts({}, with_bad_hardware("SLOW_PRODUCTS=25"), "--samples 3 --warmup 0"), 1);
+  EXPECT_EQ(on_two_hosts({}, with_bad_hardware("SLOW_PRODUCTS=20"), "--samples 2 --warmup 0"), 1);
   ASSERT_EQ(findings().size(), 1) << outcome_.out;
   EXPECT_EQ(findings()[0].at("kind"), "slow_compute");
   EXPECT_EQ(only(table("health/nodes.csv"), {{"verdict", "drain"}}).at("node"), "n1");
@@ -186,7 +186,7 @@ TEST_F(NodeCommand, FindsEachFaultThatNvmlReports) {
 TEST_F(NodeCommand, GpusThatCudaCannotUseAreNotPassedInSilence) {
   EXPECT_EQ(alone(with_nvml(2, "")), 0) << outcome_.out << outcome_.err;
   EXPECT_EQ(where(table("summary.csv"), {{"backend", "gpu"}, {"status", "skipped"}}).size(), 2);
-  EXPECT_NE(verdict(), "good");
+  EXPECT_EQ(verdict(), "untested");
   EXPECT_EQ(alone(with_nvml(2, ""), "--samples 1 --warmup 0 --system h100-sxm"), 1);
   EXPECT_THAT(detail("mismatch", ""), HasSubstr("of the 8 GPUs of --system"));
 }
