@@ -38,8 +38,8 @@ void mark_missing_access(LinkTest& links) {
 bool is_missed_alike(const LinkGroup& group, const GroupVerdict& verdict, const Fabric& fabric) {
   // So far ahead of the rest, a link that passes is no luck.
   constexpr double clear_lead = 1.5;
-  const double clear = std::max(verdict.standard.value_or(Standard()).slow_below_gbs,
-                                clear_lead * verdict.median);
+  const double clear =
+      std::max(verdict.standard.value_or(Standard()).slow_below_gbs, clear_lead * verdict.median);
   std::set<int> nodes;
   for (const Link& link : group.links) {
     if (link.rate >= clear) return false;
@@ -48,27 +48,50 @@ bool is_missed_alike(const LinkGroup& group, const GroupVerdict& verdict, const 
   return 2 * nodes.size() > fabric.node_names.size();
 }
 
-std::vector<PathTest> path_tests(const LinkTest& links) {
-  std::vector<double> bad_shares;
-  double best_median = 0;
-  for (const JudgedLink& one : links) {
-    if (!one.passes_nics()) continue;
-    if (one.verdict.bad()) bad_shares.push_back(one.failed() ? 0 : one.share());
-    best_median = std::fmax(best_median, one.group->median);
+/// Beside a fault that all links have, one that is far milder singles nothing out.
+bool is_dwarfed(const LinkVerdict& relative, const GroupVerdict& group) {
+  return group.standard && (relative.grade == Grade::low || relative.grade == Grade::slow) &&
+         relative.measured / relative.expected > std::sqrt(group.median / group.standard->gbs);
+}
+
+/// Holds a link through NICs against those of all kinds. A kind may be slow throughout, as the
+/// links across rails are if one of two rails is, and then its links pass for fine.
+class AcrossKinds {
+ public:
+  explicit AcrossKinds(const LinkTest& links) {
+    std::vector<double> bad_shares;
+    for (const JudgedLink& one : links) {
+      if (!one.passes_nics()) continue;
+      if (one.verdict.bad()) bad_shares.push_back(one.failed() ? 0 : one.share());
+      best_median_ = std::fmax(best_median_, one.group->median);
+    }
+    bad_share_ = Distribution(bad_shares).percentile(90);
   }
-  if (bad_shares.empty()) return {};
-  // A sound link is nearer to the best kind than to the bad links. That rules out a kind that is
-  // slow throughout, as the links across rails are if one of two rails is.
-  const double bad_share = Distribution(bad_shares).percentile(90);
-  const double sound_from = std::clamp(std::sqrt(bad_share), 0.2, 0.92);
-  const double as_bad_below = std::min(1.5 * bad_share, 0.5);
+
+  bool has_bad_links() const { return !std::isnan(bad_share_); }
+  /// Nearer to the best kind than to the bad links.
+  bool is_sound(const JudgedLink& one) const {
+    return one.verdict.grade == Grade::fine &&
+           share(one) >= std::clamp(std::sqrt(bad_share_), 0.2, 0.92);
+  }
+  /// About as slow as the bad links.
+  bool is_low(const JudgedLink& one) const { return share(one) < std::min(3 * bad_share_, 0.5); }
+
+ private:
+  double share(const JudgedLink& one) const {
+    return one.share() * one.group->median / best_median_;
+  }
+
+  double best_median_ = 0;
+  double bad_share_ = no_value;
+};
+
+std::vector<PathTest> path_tests(const LinkTest& links) {
+  const AcrossKinds all(links);
   std::vector<PathTest> tests;
   for (const JudgedLink& one : links) {
-    if (!one.passes_nics()) continue;
-    const double share = one.share() * one.group->median / best_median;
-    const PathTest test{one.link, one.verdict.bad(),
-                        one.verdict.grade == Grade::fine && share >= sound_from,
-                        share < as_bad_below};
+    if (!all.has_bad_links() || !one.passes_nics()) continue;
+    const PathTest test{one.link, one.verdict.bad(), all.is_sound(one), all.is_low(one)};
     if (test.bad || test.sound || test.low) tests.push_back(test);
   }
   return tests;
@@ -144,7 +167,8 @@ LinkTests link_tests(const Fabric& fabric, const std::map<LinkKind, GroupVerdict
     for (std::size_t i = 0; i < group.links.size(); ++i) {
       const Link& link = group.links[i];
       const LinkVerdict absolute = verdict.against_standard(link);
-      const LinkVerdict& relative = verdict.links[i];
+      LinkVerdict relative = verdict.links[i];
+      if (alike && is_dwarfed(relative, verdict)) relative.grade = Grade::fine;
       if (alike) everyones.push_back({&kind, &verdict, &link, dead ? relative : absolute});
       if (!dead)
         own.push_back({&kind, &verdict, &link, absolute.bad() && !alike ? absolute : relative});
@@ -157,6 +181,13 @@ LinkTests link_tests(const Fabric& fabric, const std::map<LinkKind, GroupVerdict
     tests.common.push_back(std::move(common[test]));
   }
   return tests;
+}
+
+void drop_mute_links(LinkTest& links) {
+  const AcrossKinds all(links);
+  std::erase_if(links, [&](const JudgedLink& one) {
+    return all.has_bad_links() && one.passes_nics() && !one.verdict.bad() && all.is_low(one);
+  });
 }
 
 std::size_t take_links_of_slow_cpus(LinkTests& tests, const Fabric& fabric,

@@ -35,6 +35,10 @@ struct LinkTests {
 
 LinkTests link_tests(const Fabric& fabric, const std::map<LinkKind, GroupVerdict>& verdicts);
 
+/// Drops the links that are as slow as the bad ones, and fine only in that their whole kind is.
+/// They must not speak for their ends.
+void drop_mute_links(LinkTest& links);
+
 /// Takes out the slow links that the processors of `host` drive. Returns how many there were.
 std::size_t take_links_of_slow_cpus(LinkTests& tests, const Fabric& fabric,
                                     const std::string& host);

@@ -57,12 +57,17 @@ class Diagnoser {
 
   LinkEvidence run(LinkTests tests) {
     for (const LinkTest& links : tests.singular) note_best_shares(links);
-    for (const SharedLinks& shared : take_shared_faults(tests.singular, fabric_)) add(shared);
-    for (const LinkTest& links : tests.singular) {
+    const std::vector<SharedLinks> shared = take_shared_faults(tests.singular, fabric_);
+    for (const SharedLinks& one : shared) add(one);
+    for (LinkTest& links : tests.singular) {
       note_nodes(links);
+      drop_mute_links(links);
       examine(links, false);
     }
-    for (const LinkTest& links : tests.common) examine(links, true);
+    for (LinkTest& links : tests.common) {
+      drop_explained(links, shared);
+      examine(links, true);
+    }
     const Scope pair = fabric_.ends_are_ranks ? Scope::rank_pair : Scope::node_pair;
     for (const Fabric::Corruption& wrong : fabric_.corruptions) {
       const int one = fabric_.node_of[wrong.receiver], other = fabric_.node_of[wrong.sender];
@@ -89,6 +94,22 @@ class Diagnoser {
   }
 
  private:
+  /// In a small cluster, all links of one kind may pass the same faulty part.
+  void drop_explained(LinkTest& links, const std::vector<SharedLinks>& shared) const {
+    std::set<int> blamed;
+    for (const ScopedFinding& scoped : findings_) {
+      if (!scoped.doubtful && !scoped.is_link())
+        blamed.insert(scoped.ends.begin(), scoped.ends.end());
+    }
+    std::erase_if(links, [&](const JudgedLink& one) {
+      const auto carries = [&](const SharedLinks& part) {
+        return part.fault.carries(*one.link, fabric_.node_of);
+      };
+      return blamed.contains(one.link->one) || blamed.contains(one.link->other) ||
+             (one.passes_nics() && std::ranges::any_of(shared, carries));
+    });
+  }
+
   void note_best_shares(const LinkTest& links) {
     for (const JudgedLink& one : links) {
       if (!one.passes_nics()) continue;
@@ -187,6 +208,7 @@ class Diagnoser {
       scoped.doubtful = false;
       evidence_.bad_links.emplace_back(fabric_.node_of[link.one], fabric_.node_of[link.other]);
     }
+    if (common) scoped.finding.detail += "; the other links of this kind are no better";
     add(std::move(scoped));
   }
 

@@ -171,9 +171,26 @@ TEST(Verdicts, AFaultOfAllNodesDrainsNoneAndHidesNoWorseOne) {
   EXPECT_EQ(hosts_with(diagnosis, Verdict::suspect), "n[1-7]");
   EXPECT_TRUE(diagnosis.common_fault);
 
+  fabric.groups.begin()->second.stated_gbs = 4000;
+  EXPECT_EQ(hosts_with(diagnose(fabric), Verdict::suspect), "n[0-7]");
+
   for (Link& link : fabric.groups.begin()->second.links)
     link = {.one = link.one, .other = link.other, .state = Link::State::failed};
   EXPECT_EQ(hosts_with(diagnose(fabric), Verdict::suspect), "n[0-7]");
+}
+
+TEST(Verdicts, AKindWhoseLinksAllPassOneSlowNodeIsNoFaultOfAll) {
+  const auto share = [](int one, int other) { return one / 2 == 1 || other / 2 == 1 ? 0.03 : 1; };
+  Fabric fabric = Cluster{3, 2, 0.02, share}.fabric(1, false);
+  fabric.groups.erase(fabric.groups.begin());
+  std::vector<Link>& links = fabric.groups.begin()->second.links;
+  const auto apart = [&](const Link& link) {
+    return share(link.one, link.other) < 1 && link.one % 2 == link.other % 2;
+  };
+  fabric.groups[{"mpi", 1024, {.network = true, .same_cpus = true}}] = {
+      .links = filtered(links, apart), .stated_gbs = 40};
+  std::erase_if(links, apart);
+  EXPECT_THAT(named(diagnose(fabric)), ElementsAre("slow_node,n1,"));
 }
 
 TEST(Verdicts, ALinkThatASignalCutShortDrainsNothing) {
