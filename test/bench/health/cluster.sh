@@ -110,20 +110,21 @@ slow_rail() {
   gives drain ''
 }
 
-# Node2 has a core of its own, and shares it with the loops.
+# Node2 has a core of its own, and shares it with a loop. Its rank is nicer, so that it gets a fifth
+# of what the other nodes get, whatever else runs on this machine.
 busy_node() {
-  local cpus loops=()
+  local cpus
   mapfile -t cpus < <(grep Cpus_allowed_list /proc/self/status | grep -oE '[0-9]+')
   ((${#cpus[@]} > 1)) || skip "a slow node needs a second CPU"
-  # The scheduler may share a core out among sessions first.
-  for _ in {1..9}; do
-    setsid taskset -c "${cpus[-1]}" bash -c 'while :; do :; done' &
-    loops+=($!)
-  done
-  health 1 '-w node[1-3] -N3' \
-    "cpu=${cpus[0]}; [[ \$HOSTNAME != node2 ]] || cpu=${cpus[-1]}; taskset -pc \$cpu \$\$ >/dev/null" \
-    --sizes 256K --skip load
-  kill "${loops[@]}"
+  # shellcheck disable=SC2016  # for each rank to expand
+  OTHERS=${cpus[0]} OWN=${cpus[-1]} health 1 '-w node[1-3] -N3' '
+    if [[ $HOSTNAME == node2 ]]; then
+      taskset -pc "$OWN" $$
+      while kill -0 $$; do :; done &>/dev/null &
+      renice -n 7 -p $$
+    else
+      taskset -pc "$OTHERS" $$
+    fi' --sizes 256K --skip load
   finds 'slow_compute,node2 NUMA [0-9]+'
   gives drain node2
   gives good 'node1 node3'
