@@ -90,21 +90,23 @@ two_of_three_throttled() {
   never_says '^ACCEPTED'
 }
 
+# Unpinned, all links are of one kind, and ranks can move to the core that is free.
 slow_uplink() {
   throttle 40mbit uplink2
-  health 1 -N6 : --sizes 256K --skip node
+  health 1 -N6 : --bind none --sizes 256K --skip node
   finds slow_switch,leaf2
   gives drain ''
   # Two of the three pairs share that uplink, so all three cannot pass twice its 0.005 GB/s.
   awk -F, '$1 == "spine" && $3 == 6 && $5 > 0 && $5 < 0.01 && $12 > 0 { found = 1 }
-           END { exit !found }' "$scenario/health/load.csv" || fail "the load did not cross the uplink"
+           END { exit !found }' "$scenario/health/load.csv" ||
+    fail "the load did not cross the uplink"
 }
 
 slow_rail() {
   throttle 40mbit port{1,3,5}-1
   # shellcheck disable=SC2016  # for each rank to expand
   health 1 '-w node[1,3,5] -N3 --ntasks-per-node=2' \
-    'export OMPI_MCA_btl_tcp_if_include=eth$SLURM_LOCALID' --sizes 256K --skip node,load
+    'export OMPI_MCA_btl_tcp_if_include=eth$SLURM_LOCALID' --bind none --sizes 256K --skip node,load
   finds 'slow_rail,rail 1'
   says eth1
   gives drain ''
@@ -130,7 +132,8 @@ busy_node() {
   gives good 'node1 node3'
 }
 
-tc qdisc add dev top1 root tbf rate 1gbit burst 1m latency 1ms 2>/dev/null || skip "tc cannot add tbf"
+tc qdisc add dev top1 root tbf rate 1gbit burst 1m latency 1ms 2>/dev/null ||
+  skip "tc cannot add tbf"
 tc qdisc del dev top1 root
 (($# > 0)) || set -- one_throttled_node two_of_three_throttled slow_uplink slow_rail busy_node
 for scenario; do

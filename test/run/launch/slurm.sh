@@ -110,12 +110,16 @@ if ((gpus > 0)); then
     "$SLURM_CONF"
 fi
 
-leaf_of() { if ((leaves > 0)); then echo "leaf$((($1 - 1) * leaves / nodes + 1))"; else echo switch; fi; }
+leaf_of() {
+  if ((leaves > 0)); then echo "leaf$((($1 - 1) * leaves / nodes + 1))"; else echo switch; fi
+}
 if ((leaves > 0)); then
   echo TopologyPlugin=topology/tree >>"$SLURM_CONF"
   echo "SwitchName=spine Switches=leaf[1-$leaves]" >"$home/topology.conf"
   for leaf in $(seq "$leaves"); do
-    below=$(for n in $(seq "$nodes"); do [[ $(leaf_of "$n") != "leaf$leaf" ]] || echo "node$n"; done)
+    below=$(for n in $(seq "$nodes"); do
+      [[ $(leaf_of "$n") != "leaf$leaf" ]] || echo "node$n"
+    done)
     echo "SwitchName=leaf$leaf Nodes=${below//$'\n'/,}" >>"$home/topology.conf"
     ip -batch - <<END
 link add name leaf$leaf up type bridge
