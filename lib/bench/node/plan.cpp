@@ -13,7 +13,7 @@ namespace {
 /// What the host's first rank knows of a GPU from NVML, in a form that can be sent.
 struct ListedGpu {
   std::array<char, 16> part{}, bus_id{};
-  double pcie_GBps = no_value;
+  double pcie_gbs = no_value;
 };
 
 template <class T>
@@ -29,8 +29,8 @@ std::vector<ListedGpu> listed_gpus(const MpiRanks& host, std::span<const PartSta
     state.part.copy(gpu.part.data(), gpu.part.size() - 1);
     state.bus_id.copy(gpu.bus_id.data(), gpu.bus_id.size() - 1);
     // A lane of the third generation carries 1 GB/s, and each later one twice as much.
-    gpu.pcie_GBps = value_or(state.readings, "max_pcie_width", no_value) *
-                    std::exp2(value_or(state.readings, "max_pcie_generation", no_value) - 3);
+    gpu.pcie_gbs = value_or(state.readings, "max_pcie_width", no_value) *
+                   std::exp2(value_or(state.readings, "max_pcie_generation", no_value) - 3);
   }
   return lists_of(host, listed)[0];
 }
@@ -53,12 +53,12 @@ std::vector<std::pair<VisibleGpu, int>> share_out_gpus(const MpiRanks& host, con
 }
 
 /// Bytes or operations a second.
-double nominal_rate_of(const System& system, PartTest test, double slot_GBps) {
+double nominal_rate_of(const System& system, PartTest test, double slot_gbs) {
   // Where the slot is unknown, it is taken to be no better than most hosts have.
-  constexpr double usual_slot_GBps = 32;
+  constexpr double usual_slot_gbs = 32;
   if (test == PartTest::product) return 1e12 * system.bf16_TFLOPS;
   if (test == PartTest::memory) return 1e9 * system.memory_GBps;
-  return 1e9 * std::min(system.pcie_GBps, std::isnan(slot_GBps) ? usual_slot_GBps : slot_GBps);
+  return 1e9 * std::min(system.pcie_GBps, std::isnan(slot_gbs) ? usual_slot_gbs : slot_gbs);
 }
 
 class PartPlanner {
@@ -110,7 +110,7 @@ class PartPlanner {
       if (instance > 0) name += fmt::format(" instance {}", instance);
       const auto gpu = std::ranges::find(context_.local_gpus.gpus, id.uuid,
                                          [](const LocalGpu& one) { return one.id.uuid; });
-      add_gpu(*gpu, name, i, known != listed.end() ? known->pcie_GBps : no_value);
+      add_gpu(*gpu, name, i, known != listed.end() ? known->pcie_gbs : no_value);
     }
     if (host.rank() != 0 || !effort_.every_gpu) return;
     for (const ListedGpu& gpu : listed) {
@@ -155,7 +155,7 @@ class PartPlanner {
   }
 
   void add_gpu(const LocalGpu& gpu, const std::string& name, std::size_t position,
-               double slot_GBps) {
+               double slot_gbs) {
     const std::string bus_id = gpu.id.bus_id.data();
     const auto make = [&gpu, near = cpus_near(bus_id), &pinning = pinning_,
                        burn_in = effort_.burn_in_seconds > 0] {
@@ -171,7 +171,7 @@ class PartPlanner {
       CaseRecord& record = add_case(test, name, GpuShape(gpu.multiprocessors).work(test), true);
       record.key.axes[keys::identity + std::string("model")] = gpu.name;
       if (system != nullptr)
-        record.facts[keys::nominal_rate] = nominal_rate_of(*system, test, slot_GBps);
+        record.facts[keys::nominal_rate] = nominal_rate_of(*system, test, slot_gbs);
     }
   }
 
