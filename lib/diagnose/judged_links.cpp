@@ -107,20 +107,27 @@ bool is_same_fault(const SharedFault& one, const SharedFault& other) {
 /// Only retests can show that, since links that share an uplink slow each other.
 void take_explained(LinkTest& links, std::vector<SharedLinks>& shared, const Fabric& fabric) {
   constexpr double far_worse = 0.5;
-  std::vector<double> least(links.size(), no_value);
+  // As a share of what is due, and as a rate, since a slow part caps all kinds of link alike.
+  std::vector<double> least(links.size(), no_value), least_gbs = least;
   for (SharedLinks& one : shared) {
     std::vector<std::size_t> carried;
-    std::vector<double> alone;
+    std::vector<double> alone, alone_gbs;
     for (std::size_t i = 0; i < links.size(); ++i) {
       if (!links[i].passes_nics() || !one.fault.carries(*links[i].link, fabric.node_of)) continue;
       carried.push_back(i);
-      if (links[i].verdict.basis == Basis::alone) alone.push_back(links[i].share());
+      if (links[i].verdict.basis != Basis::alone) continue;
+      alone.push_back(links[i].share());
+      alone_gbs.push_back(links[i].verdict.measured);
     }
     const auto failed = std::ranges::count_if(carried, [&](auto i) { return links[i].failed(); });
     const double usual = 2 * failed > std::ssize(carried) ? 0
                          : alone.empty()                  ? 1
                                                           : Distribution(alone).median();
-    for (const std::size_t i : carried) least[i] = std::fmin(least[i], far_worse) * usual;
+    const double usual_gbs = Distribution(alone_gbs).median();
+    for (const std::size_t i : carried) {
+      least[i] = std::fmin(least[i], far_worse) * usual;
+      least_gbs[i] = std::fmin(least_gbs[i], far_worse * usual_gbs);
+    }
     if (one.links.empty() &&
         std::ranges::any_of(carried, [&](auto i) { return links[i].verdict.bad(); }))
       one.links = mapped(carried, [&](std::size_t i) { return links[i]; });
@@ -128,8 +135,9 @@ void take_explained(LinkTest& links, std::vector<SharedLinks>& shared, const Fab
   LinkTest kept;
   for (std::size_t i = 0; i < links.size(); ++i) {
     const JudgedLink& one = links[i];
-    const bool worse =
-        one.failed() ? least[i] > 0 : one.verdict.basis == Basis::alone && one.share() < least[i];
+    const bool worse = one.failed() ? least[i] > 0
+                                    : one.verdict.basis == Basis::alone && one.share() < least[i] &&
+                                          one.verdict.measured < least_gbs[i];
     if (std::isnan(least[i]) || worse) kept.push_back(one);
   }
   links = std::move(kept);
