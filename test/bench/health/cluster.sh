@@ -43,11 +43,11 @@ health() {
   ((status == $1)) || fail "the exit status is $status"
 }
 
-# accept STATUS: three nodes, as an administrator submits them.
+# accept STATUS [SBATCH_OPTION...]: three nodes, as an administrator submits them.
 accept() {
   local job
-  job=$(OUT=$scenario sbatch --parsable -w 'node[1-3]' -N3 -o "$scenario.log" "$acceptance" \
-    "${brief[@]}" --sizes 512K --duration 0.1)
+  job=$(OUT=$scenario sbatch --parsable -w 'node[1-3]' -N3 -o "$scenario.log" "${@:2}" \
+    "$acceptance" "${brief[@]}" --sizes 512K --duration 0.1)
   # sbatch --wait polls at ever longer intervals.
   while [[ $(squeue -h -j "$job") ]]; do sleep 0.2; done
   [[ $(scontrol show job "$job") == *" ExitCode=$1:"* ]] || fail "the job did not exit with $1"
@@ -84,7 +84,7 @@ one_throttled_node() {
 # Every link has a slow end, so only the ports' own rate can tell.
 two_of_three_throttled() {
   throttle 100mbit port2 port3
-  accept 1
+  accept 1 --ntasks-per-node=1
   says "ports' own rate"
   says '^NOT ACCEPTED'
   never_says '^ACCEPTED'
