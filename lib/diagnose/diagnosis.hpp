@@ -4,40 +4,37 @@
 #include <string>
 #include <vector>
 
-#include "base/names.hpp"
+#include "diagnose/finding.hpp"
 #include "diagnose/judge.hpp"
 
 namespace moebench {
 
-/// A row of health/findings.csv.
-struct Finding {
-  /// In the order of the table. Of several about one link, the first kind is kept.
-  enum class Kind { wrong_data, slow_node, slow_rank, failed_link, slow_link };
-
-  Kind kind = Kind::slow_link;
-  std::string subject;
-  std::string peer;
-  double measured_gbs = no_value;
-  double expected_gbs = no_value;
-  std::string detail;
+/// What a run found other than by testing pairs.
+struct OtherChecks {
+  std::vector<Finding> findings;
+  /// For each host that checked itself, whether its speed could be held against anything.
+  std::map<std::string, bool> hosts;
+  /// The hosts that took part, if the run has such checks.
+  std::vector<std::string> planned;
 };
 
-inline constexpr auto finding_names =
-    std::to_array<Name<Finding::Kind>>({{Finding::Kind::wrong_data, "wrong_data"},
-                                        {Finding::Kind::slow_node, "slow_node"},
-                                        {Finding::Kind::slow_rank, "slow_rank"},
-                                        {Finding::Kind::failed_link, "failed_link"},
-                                        {Finding::Kind::slow_link, "slow_link"}});
+OtherChecks other_checks_of(const Run& run);
 
 struct Diagnosis {
   /// Has the keys of the fabric's groups.
   std::map<LinkKind, GroupVerdict> verdicts;
   std::vector<Finding> findings;
+  /// One for each host, by name.
+  std::vector<NodeVerdict> nodes;
+  /// For a host to drain, the others that would remove its bad links as well.
+  std::map<std::string, std::vector<std::string>> alternatives;
+  /// False where the bad links were too tangled to prove that no fewer hosts would do.
+  bool fewest_drained = true;
+  /// Whether some fault is shared by all nodes, and so drains none.
+  bool common_fault = false;
 };
 
-Diagnosis diagnose(const Fabric& fabric);
-
-/// "rank 3", or a node's name where the ends are nodes.
-std::string end_name(const Fabric& fabric, int end);
+Diagnosis diagnose(const Fabric& fabric, OtherChecks checks = {});
+Diagnosis diagnose(const Run& run);
 
 }  // namespace moebench
