@@ -125,7 +125,11 @@ void report_node(const Run& run, const Cases& /*cases*/, Document& document) {
       "writes.",
       read(NodePart::Kind::host, "host"), read(NodePart::Kind::gpu, "GPU"),
       read(NodePart::Kind::port, "RDMA port"),
-      burnt > 0 ? fmt::format(" The burn-in checked {:.0f} more samples.", burnt) : ""));
+      burnt > 0
+          ? fmt::format(
+                " The burn-in checked {:.0f} more samples; its CPU rates go by processor time.",
+                burnt)
+          : ""));
   if (!speeds.empty()) document.table(part_rates_table(speeds));
   document.list(node_limitations(run, parts, speeds), 8);
 }

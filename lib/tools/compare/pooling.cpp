@@ -95,6 +95,8 @@ std::vector<PooledCase> pool_runs(std::span<const Run> runs, std::span<const std
   for (const Run& run : runs) {
     const bool imported = run.imported();
     for (const Case& one : run.cases) {
+      // A node's state has no time to compare.
+      if (one.key.axes.contains(keys::moment)) continue;
       CaseKey key = comparable_key(one.key);
       const std::string place = take_place(key, pooled);
       if (const std::string kind = by_link ? kind_of_link(run, one) : ""; !kind.empty())
