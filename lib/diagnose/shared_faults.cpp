@@ -157,6 +157,14 @@ class SharedFaultFinder {
 
   /// By rail and node, whether the NIC is sound. It lacks those that no test tells about.
   std::map<int, std::map<int, bool>> ports_by_rail() const {
+    // Among hundreds of tests of a mildly slow NIC, one may look sound by luck.
+    constexpr std::ptrdiff_t bad_per_lucky = 20;
+    std::vector<PathTally> ends(node_of_.size());
+    for (const PathTest& test : tests_) {
+      if (test.bad == test.sound || !between_sound_nodes(test)) continue;
+      for (const int end : {test.link->one, test.link->other})
+        ++(test.bad ? ends[end].bad : ends[end].sound);
+    }
     std::map<int, std::map<int, bool>> rails;
     for (const PathTest& test : tests_) {
       const Link& link = *test.link;
@@ -165,7 +173,9 @@ class SharedFaultFinder {
            {std::pair(link.one, link.one_rail), {link.other, link.other_rail}}) {
         if (rail < 0) continue;
         bool& sound = rails[rail][node_of_[end]];
-        sound = sound || sound_end_[end];
+        const bool lucky =
+            ends[end].bad > bad_per_lucky * std::max<std::ptrdiff_t>(ends[end].sound, 1);
+        sound = sound || (sound_end_[end] && !lucky);
       }
     }
     return rails;

@@ -241,6 +241,19 @@ TEST(SharedFaults, ASlowRailIsToldFromSlowNics) {
   EXPECT_THAT(named(diagnose(below_a_leaf.fabric(1))), ElementsAre("slow_rail,rail 2,leaf1"));
 }
 
+TEST(SharedFaults, OneLuckyTestDoesNotTakeANicOffItsSlowRail) {
+  Fabric fabric =
+      SwitchedCluster{.nodes = 64, .ranks_per_node = 2, .slow_rails = {{1, 0.5}}}.fabric(1);
+  for (auto& [kind, group] : fabric.groups) {
+    if (!kind.traits.network) continue;
+    for (Link& link : group.links) {
+      if (link.one % 10 == 1 && link.other == link.one + 2)
+        link = {.one = link.one, .other = link.other, .rate = 40, .one_rail = 1, .other_rail = 1};
+    }
+  }
+  EXPECT_THAT(named(diagnose(fabric)), ElementsAre("slow_rail,rail 1,"));
+}
+
 TEST(SharedFaults, ANodeThatWasTestedOnlyThroughOneIsUntested) {
   std::size_t untested = 0;
   for (int leaf = 0; leaf < 16; ++leaf) {
