@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+import tracemalloc
 from pathlib import Path
 
 import h5py
@@ -13,7 +14,7 @@ import pandas as pd
 import pytest
 
 from made_up import SLOW_RANK, Case, write_rank
-from moebench_analysis import InputError, Run, load
+from moebench_analysis import InputError, Run, _folder, load
 from moebench_analysis._summary import EXPECTED
 from programs import ENVIRONMENT, ROOT, contents, data, launch, program, run_program
 
@@ -259,6 +260,26 @@ def test_samples_and_environment(made_up: Path) -> None:
     assert list(run.environment["host"]) == ["n0"] * 8 + ["n1"] * 8
     assert "comm_us" in run.series
     assert run.samples_of("no such series").empty
+
+
+def test_a_large_run_stays_in_its_files(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    ranks, samples = 32, 50_000
+    for rank in range(ranks):
+        times = {"time_us": np.full(samples, rank + 1.0)}
+        write_rank(tmp_path, rank, ranks, [Case("coll", "op", "mpi", 8, ranks, times)], {})
+    monkeypatch.setattr(_folder, "_MOST_HELD_BYTES", 0)
+    tracemalloc.start()
+    try:
+        run = load(tmp_path)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < 8 * ranks * samples / 3
+    assert list(run.cases.loc[0, ["median_us", "slowest_rank"]]) == [ranks, ranks - 1]
+    assert list(run.rank_statistics()["median"]) == list(range(1, ranks + 1))
+    write_rank(tmp_path, 3, ranks, [], {})
+    with pytest.raises(InputError, match="rank00003.h5 has changed"):
+        run.samples_of()
 
 
 def test_findings(live: dict[str, Path], tmp_path: Path) -> None:

@@ -13,6 +13,8 @@ from ._text import read_table
 
 FINDINGS = "health/findings.csv"
 _FINDING_COLUMNS = ["kind", "subject", "peer", "measured_GBs", "expected_GBs", "detail"]
+#: A run up to this size stays in memory. The rest of a larger one is read again when needed.
+_MOST_HELD_BYTES = 32 << 20
 
 
 def _rank_files(run: Path) -> dict[int, Path]:
@@ -54,13 +56,16 @@ def _gaps(present: list[int], ranks: int) -> str:
 
 def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
     """The run's records by rank, and a sentence for each file that is left out or missing."""
-    records, problems = [], []
+    records, problems, held = [], [], 0
     for rank, path in _rank_files(run).items():
         try:
             record = _read_rank(path)
             if record.rank != rank:
                 raise InputError(f"{path} holds rank {record.rank}; give it its own name back")
             records.append(record)
+            held += sum(table.nbytes for table in record.tables.values())
+            if held > _MOST_HELD_BYTES:
+                record.release()
         except InputError as error:
             problems.append(str(error))
     if not records:

@@ -12,6 +12,8 @@ from ._record import Integers, Reals
 
 STATISTICS = ("median", "ci_low", "ci_high", "min", "p5", "p25", "p75", "p95", "p99", "max", "mean")
 _LEAST_FOR_P99 = 100
+#: Sorting copies, so about this many values are sorted at a time.
+_BLOCK_VALUES = 1 << 20
 
 
 def starts_of(counts: Integers) -> Integers:
@@ -58,11 +60,12 @@ class Ragged:
             values, counts = values[~absent], np.bincount(owners[~absent], minlength=len(counts))
         starts = starts_of(counts)
         for count in np.unique(counts[counts > 0]):
-            chosen = np.flatnonzero(counts == count)
+            alike = np.flatnonzero(counts == count)
             windows = np.lib.stride_tricks.sliding_window_view(values, int(count))
-            rows = windows[starts[chosen]]
-            rows.sort(axis=1)
-            yield chosen, rows
+            for chosen in np.array_split(alike, -(-len(alike) * int(count) // _BLOCK_VALUES)):
+                rows = windows[starts[chosen]]
+                rows.sort(axis=1)
+                yield chosen, rows
 
     def medians(self) -> Reals:
         medians = np.full(len(self.counts), np.nan)
@@ -87,4 +90,4 @@ class Ragged:
                 table["median"][chosen] = _median(rows)
                 table["mean"][chosen] = mean = rows.mean(axis=1)
                 table["cv_percent"][chosen] = 100 * rows.std(axis=1) / np.where(mean, mean, np.nan)
-        return pd.DataFrame({"samples": samples, **table})
+        return pd.DataFrame({"samples": samples, **table}, copy=False)

@@ -1,8 +1,9 @@
 """The tables that a rank stored, and how they are read from an HDF5 file."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -28,6 +29,8 @@ SCHEMA = {
     "samples": {"value": "f"},
     "environment": {"name": "S", "value": "S"},
 }
+#: What reading a damaged file raises.
+_DAMAGE = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError)
 
 
 class InputError(ValueError):
@@ -46,6 +49,19 @@ def require_known_format(path: Path, version: int) -> None:
         )
 
 
+class _Stamp(NamedTuple):
+    """Tells whether a file is still the one that was checked."""
+
+    path: Path
+    size: int
+    modified_ns: int
+
+
+def _stamp(path: Path) -> _Stamp:
+    status = path.stat()
+    return _Stamp(path.absolute(), status.st_size, status.st_mtime_ns)
+
+
 @dataclass
 class Record:
     """Raises ValueError unless every number that points somewhere is in range."""
@@ -54,6 +70,8 @@ class Record:
     rank: int
     ranks: int
     tables: dict[str, NDArray[Any]]
+    #: A journal has none, since it may still grow.
+    stamp: _Stamp | None = None
 
     def __post_init__(self) -> None:
         def require(name: str, values: NDArray[Any], most: float) -> None:
@@ -73,6 +91,21 @@ class Record:
             raise ValueError("a status or a fold is not known")
         settings = self.tables.pop("environment")[["name", "value"]].tolist()
         self.environment = {decode(name): decode(value) for name, value in settings}
+        self.counts = {name: len(table) for name, table in self.tables.items()}
+
+    def release(self) -> None:
+        """Frees the tables of an HDF5 file, which `read` then takes from the file again."""
+        if self.stamp:
+            self.tables = {}
+
+    def read(self, *names: str) -> dict[str, NDArray[Any]]:
+        if self.tables or not self.stamp:
+            return {name: self.tables[name] for name in names}
+        with suppress(*_DAMAGE):
+            if _stamp(self.stamp.path) == self.stamp:
+                with h5py.File(self.stamp.path, "r", locking=False) as file:
+                    return {name: _table(file, name, self.stamp.size) for name in names}
+        raise InputError(f"{self.path} has changed or gone since it was first read; start again")
 
 
 def _table(file: h5py.File, name: str, file_bytes: int) -> NDArray[Any]:
@@ -95,17 +128,17 @@ def _table(file: h5py.File, name: str, file_bytes: int) -> NDArray[Any]:
 
 def read_hdf5(path: Path) -> Record:
     try:
-        size = path.stat().st_size
+        stamp = _stamp(path)
         # Cluster file systems often refuse locks.
         with h5py.File(path, "r", locking=False) as file:
             require_known_format(path, int(file.attrs["moebench_format"]))
-            tables = {name: _table(file, name, size) for name in SCHEMA}
-            return Record(path, int(file.attrs["rank"]), int(file.attrs["ranks"]), tables)
+            tables = {name: _table(file, name, stamp.size) for name in SCHEMA}
+            return Record(path, int(file.attrs["rank"]), int(file.attrs["ranks"]), tables, stamp)
     except InputError:
         raise
     except PermissionError as error:
         raise InputError(f"{path} cannot be read; check its permissions") from error
-    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is truncated, damaged or not a moebench rank file ({error}); copy it again"
         ) from error

@@ -24,6 +24,12 @@ _USUAL_AXES = (
 _TEXT_AXES = {"routing", "redop", "group", "pattern", "mode", "cache", "shape", "thread_level"}
 
 
+def _plain(column: "pd.Series[Any]") -> Any:  # noqa: ANN401 - pandas names no type for a column
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return pd.Series(list(column.cat.categories)).array.take(column.cat.codes.to_numpy())
+    return column.to_numpy()
+
+
 class Run:
     """One run of moebench, as `load` gives it. Times are in microseconds and GB is 10^9 bytes.
 
@@ -67,7 +73,7 @@ class Run:
         self._records = records
         stored = read_reduced(self.path, records)
         self._reduced = Tables.join([stored]) if stored else reduce(self._by_rank)
-        self.facts = self._largest_facts()
+        self.facts = self._reduced.largest_facts().rename_axis("case")
         if stored and len(self.facts):
             self._reduced.cases["slowest_rank"] = self.facts.pop("slowest_rank")
         summary = self._summary()
@@ -75,6 +81,8 @@ class Run:
         axes = {name: self._axis(name) for name in self.axes}
         self.cases = pd.DataFrame(summary | axes, copy=False).rename_axis("case")
         self.cases[EXPECTED] = np.nan
+        for tables in [self._reduced] if stored else [self._reduced, self._by_rank]:
+            tables.forget_keys()
         self.slow: list[str] = []
         try:
             self.slow = read_slow(self.path)
@@ -94,7 +102,7 @@ class Run:
         operation. `rank` is missing in an import. A run of a thousand ranks has tens of millions
         of rows, so there `samples_of` is the better choice.
         """
-        return self._samples(self._by_rank.series)
+        return self._samples(self._by_rank.series.sort_values("case", kind="stable"))
 
     @property
     def series(self) -> list[str]:
@@ -118,21 +126,21 @@ class Run:
     ) -> pd.DataFrame:
         """The columns of `statistics` for each rank's own values, after `case` and `rank`."""
         chosen = self._chosen(series, cases)
-        owners = pd.DataFrame({"case": chosen["case"].to_numpy(), "rank": self._owners(chosen)})
-        return owners.join(self._by_rank.values(chosen).statistics())
+        owners = {"case": chosen["case"].to_numpy(np.int64), "rank": self._owners(chosen)}
+        return pd.DataFrame(owners).join(self._by_rank.values(chosen).statistics())
 
     @cached_property
     def _by_rank(self) -> Tables:
         return by_case(self._records)
 
     def _chosen(self, name: str, cases: Iterable[int] | None) -> pd.DataFrame:
-        series = self._by_rank.series[self._by_rank.series["name"] == name]
+        series = self._by_rank.chosen(name)
         return series if cases is None else series[series["case"].isin(list(cases))]
 
     def _owners(self, series: pd.DataFrame) -> pd.arrays.IntegerArray:
         # The files of an import are parts of it, not ranks.
         unknown = self._by_rank.cases["participants"].to_numpy()[series["case"]] == 0
-        return pd.arrays.IntegerArray(series["rank"].to_numpy(np.int32), unknown)
+        return pd.arrays.IntegerArray(self._by_rank.ranks(series), unknown)
 
     def _samples(self, series: pd.DataFrame) -> pd.DataFrame:
         counts = series["count"].to_numpy()
@@ -145,18 +153,9 @@ class Run:
         }
         return pd.DataFrame(columns, copy=False)
 
-    def _largest_facts(self) -> pd.DataFrame:
-        facts, count = self._reduced.facts, len(self._reduced.cases)
-        names = facts["name"].cat.remove_unused_categories().cat
-        largest = np.full(len(names.categories) * count, np.nan)
-        places = names.codes.to_numpy(np.int64) * count + facts["case"].to_numpy()
-        np.fmax.at(largest, places, facts["value"].to_numpy())
-        table = largest.reshape(len(names.categories), count).T
-        return pd.DataFrame(table, columns=names.categories).rename_axis("case")
-
     def _summary(self) -> dict[str, Any]:
         cases, times = self._reduced.cases, self.statistics()
-        key = {str(name): np.asarray(column) for name, column in cases.items()}
+        key = {str(name): _plain(column) for name, column in cases.items()}
         facts = self.facts.reindex(columns=["bus_factor", "floor_us", "slowest_rank"])
         # An import states its slowest rank, if it knows one.
         slowest = np.where(
@@ -188,6 +187,9 @@ class Run:
         # A case without the axis has the code -1, and so the last text.
         texts = np.array([*values, ""], dtype=object)
         numeric = name in _USUAL_AXES and name not in _TEXT_AXES
+        if numeric and not len(values):
+            # Most axes are unused, and zeros that are never written take no memory.
+            return pd.arrays.IntegerArray(np.zeros(len(codes), np.int64), codes < 0)
         if numeric and all(re.fullmatch(r"(-?[0-9]{1,18})?", text) for text in texts):
             return pd.array([int(text) if text else None for text in texts], "Int64").take(codes)
         return pd.Series(texts).array.take(codes)
@@ -197,7 +199,7 @@ def load(run: str | os.PathLike[str]) -> Run:
     """Reads the rank files of a live, interrupted, resumed or imported run, and changes nothing.
 
     A file that cannot be used is named in `Run.problems`, and the cases that need it are
-    `incomplete`.
+    `incomplete`. A large run's samples stay in its files, which must not change while it is used.
 
     Raises:
         InputError: If the folder is no run, or none of its ranks can be read.

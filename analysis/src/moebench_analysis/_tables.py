@@ -1,6 +1,13 @@
-"""The tables of many files as one, and the reduction for a run that has not stored its own."""
+"""The tables of many files as one, and the reduction for a run that has not stored its own.
 
-from dataclasses import dataclass
+A thousand ranks store a gigabyte. So only an index of their series is kept, and facts and samples
+are folded one file at a time.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,122 +15,196 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ._ragged import Ragged, spans, starts_of
-from ._record import KEY, SCHEMA, STATUSES, TIME, Reals, Record, decode
+from ._record import KEY, SCHEMA, STATUSES, TIME, Integers, Reals, Record, decode
 
 _SEVERITY = pd.CategoricalDtype([decode(status) for status in STATUSES], ordered=True)
 
 
-def _joined(parts: list[NDArray[Any]], kind: str) -> Any:  # noqa: ANN401 - a column of any type
-    if kind != "S":
-        return np.concatenate(parts, dtype=f"{kind}8")
-    # A large run repeats a few texts millions of times, and mostly in the same order in each file.
-    keys = [(part.dtype, part.tobytes()) for part in parts]
-    distinct = dict(zip(keys, parts, strict=True))
-    codes, texts = pd.factorize(np.concatenate(list(distinct.values()), dtype=object))
-    ends = np.cumsum([len(part) for part in distinct.values()])
-    codes_of = dict(zip(distinct, np.split(codes, ends), strict=False))
-    return pd.Categorical([*map(decode, texts)]).take(np.concatenate([codes_of[k] for k in keys]))
+class _Texts:
+    """Numbers the few texts that a large run repeats millions of times."""
+
+    def __init__(self) -> None:
+        self._codes: dict[bytes, int] = defaultdict(count().__next__)
+
+    def codes(self, texts: NDArray[Any]) -> NDArray[np.int32]:
+        return np.fromiter(map(self._codes.__getitem__, texts.tolist()), np.int32, len(texts))
+
+    def column(self, codes: NDArray[np.int32]) -> Any:  # noqa: ANN401 - pandas' stubs lack its type
+        """The code -1 is a missing value."""
+        return pd.Categorical([*map(decode, self._codes)]).take(codes, allow_fill=True)
+
+
+def _by_name(table: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]:
+    for name in set(table["name"].tolist()):
+        yield decode(name), table[table["name"] == name]
 
 
 @dataclass
 class Tables:
-    """`axes`, with a column for each, goes with `cases`. `case` in the others is a row of those."""
+    """`axes`, with a column for each, goes with `cases`.
 
+    In `series`, `case` is a row of those, and `file` the one of `records` that has the values.
+    """
+
+    records: list[Record]
     cases: pd.DataFrame
     axes: pd.DataFrame
-    facts: pd.DataFrame
     series: pd.DataFrame
-    samples: Reals
+    #: For each case of each file in turn, its row of `cases`, or -1 if its values do not count.
+    rows: Integers
 
     @classmethod
     def join(cls, records: list[Record]) -> "Tables":
         """With a row of `cases` for each file's record of a case."""
+        counts = {name: np.array([r.counts[name] for r in records]) for name in records[0].counts}
+        starts = {name: starts_of(own) for name, own in counts.items()}
+        total = counts["cases"].sum()
+        index = np.int32 if max(total, counts["samples"].max()) < 2**31 else np.int64
+        columns = {
+            name: {
+                column: np.empty(counts[name].sum(), np.int32 if kind == "S" else integer)
+                for column, kind in SCHEMA[name].items()
+            }
+            for name, integer in (("cases", np.int64), ("series", index))
+        }
+        texts: dict[str, _Texts] = defaultdict(_Texts)
+        axes: dict[str, NDArray[np.int32]] = defaultdict(lambda: np.full(total, -1, np.int32))
+        values = _Texts()
+        for i, record in enumerate(records):
+            tables = record.read("cases", "axes", "series")
+            for name, own in columns.items():
+                part = slice(starts[name][i], starts[name][i] + counts[name][i])
+                for column, kind in SCHEMA[name].items():
+                    cells = tables[name][column]
+                    own[column][part] = texts[column].codes(cells) if kind == "S" else cells
+                if "case" in own:
+                    own["case"][part] += starts["cases"][i]
+            for name, axis in _by_name(tables["axes"]):
+                axes[name][axis["case"] + starts["cases"][i]] = values.codes(axis["value"])
+        for own in columns.values():
+            own |= {name: texts[name].column(own[name]) for name in texts.keys() & own}
+        columns["series"]["file"] = np.arange(len(records), dtype=np.int32).repeat(counts["series"])
+        wide = {name: values.column(axes.pop(name)) for name in sorted(axes)}
+        cases, series = (pd.DataFrame(own, copy=False) for own in columns.values())
+        axes_table = pd.DataFrame(wide, cases.index, copy=False)
+        return cls(records, cases, axes_table, series, np.arange(total))
 
-        def table(name: str) -> pd.DataFrame:
-            parts = [record.tables.pop(name) for record in records]
-            counts[name] = np.array([len(part) for part in parts])
-            columns = {c: _joined([p[c] for p in parts], kind) for c, kind in SCHEMA[name].items()}
-            if "case" in columns:
-                columns["case"] += np.repeat(starts_of(counts["cases"]), counts[name])
-            return pd.DataFrame(columns, copy=False)
+    def forget_keys(self) -> None:
+        """Frees what `Run.cases` repeats."""
+        self.cases, self.axes = self.cases[["participants"]].copy(), pd.DataFrame()
 
-        counts: dict[str, Any] = {}
-        cases, axes, facts, series, samples = map(table, [*SCHEMA][:5])
-        cases["rank"] = np.repeat([record.rank for record in records], counts["cases"])
-        series["first"] += np.repeat(starts_of(counts["samples"]), counts["series"])
-        wide = {}
-        for name, own in axes.groupby("name", observed=True):
-            codes = np.full(len(cases), -1)
-            codes[own["case"]] = own["value"].cat.codes
-            wide[name] = pd.Categorical.from_codes(codes, own["value"].cat.categories)
-        return cls(
-            cases, pd.DataFrame(wide, cases.index), facts, series, samples["value"].to_numpy()
-        )
+    def ranks(self, series: pd.DataFrame) -> NDArray[np.int32]:
+        return np.array([record.rank for record in self.records], np.int32)[series["file"]]
+
+    def chosen(self, name: str) -> pd.DataFrame:
+        """The rows of `series` of one name, by case and then by rank."""
+        rows = np.flatnonzero(self.series["name"] == name)
+        return self.series.take(rows[self.series["case"].to_numpy()[rows].argsort(kind="stable")])
+
+    def by_file(self, series: pd.DataFrame) -> Iterator[tuple[NDArray[np.intp], Ragged]]:
+        """The positions in `series` of each file's rows, and their values."""
+        files, firsts, counts = (series[name].to_numpy() for name in ("file", "first", "count"))
+        for own in np.split(files.argsort(kind="stable"), np.cumsum(np.bincount(files))):
+            if len(own):
+                samples = self.records[files[own[0]]].read("samples")["samples"]["value"]
+                yield own, Ragged(samples[spans(firsts[own], counts[own])], counts[own])
+
+    def _placed(self, series: pd.DataFrame, places: Integers, total: int) -> Reals:
+        """Each row's values from its place on; where several meet, the largest."""
+        values = np.full(total, np.nan)
+        for own, part in self.by_file(series):
+            np.fmax.at(values, spans(places[own], part.counts), part.values)
+        return values
 
     def values(self, series: pd.DataFrame) -> Ragged:
-        counts = series["count"].to_numpy()
-        return Ragged(self.samples[spans(series["first"].to_numpy(), counts)], counts)
+        counts = series["count"].to_numpy(np.int64)
+        return Ragged(self._placed(series, starts_of(counts), counts.sum()), counts)
 
     def folded(self, name: str) -> Ragged:
         """A list for each case: each sample's largest value, or with the fold `each` all values."""
-        series = self.series[self.series["name"] == name]
+        series = self.chosen(name)
         case, counts = series["case"].to_numpy(), series["count"].to_numpy()
-        before = starts_of(np.where(series["fold"] == "each", counts, 0))
-        offsets = before - before[np.searchsorted(case, case)]
+        places = starts_of(np.where(series["fold"] == "each", counts, 0))
+        places -= places[np.searchsorted(case, case)]
         lengths = np.zeros(len(self.cases), np.int64)
-        np.maximum.at(lengths, case, offsets + counts)
-        values = np.full(lengths.sum(), np.nan)
-        places = spans(starts_of(lengths)[case] + offsets, counts)
-        np.fmax.at(values, places, self.values(series).values)
-        return Ragged(values, lengths)
+        np.maximum.at(lengths, case, places + counts)
+        places += starts_of(lengths)[case]
+        return Ragged(self._placed(series, places, lengths.sum()), lengths)
+
+    def largest_facts(self) -> pd.DataFrame:
+        largest: dict[str, Reals] = defaultdict(lambda: np.full(len(self.cases), np.nan))
+        first = 0
+        for record in self.records:
+            facts = record.read("facts")["facts"]
+            rows = self.rows[first:]
+            for name, own in _by_name(facts[rows[facts["case"]] >= 0]):
+                np.fmax.at(largest[name], rows[own["case"]], own["value"])
+            first += record.counts["cases"]
+        return pd.DataFrame(dict(sorted(largest.items())), self.cases.index, copy=False)
+
+
+def _numbered(keys: list["pd.Series[Any]"]) -> Integers:
+    """Equal rows get one number, in the order met. `groupby` would hold a copy of every column."""
+    numbers, bound = np.zeros(len(keys[0]), np.int64), 1
+    for key in keys:
+        codes, values = pd.factorize(key, use_na_sentinel=False)
+        if bound * len(values) >= 2**63:
+            numbers, bound = pd.factorize(numbers)[0], len(numbers)
+        numbers *= len(values)
+        numbers += codes
+        bound *= len(values)
+    return pd.factorize(numbers)[0]
 
 
 def by_case(records: list[Record]) -> Tables:
     """Matches the ranks' records, in the order of the plan. Unfinished ones keep no values."""
     joined = Tables.join(records)
-    rows = joined.cases
-    keys = [*(rows[name] for name in KEY), *(axis.cat.codes for _, axis in joined.axes.items())]
-    met = rows.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
-    firsts = np.unique(met, return_index=True)[1]
+    rows, series = joined.cases, joined.series
+    case = _numbered([*(rows[name] for name in KEY), *(axis for _, axis in joined.axes.items())])
+    firsts = np.unique(case, return_index=True)[1]
     by_order = np.argsort(rows["order"].to_numpy()[firsts], kind="stable")
-    case, firsts = np.argsort(by_order)[met], firsts[by_order]
+    case, firsts = np.argsort(by_order)[case], firsts[by_order]
     cases = rows.iloc[firsts].reset_index(drop=True)
 
     status = rows["status"].astype(_SEVERITY)
     # An imported case has no participants, and keeps what its log printed before it broke off.
     finished = (status != "skipped") & ((status != "incomplete") | (rows["participants"] == 0))
-    cases["awaited"] = cases["participants"] - finished.groupby(case).sum()
+    cases["awaited"] = cases["participants"] - np.bincount(case[finished], minlength=len(cases))
     cases["status"] = worst = status.groupby(case).max()
     # Some notes are one rank's alone, so the first of the worst status counts.
     noted = (status.array == worst.array[case]) & (rows["note"] != "")
     notes = rows["note"][noted].astype(object).groupby(case[noted]).first()
     cases["note"] = notes.reindex(cases.index, fill_value="").astype(object)
 
-    def of_finished(table: pd.DataFrame) -> pd.DataFrame:
-        kept = table[finished.to_numpy()[table["case"]]]
-        return kept.assign(case=case[kept["case"]], rank=rows["rank"].to_numpy()[kept["case"]])
+    case[~finished] = -1
+    series["case"] = case.astype(series["case"].to_numpy().dtype)[series["case"]]
+    series = _only(series, (series["case"] >= 0) & (series["count"] > 0))
+    return Tables(records, cases, joined.axes.iloc[firsts].reset_index(drop=True), series, case)
 
-    series = of_finished(joined.series).sort_values("case", kind="stable")
-    axes = joined.axes.iloc[firsts].reset_index(drop=True)
-    return Tables(
-        cases, axes, of_finished(joined.facts), series[series["count"] > 0], joined.samples
-    )
+
+def _only(series: pd.DataFrame, keep: "pd.Series[bool] | NDArray[np.bool_]") -> pd.DataFrame:
+    return series if keep.all() else series[keep].reset_index(drop=True)
 
 
 def reduce(ranks: Tables) -> Tables:
     """What summary.h5 would hold, by the rules of lib/record/run.cpp."""
-    cases = ranks.cases.copy()
+    cases = ranks.cases.copy(deep=False)
     lost = (cases["awaited"] > 0) & (cases["status"] != "skipped")
     incomplete = lost & (cases["status"] != "wrong")
-    cases.loc[incomplete, "status"] = "incomplete"
-    cases.loc[incomplete, "note"] = [
-        f"{count} rank{'' if count == 1 else 's'} did not finish it"
-        for count in cases["awaited"][incomplete]
-    ]
+    cases["status"] = cases["status"].mask(incomplete, "incomplete")
+    notes = cases["awaited"][incomplete].map(
+        lambda ranks: f"{ranks} rank{'' if ranks == 1 else 's'} did not finish it"
+    )
+    cases["note"] = cases["note"].mask(incomplete, notes.astype(object))
     # The slowest rank may be among the missing, so such a case gets no statistics.
-    series = ranks.series[~lost.to_numpy()[ranks.series["case"]]]
-    times = series[series["name"] == TIME]
-    slowest = times.assign(median=ranks.values(times).medians()).query("median > -1")
-    slowest = slowest.sort_values("median", ascending=False, kind="stable").drop_duplicates("case")
-    cases["slowest_rank"] = slowest.set_index("case")["rank"]
-    return Tables(cases, ranks.axes, ranks.facts, series, ranks.samples)
+    series = _only(ranks.series, ~lost.to_numpy()[ranks.series["case"]])
+    reduced = replace(ranks, cases=cases, series=series)
+    times = reduced.chosen(TIME)
+    case, rank = times["case"].to_numpy(), reduced.ranks(times)
+    longest, slowest = np.full(len(cases), -1.0), np.full(len(cases), -1)
+    for own, values in reduced.by_file(times):
+        medians = values.medians()
+        longer = medians > longest[case[own]]
+        longest[case[own[longer]]], slowest[case[own[longer]]] = medians[longer], rank[own[longer]]
+    cases["slowest_rank"] = slowest
+    return reduced

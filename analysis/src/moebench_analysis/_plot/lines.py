@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from . import style, words
-from .shown import Shown, describe, varying
+from .shown import Shown, describe, varying, where
 
 _MOST_VARIANTS = 8
 #: Where an operation has too many lines, those that differ in these are merged, in this order.
 _MERGED_FIRST = ("hosts", "group", "repeat", "root", "in_place", "log", "redop")
 _MARKERS = "osD^v<>P"
 DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
+TIMES = ["median_us", "ci_low_us", "ci_high_us", "floor_us", "expected_us"]
 
 
 class Line(NamedTuple):
@@ -82,9 +83,8 @@ def _variants(cases: pd.DataFrame, names: list[str]) -> list[str]:
 
 def points_of(cases: pd.DataFrame, x: str, rate: str) -> pd.DataFrame:
     """A line's value at each x. One case has its interval, and several their median and range."""
-    groups = cases.assign(work=cases[rate] * cases["median_us"]).groupby(x)
-    times = ["median_us", "ci_low_us", "ci_high_us", "floor_us", "expected_us"]
-    points = groups[[*times, "work"]].median()
+    groups = cases[[x, *TIMES]].assign(work=cases[rate] * cases["median_us"]).groupby(x)
+    points = groups[[*TIMES, "work"]].median()
     merged = groups.size() > 1
     points["low"] = points["ci_low_us"].mask(merged, groups["median_us"].min())
     points["high"] = points["ci_high_us"].mask(merged, groups["median_us"].max())
@@ -112,11 +112,15 @@ def lines_of(runs: Sequence[Shown], cases: pd.DataFrame, names: list[str]) -> li
         if name not in variants and not varying(cases, [name], within=["run", "backend", *variants])
     ]
     lines = []
-    for backend, all_own in cases.groupby("backend", sort=False):
-        groups = all_own.groupby(["run", *variants], sort=False, dropna=False)
-        for i, (_, own) in enumerate(groups):
-            run = int(own["run"].iloc[0])
-            kind = words.short(describe(own.iloc[0], ["backend", *told]), 90)
+    # Going through pandas' groups would copy a million cases three times.
+    backends = pd.factorize(cases["backend"])[0]
+    groups = cases.groupby(["backend", "run", *variants], sort=False, dropna=False).ngroup()
+    for code in range(backends.max(initial=-1) + 1):
+        for i, group in enumerate(groups[backends == code].unique()):
+            own = where(cases, groups == group)
+            first = own.iloc[0]
+            run = int(first["run"])
+            kind = words.short(describe(first, ["backend", *told]), 90)
             label = runs[run].titled(kind) if runs else kind
-            lines.append(Line(label, str(backend), i, own, run, kind))
+            lines.append(Line(label, str(first["backend"]), i, own, run, kind))
     return lines

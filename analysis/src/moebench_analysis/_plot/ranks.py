@@ -24,7 +24,7 @@ def _panels(shown: Shown) -> list[pd.DataFrame]:
     keys.sort(key=lambda key: (key[0] == "async", order.index(key[1])))
     panels = []
     for key in keys:
-        cases = sound(shown.tests[key])
+        cases = sound(shown.cases(*key))
         cases = cases[(cases["size_bytes"] == cases["size_bytes"].max()) & (cases["ranks"] > 1)]
         if len(cases):
             # The groups of a split hold different ranks, so they share a panel.

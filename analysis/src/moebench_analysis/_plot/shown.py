@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from .._record import Integers
 from .._run import Run
 from . import words
 
@@ -14,6 +16,8 @@ from . import words
 _UNSAID = {"cache": "fresh", "graph": "0", "register": "0", "simulated": "1", "shared_gpu": "1"}
 #: Columns whose values speak for themselves.
 _BARE = "op backend dtype redop routing pattern link log mode shape model system library".split()
+#: No figure needs a copy of these.
+_UNDRAWN = ["min_us", "p95_us", "p99_us", "cv_percent", "slowest_rank", "expected_percent", "note"]
 
 
 @dataclass(eq=False)
@@ -26,22 +30,31 @@ class Shown:
     alone: bool
 
     @cached_property
-    def tests(self) -> dict[tuple[str, str], pd.DataFrame]:
-        """The cases that were not skipped, by benchmark and op, with `run` and `floor_us`."""
-        cases = self.run.cases.assign(run=self.number, floor_us=self.fact("floor_us"))
-        groups = where(cases, cases["status"] != "skipped").groupby(["benchmark", "op"], sort=False)
-        return {(str(benchmark), str(op)): own for (benchmark, op), own in groups}
+    def tests(self) -> dict[tuple[str, str], Integers]:
+        """The numbers of the cases that were not skipped, by benchmark and op."""
+        cases = self.run.cases
+        ran = cases.loc[cases["status"] != "skipped", ["benchmark", "op"]]
+        groups = ran.groupby(["benchmark", "op"], sort=False)
+        return {(str(benchmark), str(op)): own.index.to_numpy() for (benchmark, op), own in groups}
 
     def cases(self, benchmark: str, *ops: str) -> pd.DataFrame:
-        """The cases of those ops, or of all, that were not skipped."""
+        """Those of these ops, or of all, with `run` and `floor_us`. Each call makes a copy."""
         parts = [
             own
             for (its_benchmark, op), own in self.tests.items()
             if its_benchmark == benchmark and (not ops or op in ops)
         ]
-        if not parts:
-            return self.run.cases.iloc[:0].assign(run=self.number, floor_us=float("nan"))
-        return pd.concat(parts).sort_index() if len(parts) > 1 else parts[0]
+        rows = np.sort(np.concatenate([np.empty(0, np.int64), *parts]))
+        columns = {}
+        for name in self.run.cases.columns.drop(_UNDRAWN):
+            column = self.run.cases[name].array.take(rows)
+            # Pairs come by the million, and use few of the axes.
+            optional = benchmark in ("p2p", "health") and name not in ("src", "dst", "pattern")
+            if not (optional and name in self.run.axes) or any(map(_is_set, column.unique())):
+                columns[name] = column
+        table = pd.DataFrame(columns, pd.Index(rows, name="case"), copy=False)
+        table["run"], table["floor_us"] = self.number, self.fact("floor_us").to_numpy()[rows]
+        return table
 
     def fact(self, name: str) -> "pd.Series[float]":
         return self.run.facts.reindex(columns=[name])[name]
@@ -52,6 +65,10 @@ class Shown:
 
     def titled(self, text: str) -> str:
         return text if self.alone else f"{words.short(self.name, 24)}: {text}"
+
+
+def _is_set(value: Any) -> bool:  # noqa: ANN401 - a cell of any column
+    return not pd.isna(value) and value != ""
 
 
 def name_runs(runs: Sequence[Run]) -> list[Shown]:
@@ -109,7 +126,7 @@ def apart_by(
 
 
 def _part(name: str, value: Any) -> str:  # noqa: ANN401 - a cell of any column
-    if pd.isna(value) or value == "" or _UNSAID.get(name) == str(value):
+    if not _is_set(value) or _UNSAID.get(name) == str(value):
         return ""
     if name in ("ranks", "nodes", "tokens", "experts", "redundant_experts"):
         noun = name[:-1].replace("_", " ")

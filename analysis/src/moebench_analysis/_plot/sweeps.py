@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from . import style, words
 from .bars import Bar, draw_bars, height_for
-from .lines import Line, lines_of, look_of, points_of, with_links
+from .lines import TIMES, Line, lines_of, look_of, points_of, with_links
 from .shown import Shown, axes_of, describe, gather, sound, varying, where
 
 _MOST_FIGURES = 24
@@ -82,7 +82,9 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
     chart = style.chart(name, title, "Medians with their 95% intervals.", own_runs, 3.5)
     left, right = style.panels(chart.figure, 2, 2)
     entries: dict[str, Artist] = {}
-    lines = lines_of(runs, sized, names)
+    # Each line holds a copy of its cases, so it gets only the columns that it needs.
+    needed = dict.fromkeys(["run", "backend", x, rate, *TIMES, *differ])
+    lines = lines_of(runs, sized[list(needed)], differ)
     merged = False
     for line in lines:
         points, look = points_of(line.cases, x, rate), look_of(line, lines)
@@ -138,7 +140,7 @@ def _one_size(runs: Sequence[Shown], name: str, title: str, lines: list[Line]) -
 def charts(runs: Sequence[Shown]) -> style.Charts:
     keys = dict.fromkeys(key for shown in runs for key in shown.tests if _is_sweep(*key))
     tests = {
-        key: gather(with_links(shown, shown.tests[key]) for shown in runs if key in shown.tests)
+        key: gather(with_links(shown, shown.cases(*key)) for shown in runs if key in shown.tests)
         for key in keys
     }
     # Types and reductions get figures of their own while that does not make too many.
