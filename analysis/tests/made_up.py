@@ -1,6 +1,7 @@
 """Writes runs of invented numbers, for tests and for timing moebench-plot.
 
 python analysis/tests/made_up.py RANKS DIR     a suite's cases on RANKS ranks, 8 to a node
+python analysis/tests/made_up.py NODES DIR GPUS     health's, with GPUS ranks to a node
 """
 
 import sys
@@ -128,5 +129,62 @@ def write_suite(run: Path, ranks: int, sizes: int = 20) -> None:
         write_rank(run, rank, ranks, list(_suite(rank, ranks, sizes)), environment)
 
 
+def _links(rank: int, nodes: int, gpus: int) -> Iterator[Case]:
+    """Node 1, the uplink of leaf1 and rail 1 are slow. Four nodes share a leaf."""
+    node, rail = divmod(rank, gpus)
+
+    def link(op: str, other: int, size: int, time_us: float, count: int = 7, **axes: str) -> Case:
+        ends = sorted((rank, other * gpus + rail))
+        leaves = {node // 4, other // 4}
+        time_us *= 4 if 1 in (node, other, rail) else 2 if 1 in leaves and len(leaves) > 1 else 1
+        times = {"time_us": time_us * np.random.default_rng(ends).lognormal(0, 0.1, count)}
+        axes |= {"src": str(ends[0]), "dst": str(ends[1])}
+        facts = {"network": 1, "src_rail": rail, "dst_rail": rail, "batch": 1, "bus_factor": 1}
+        return Case("health", op, "nccl", size, 2, times, axes, facts, order=1)
+
+    yield from (link("copy", other, 10**7, 250) for other in range(nodes) if other != node)
+    across = (node + nodes // 2) % nodes
+    yield link("bisection", across, 10**7, 400, cut="halves")
+    for op, time_us in (("latency_quiet", 2), ("latency_loaded", 9)):
+        yield link(op, across, 8, time_us, 100, cut="halves")
+
+
+def _parts(host: str, gpu: int) -> Iterator[Case]:
+    """GPU 0 of n2 throttles in the burn-in, and that of n3 copies slowly from the host."""
+    axes = {"node": host, "part": f"GPU {gpu}", "is.model": "H100"}
+    for moment in ("before", "after"):
+        state = axes | {"moment": moment, "is.driver": "1", "is.firmware": "1"}
+        yield Case("node", "state", "host", 0, 1, {}, state, {f"reading.{i}": 0 for i in range(30)})
+    for op, work in {"product": 7e11, "memory": 3e9, "to_gpu": 5e7, "from_gpu": 5e7}.items():
+        times = np.full(12, 4000.0 if (host, gpu, op) == ("n3", 0, "to_gpu") else 1000.0)
+        heat = np.linspace(1, 2 if (host, gpu, op) == ("n2", 0, "product") else 1.05, 12)
+        series = {"time_us": times, "burn_in_us": heat * times}
+        yield Case(
+            "node", op, "gpu", 0, 1, series, axes, {"work": work, "nominal_rate": 1300 * work}
+        )
+
+
+def write_health(run: Path, nodes: int, gpus: int) -> None:
+    """`nodes` is even and at least 8."""
+    for rank in range(nodes * gpus):
+        node, gpu = divmod(rank, gpus)
+        place = {"host": f"n{node}", "node": str(node), "switches": f"top.leaf{node // 4}"}
+        cases = [*_parts(place["host"], gpu), *_links(rank, nodes, gpus)]
+        write_rank(run, rank, nodes * gpus, cases, place)
+    (run / "health").mkdir()
+    (run / "health/findings.csv").write_text(
+        "kind,subject,peer,measured_GBs,expected_GBs,detail\n"
+        "slow_switch,leaf1,,20,40,its links\nslow_rail,rail 1,,10,40,its links\n"
+        "slow_node,n1,,10,40,its links\nslow_copy,n3 GPU 0,GPU 0,12.5,50,its copies\n"
+        "throttled,n2 GPU 0,GPU 0,nan,nan,its products\nmismatch,n2,,nan,nan,its driver\n"
+    )
+    verdicts = {1: "drain,slow_node: <its links>", 2: "suspect,throttled", 3: "drain,slow_copy"}
+    rows = (f"n{node},{verdicts.get(node, 'good,no fault found')}\n" for node in range(nodes))
+    (run / "health/nodes.csv").write_text("node,verdict,reason\n" + "".join(rows))
+
+
 if __name__ == "__main__":
-    write_suite(Path(sys.argv[2]), int(sys.argv[1]))
+    if len(sys.argv) > 3:
+        write_health(Path(sys.argv[2]), int(sys.argv[1]), int(sys.argv[3]))
+    else:
+        write_suite(Path(sys.argv[2]), int(sys.argv[1]))

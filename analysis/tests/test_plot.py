@@ -38,7 +38,7 @@ def test_every_kind_of_figure(live: dict[str, Path], fleet: list[Path], tmp_path
         "coll-barrier.svg": "coll: shm",
         "moe-roundtrip.svg": "tokens per rank",
         "moe-phases.svg": "moving rows between ranks",
-        "moe-moe-traffic-*.svg": "rank load: rank 0 has",
+        "moe-moe-traffic-*.svg": " rank 0 has",
         "p2p-copy.svg": "between nodes",
         "p2p-pairs-p2p-copy-mpi-16-kib.svg": "from rank",
         "p2p-patterns.svg": "ring_3_edges",
@@ -133,6 +133,7 @@ def test_sweep_draws_the_median_its_interval_and_the_limit(tmp_path: Path) -> No
 def test_only_the_slow_pair_is_marked(made_up: Path) -> None:
     axes = next(pairs.charts(name_runs([load(made_up)]))).figure.axes[0]
     (box,) = axes.collections[0].get_paths()
+    assert axes.get_yticklabels()[9].get_text() == "n1 rank 9"
     assert tuple(box.vertices[:4].mean(axis=0).round()[::-1]) == SLOW_PAIR
 
 

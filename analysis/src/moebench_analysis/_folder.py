@@ -12,7 +12,7 @@ from ._record import InputError, Record, read_hdf5
 from ._text import read_table
 
 FINDINGS = "health/findings.csv"
-_FINDING_COLUMNS = ["kind", "subject", "peer", "measured_GBs", "expected_GBs", "detail"]
+NODES = "health/nodes.csv"
 #: A run up to this size stays in memory. The rest of a larger one is read again when needed.
 _MOST_HELD_BYTES = 32 << 20
 
@@ -104,15 +104,25 @@ def read_reduced(run: Path, records: list[Record]) -> Record | None:
     return reduced if reduced.environment.get("rank_files") == checksum else None
 
 
-def read_findings(run: Path) -> pd.DataFrame | None:
-    """The table that moebench's diagnosis wrote, or None if there is none."""
-    path = run / FINDINGS
+def _read_diagnosis(path: Path, columns: dict[str, type]) -> pd.DataFrame | None:
     try:
-        findings = read_table(path)[_FINDING_COLUMNS]
-        return findings.astype({"measured_GBs": float, "expected_GBs": float})
+        return read_table(path)[list(columns)].astype(columns)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"{path} is not as moebench wrote it; 'moebench report' writes it again"
         ) from error
+
+
+def read_findings(run: Path) -> pd.DataFrame | None:
+    """The table that moebench's diagnosis wrote, or None if there is none."""
+    rates = {"measured_GBs": float, "expected_GBs": float}
+    return _read_diagnosis(
+        run / FINDINGS, dict(kind=str, subject=str, peer=str, **rates, detail=str)
+    )
+
+
+def read_nodes(run: Path) -> pd.DataFrame | None:
+    """Its verdict on each node, or None if there is none."""
+    return _read_diagnosis(run / NODES, {"node": str, "verdict": str, "reason": str})

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._folder import read_findings, read_ranks, read_reduced
+from ._folder import read_findings, read_nodes, read_ranks, read_reduced
 from ._ragged import spans
 from ._record import TIME, InputError
 from ._summary import EXPECTED, read_expected, read_slow
@@ -40,11 +40,11 @@ class Run:
             Where a column does not apply, a number is missing and a text is empty. `expected_us`
             and `expected_percent` are read from summary.csv, and missing if it does not have them.
         axes: The names of the columns of `cases` that are axes of the key.
-        facts: Single numbers of each case, such as `floor_us` and `batch`; the largest over ranks.
         environment: A row for each rank that could be read, and a column of text for each of its
             settings, such as `host`, `command` and `env.NCCL_ALGO`.
         findings: health/findings.csv, or None if the folder has none. It is empty for a healthy
             run. The diagnosis is moebench's own and is not repeated here.
+        nodes: health/nodes.csv, with each `node`, its `verdict` and the `reason`, or None.
         slow: What summary.md says if the run is far below its hardware; otherwise empty.
         problems: A sentence for each file that is missing, damaged, foreign or too new.
         journals: The ranks that were killed or are still running, whose journals were read.
@@ -65,17 +65,14 @@ class Run:
             [record.environment for record in records],
             index=pd.Index([record.rank for record in records], name="rank"),
         ).fillna("")
-        self.findings: pd.DataFrame | None = None
-        try:
-            self.findings = read_findings(self.path)
-        except InputError as error:
-            self.problems.append(str(error))
+        self.findings, self.nodes = map(self._diagnosis, (read_findings, read_nodes))
         self._records = records
         stored = read_reduced(self.path, records)
         self._reduced = Tables.join([stored]) if stored else reduce(self._by_rank)
-        self.facts = self._reduced.largest_facts().rename_axis("case")
-        if stored and len(self.facts):
-            self._reduced.cases["slowest_rank"] = self.facts.pop("slowest_rank")
+        self._facts = self._reduced.largest_facts()
+        if stored:
+            self._reduced.cases["slowest_rank"] = self.fact("slowest_rank")
+            self._facts.pop("slowest_rank", None)
         summary = self._summary()
         self.axes = _USUAL_AXES + sorted(set(self._reduced.axes.columns) - {*_USUAL_AXES, *summary})
         axes = {name: self._axis(name) for name in self.axes}
@@ -93,6 +90,19 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {str(self.path)!r}: {len(self.cases)} cases, {len(self.problems)} problems>"
+
+    @cached_property
+    def facts(self) -> pd.DataFrame:
+        """Single numbers of each case, such as `floor_us` and `batch`; the largest over ranks."""
+        return pd.DataFrame({name: self.fact(name) for name in self._facts}, self.cases.index)
+
+    def fact(self, name: str) -> "pd.Series[float]":
+        """One column of `facts`, for large runs. It is all missing if no case has that fact."""
+        column = np.full(len(self._reduced.cases), np.nan)
+        if name in self._facts:
+            known, values = self._facts[name]
+            column[known] = values
+        return pd.Series(column, pd.RangeIndex(len(column), name="case"), name=name, copy=False)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -153,10 +163,17 @@ class Run:
         }
         return pd.DataFrame(columns, copy=False)
 
+    def _diagnosis(self, read: Callable[[Path], pd.DataFrame | None]) -> pd.DataFrame | None:
+        try:
+            return read(self.path)
+        except InputError as error:
+            self.problems.append(str(error))
+            return None
+
     def _summary(self) -> dict[str, Any]:
         cases, times = self._reduced.cases, self.statistics()
         key = {str(name): _plain(column) for name, column in cases.items()}
-        facts = self.facts.reindex(columns=["bus_factor", "floor_us", "slowest_rank"])
+        facts = {name: self.fact(name) for name in ("bus_factor", "floor_us", "slowest_rank")}
         # An import states its slowest rank, if it knows one.
         slowest = np.where(
             key["participants"] > 0, key.get("slowest_rank", -1), facts["slowest_rank"]
@@ -183,7 +200,8 @@ class Run:
         }
 
     def _axis(self, name: str) -> Any:  # noqa: ANN401 - pandas names no type for a column
-        codes, values = pd.factorize(self._reduced.axes.get(name, np.full(len(self.facts), np.nan)))
+        unused = np.full(len(self._reduced.cases), np.nan)
+        codes, values = pd.factorize(self._reduced.axes.get(name, unused))
         # A case without the axis has the code -1, and so the last text.
         texts = np.array([*values, ""], dtype=object)
         numeric = name in _USUAL_AXES and name not in _TEXT_AXES

@@ -33,12 +33,21 @@ def read_expected(run: Path, medians: "pd.Series[float]") -> pd.DataFrame:
     return table.loc[np.isclose(table["median_us"], medians, rtol=1e-9, atol=1e-6), EXPECTED]
 
 
-def read_slow(run: Path) -> list[str]:
-    """What summary.md says if the run is far below its hardware."""
+def _read_page(run: Path) -> str:
     try:
-        page = read_text(run / "summary.md")
+        return read_text(run / "summary.md")
     except OSError as error:
         raise InputError(f"{run / 'summary.md'} cannot be read: {error.strerror}") from error
+
+
+def read_drain_command(run: Path) -> str:
+    """The scontrol line of summary.md, or nothing."""
+    said = re.search(r"(?m)^    (scontrol update .*)", _read_page(run))
+    return said[1] if said else ""
+
+
+def read_slow(run: Path) -> list[str]:
+    """What summary.md says if the run is far below its hardware."""
     # The paragraph is about the slowest sweep, and a list of the others may follow.
-    said = re.search(r"(?m)^SLOW: .*(\n\n(- .*\n?)+)?", page)
+    said = re.search(r"(?m)^SLOW: .*(\n\n(- .*\n?)+)?", _read_page(run))
     return prose_of(said[0]) if said else []

@@ -131,16 +131,21 @@ class Tables:
         places += starts_of(lengths)[case]
         return Ragged(self._placed(series, places, lengths.sum()), lengths)
 
-    def largest_facts(self) -> pd.DataFrame:
-        largest: dict[str, Reals] = defaultdict(lambda: np.full(len(self.cases), np.nan))
+    def largest_facts(self) -> dict[str, tuple[NDArray[np.bool_], Reals]]:
+        """By name, which cases have the fact, and their values. Most facts are of few cases."""
+        # Zeros take no memory until they are written.
+        known: dict[str, NDArray[np.bool_]] = defaultdict(lambda: np.zeros(len(self.cases), bool))
+        largest: dict[str, Reals] = defaultdict(lambda: np.zeros(len(self.cases)))
         first = 0
         for record in self.records:
-            facts = record.read("facts")["facts"]
-            rows = self.rows[first:]
+            facts, rows = record.read("facts")["facts"], self.rows[first:]
             for name, own in _by_name(facts[rows[facts["case"]] >= 0]):
-                np.fmax.at(largest[name], rows[own["case"]], own["value"])
+                cases = rows[own["case"]]
+                largest[name][cases[~known[name][cases]]] = np.nan
+                known[name][cases] = True
+                np.fmax.at(largest[name], cases, own["value"])
             first += record.counts["cases"]
-        return pd.DataFrame(dict(sorted(largest.items())), self.cases.index, copy=False)
+        return {name: (known[name], largest.pop(name)[known[name]]) for name in sorted(known)}
 
 
 def _numbered(keys: list["pd.Series[Any]"]) -> Integers:

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from . import style, words
+from . import hosts, style, words
 from .bars import Bar, draw_bars, height_for
 from .shown import Shown, axes_of, describe, gather, sound, varying
 
@@ -73,9 +73,9 @@ def _draw_timeline(axes: Axes, shown: Shown, index: int) -> dict[str, str]:
             if label == "experts" and shown.run.ranks <= _MOST_RANK_LABELS:
                 axes.vlines(values[::2], int(str(rank)) - 0.4, int(str(rank)) + 0.4, style.FAINT)
             used[label] = colour
-    axes.set(ylim=(shown.run.ranks - 0.5, -0.5), ylabel="rank")
+    hosts.rank_ticks(axes.yaxis, shown, range(shown.run.ranks), _MOST_RANK_LABELS)
+    axes.set_ylim(shown.run.ranks - 0.5, -0.5)
     axes.set_xlim(left=0)
-    style.whole_ticks(axes.yaxis)
     style.label_ticks(axes.xaxis, words.time)
     return used
 

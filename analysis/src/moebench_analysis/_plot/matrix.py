@@ -1,6 +1,7 @@
 """Draws a matrix of pairs as a heat map, beside each row's median and range."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from .._record import Reals
 from . import style, words
@@ -39,19 +41,40 @@ class Matrix:
     boxed: list[tuple[Span, Span]] = field(default_factory=list)
     crossed: list[tuple[Span, Span]] = field(default_factory=list)
     blamed: list[Span] = field(default_factory=list)
+    #: Of the names of some rows.
+    colours: dict[int, str] = field(default_factory=dict)
+    #: Each row's switches, from the top and joined by dots, and the names of those that are slow.
+    switches: list[str] = field(default_factory=list)
+    slow_switches: list[str] = field(default_factory=list)
 
     def blamed_rows(self) -> list[int]:
         return [row for first, last in self.blamed for row in range(first, last + 1)]
 
 
-def name_ticks(axis: Axis, names: list[str], most: int = _MOST_NAMED, longest: int = 24) -> None:
-    step = 1
+def name_ticks(
+    axis: Axis,
+    names: list[str],
+    most: int = _MOST_NAMED,
+    longest: int = 24,
+    colours: dict[int, str] | None = None,
+    places: NDArray[Any] | None = None,
+    room: int = 60,
+) -> None:
+    """Of too many names, those with a colour come first. `room` letters fit side by side."""
+    colours, step = colours or {}, 1
     while len(names) > step * most:
         step *= 2
-    step *= 2 if step > 1 else 1
-    labels = [words.short(name, longest) for name in names[::step]]
-    upright = isinstance(axis, XAxis) and sum(len(label) + 1 for label in labels) > 60
-    axis.set_ticks(range(0, len(names), step), labels, rotation=90 if upright else 0, size=8)
+    rows: list[int] = []
+    for row in (*colours, *range(0, len(names), step * (2 if step > 1 else 1))):
+        if all(abs(row - other) * most >= len(names) for other in rows):
+            rows.append(row)
+    rows.sort()
+    labels = [words.short(names[row], longest) for row in rows]
+    upright = isinstance(axis, XAxis) and sum(len(label) + 1 for label in labels) > room
+    axis.set_ticks(rows if places is None else places[rows], labels, rotation=90 * upright, size=8)
+    for row, text in zip(rows, axis.get_ticklabels(), strict=False):
+        if row in colours:
+            text.set(color=colours[row], weight="bold")
 
 
 def heat_map(axes: Axes, values: Reals, norm: Normalize, colours: str, unit: str = "") -> AxesImage:
@@ -111,6 +134,25 @@ def _mark(axes: Axes, matrix: Matrix) -> None:
     axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
 
 
+def _mark_switches(axes: Axes, matrix: Matrix) -> None:
+    """Lines part the leaves, whose names stand above their columns."""
+    paths = pd.Series(matrix.switches, dtype=object)
+    if paths.nunique() < 2:
+        return
+    leaves = paths[paths != paths.shift()]
+    edges = np.append(leaves.index, len(paths)) - 0.5
+    if len(leaves) <= _MOST_NAMED:
+        axes.hlines(edges[1:-1], edges[0], edges[-1], color="white", linewidth=1.2)
+        axes.vlines(edges[1:-1], edges[0], edges[-1], color="white", linewidth=1.2)
+    names = [path.rpartition(".")[2] for path in leaves]
+    slow = [i for i, path in enumerate(leaves) if {*path.split(".")} & {*matrix.slow_switches}]
+    top = axes.secondary_xaxis("top")
+    top.spines[:].set_visible(False)
+    top.tick_params(length=0, pad=6)
+    centres = (edges[:-1] + edges[1:]) / 2
+    name_ticks(top.xaxis, names, colours=dict.fromkeys(slow, style.ALARM), places=centres)
+
+
 def draw_matrix(
     figure: Figure, matrix: Matrix, quantity: str, slow: str, high_is_good: bool
 ) -> None:
@@ -121,8 +163,9 @@ def draw_matrix(
     image = heat_map(axes, matrix.values, Normalize(0, 1.1 * top), colours)
     beyond = (matrix.values > 1.1 * top).any()
     figure.colorbar(image, ax=axes, label=quantity, extend="max" if beyond else "neither", pad=0.02)
-    name_ticks(axes.xaxis, matrix.names)
-    name_ticks(axes.yaxis, matrix.names)
+    for axis in (axes.xaxis, axes.yaxis):
+        name_ticks(axis, matrix.names, longest=32, colours=matrix.colours)
+    _mark_switches(axes, matrix)
     axes.set(xlabel=f"to {matrix.noun}", ylabel=f"from {matrix.noun}")
     _mark(axes, matrix)
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from .._record import Reals
-from . import style, words
+from . import hosts, style, words
 from .bars import Bar, draw_bars, height_for
 from .matrix import heat_map, name_ticks
 from .shown import Shown, axes_of, describe, gather, sound, varying
@@ -78,7 +78,7 @@ def _phases(runs: Sequence[Shown]) -> style.Charts:
         yield f"The phases of {len(chosen)} of {len(workloads)} workloads are shown."
 
 
-def _draw_loads(axes: Axes, loads: Reals, noun: str) -> None:
+def _draw_loads(axes: Axes, loads: Reals, noun: str, names: Sequence[str]) -> None:
     mean, busiest = loads.mean(), int(loads.argmax())
     if len(loads) <= 64:
         axes.bar(np.arange(len(loads)), loads, color=_LOAD)
@@ -86,7 +86,11 @@ def _draw_loads(axes: Axes, loads: Reals, noun: str) -> None:
         edges = np.arange(len(loads) + 1) - 0.5
         axes.stairs(loads, edges, fill=True, facecolor=_LOAD, edgecolor=_LOAD, linewidth=0.5)
     axes.axhline(mean, color=style.INK, linestyle="--", linewidth=0.9)
-    skew = f": {noun} {busiest} has {loads.max() / mean:.2f} times the mean" if mean > 0 else ""
+    skew = (
+        f": {words.short(names[busiest], 28)} has {loads.max() / mean:.2f} times the mean"
+        if mean > 0
+        else ""
+    )
     axes.set(xlabel=noun, ylabel="selections", title=f"{noun} load{skew}")
     axes.margins(x=0.01)
     style.whole_ticks(axes.xaxis)
@@ -99,9 +103,11 @@ def _traffic(shown: Shown, case: "pd.Series[Any]", index: int) -> style.Chart | 
     sent, target = shown.run.samples_of("rows_to_rank", [index]), "rank"
     if sent.empty:
         sent, target = shown.run.samples_of("rows_to_node", [index]), "node"
-    if sent.empty or experts.empty:
+    if sent.empty or experts.empty or shown.run.imported:
         return None
     cells = sent.pivot(index="rank", columns="sample", values="value")
+    ranks = range(cells.index.max() + 1)
+    cells, places = cells.reindex(ranks), hosts.places_of(shown, ranks).sort_index()
     told = describe(case, ["tokens", *_ROUTING])
     chart = style.chart(
         shown.titled(f"moe traffic {describe(case, _ROUTING)}"),
@@ -116,12 +122,19 @@ def _traffic(shown: Shown, case: "pd.Series[Any]", index: int) -> style.Chart | 
     values = cells.to_numpy(float)
     image = heat_map(axes, values, Normalize(0, np.nanmax(values) or 1), "YlGnBu")
     chart.figure.colorbar(image, ax=axes, label="selections", pad=0.02)
-    name_ticks(axes.xaxis, [str(name) for name in cells.columns], 16)
-    name_ticks(axes.yaxis, [str(name) for name in cells.index], 16)
-    axes.set(xlabel=f"to {target}", ylabel="from rank")
+    hosts.rank_ticks(axes.yaxis, shown, ranks, 24, "from ")
+    if target == "rank":
+        hosts.rank_ticks(axes.xaxis, shown, ranks, 24, "to ")
+    else:
+        # Nodes are numbered in the order of their first ranks.
+        name_ticks(axes.xaxis, list(places.drop_duplicates("node")["name"]), 24, room=40)
+        axes.set_xlabel("to node")
     by_rank = experts.groupby("rank")["value"].sum().reindex(cells.index, fill_value=0)
-    _draw_loads(chart.figure.add_subplot(grid[0, 1]), experts["value"].to_numpy(), "expert")
-    _draw_loads(chart.figure.add_subplot(grid[1, 1]), by_rank.to_numpy(), "rank")
+    upper, lower = (chart.figure.add_subplot(grid[row, 1]) for row in (0, 1))
+    names = [f"expert {number}" for number in range(len(experts))]
+    _draw_loads(upper, experts["value"].to_numpy(), "expert", names)
+    _draw_loads(lower, by_rank.to_numpy(), "rank", list(places["label"]))
+    hosts.rank_ticks(lower.xaxis, shown, ranks, 16)
     return chart
 
 

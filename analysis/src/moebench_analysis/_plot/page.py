@@ -7,12 +7,12 @@ from importlib import resources
 
 import pandas as pd
 
-from . import style, words
+from . import drain, style, words
 from .inputs import Inputs
 from .markup import Markup, folded, table, tag
 from .shown import Shown, describe
 from .subject import Subject, subject_of
-from .verdict import Verdict, health_note, verdict_of
+from .verdict import NOT_JUDGED, Verdict, health_note, verdict_of
 
 GENERATOR = "moebench-plot"
 _MOST_LINES = 5
@@ -22,7 +22,9 @@ _MOST_CARDS = 4
 #: Beside a comparison or a plan, a run's green OK would be read as a verdict on its speed.
 _COMPLETE = "COMPLETE"
 _LOOKS = {"OK": "good", _COMPLETE: "neutral", style.PREDICTED: "predicted"}
-_LOOKS |= dict.fromkeys(("INCOMPLETE", "NOT DIAGNOSED", "UNDECIDED", "NOT COMPARED"), "doubtful")
+_LOOKS |= dict.fromkeys(
+    ("INCOMPLETE", "NOT DIAGNOSED", "UNDECIDED", "NOT COMPARED", NOT_JUDGED), "doubtful"
+)
 _UNCOMPARED = (
     "These two runs are overlaid but not compared, since their cases or devices differ. "
     "'moebench compare' can match by kind of link or with --ignore; draw the folder of its --out."
@@ -45,13 +47,18 @@ class Section:
     items: list[Picture | str] = field(default_factory=list)
 
 
-def _badge(grade: str) -> Markup:
-    return tag("span", grade, class_=f"grade {_LOOKS.get(grade, 'bad')}")
+def _look(grade: str, judged: bool = True) -> str:
+    """Green is kept for a speed that was judged."""
+    return "neutral" if grade == "OK" and not judged else _LOOKS.get(grade, "bad")
+
+
+def _badge(grade: str, judged: bool = True) -> Markup:
+    return tag("span", grade, class_=f"grade {_look(grade, judged)}")
 
 
 def _badges(shown: Shown, verdict: Verdict) -> list[Markup]:
     grades = dict.fromkeys([verdict.grade, *["SLOW"] * bool(shown.run.slow), *style.marks(shown)])
-    return list(map(_badge, grades))
+    return [_badge(grade, verdict.judged) for grade in grades]
 
 
 def _listed(heading: str, lines: list[str]) -> list[Markup]:
@@ -83,12 +90,15 @@ def _card(shown: Shown, verdict: Verdict) -> Markup:
     return tag(
         "article",
         tag("h3", *_badges(shown, verdict), shown.name),
-        *(tag("p", text, class_="answer") for text in shown.run.slow),
+        *drain.answer(shown),
+        *drain.verdicts(shown),
+        *(tag("p", text, class_="answer") for text in shown.run.slow[:1]),
+        *(_listed("Also slow", shown.run.slow[1:]) if shown.run.slow[1:] else []),
         tag("p", f"{verdict.summary}."),
         tag("p", tag("code", words.short(shown.setting("command"), 300)), class_="quiet"),
         *_findings(shown),
         *(part for heading, lines in verdict.lists.items() for part in _listed(heading, lines)),
-        class_=_LOOKS.get(verdict.grade, "bad"),
+        class_=_look(verdict.grade, verdict.judged),
     )
 
 
@@ -100,7 +110,7 @@ def _subject_card(subject: Subject) -> Markup:
         *(tag("p", answer, class_="answer") for answer in subject.answers),
         *(part for parts in lists for part in parts),
         *subject.details,
-        class_=_LOOKS.get(subject.grade, "bad"),
+        class_=_look(subject.grade),
     )
 
 
@@ -201,6 +211,13 @@ def _parts(
     else:
         first += [tag("p", _UNCOMPARED, class_="quiet")] * inputs.unmatched
         parts = [("Verdict", first + _cards(verdicts)), *figures]
+    if subject or len(runs) > 1:
+        # These pages begin with something else than a run's card.
+        urgent = [shown for shown in runs if drain.hosts_judged(shown, "drain")]
+        parts[0][1][:0] = [
+            tag("article", tag("h3", shown.name), *drain.answer(shown), class_="bad")
+            for shown in urgent
+        ]
     parts.append(("Cases", [_cases(shown, max(50, _MOST_CASES // len(runs))) for shown in runs]))
     parts.append(("Environment", _environment(runs)))
     return {title: content for title, content in parts if content}

@@ -1,13 +1,13 @@
 """The pair matrices of p2p, of health, and of imported logs of node pairs."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from .._record import Integers
-from . import style, words
+from . import hosts, rails, style, words
 from .matrix import Matrix, Span, draw_matrix
 from .shown import Shown, describe, varying
 
@@ -16,22 +16,6 @@ _MOST_FIGURES = 16
 _MOST_NAMED = 5
 #: As in summary.md. Latency varies more from core to core, without anything being wrong.
 _SLOWER = {"copy": 1.25, "latency": 2.0}
-
-
-def _places(shown: Shown, ends: Integers) -> pd.DataFrame:
-    """Each rank's node, NUMA node and the node's name as in findings.csv; sorted by node."""
-    known = shown.run.environment.reindex(columns=["host", "node", "numa"], fill_value="")
-    ranks = ends if shown.run.imported else np.union1d(ends, known.index)
-    places = known.reindex(ranks, fill_value="")
-    places["node"], nodes = pd.factorize(
-        pd.Series(list(zip(places["node"], places["host"], strict=True)))
-    )
-    hosts = pd.Series([host for _, host in nodes]).value_counts()
-    names = [
-        f"{host} node {node}" if hosts[host] > 1 else host or "unknown" for node, host in nodes
-    ]
-    places["name"] = [names[node] for node in places["node"]]
-    return places.sort_values("node", kind="stable")
 
 
 def _fill(count: int, rows: Integers, columns: Integers, values: "pd.Series[float]") -> np.ndarray:
@@ -52,25 +36,35 @@ def _mark_findings(shown: Shown, matrix: Matrix, spans: dict[str, Span]) -> str:
     if findings is None:
         return "Nothing is marked, since the run has no health/findings.csv."
     for kind, subject, peer in findings[["kind", "subject", "peer"]].itertuples(index=False):
-        if subject in spans and peer in spans:
+        if kind in ("slow_link", "failed_link", "wrong_data") and {subject, peer} <= spans.keys():
             marks = matrix.boxed if kind == "slow_link" else matrix.crossed
             marks += [(spans[subject], spans[peer]), (spans[peer], spans[subject])]
-        elif subject in spans and not peer:
+        elif kind in ("slow_node", "slow_rank") and subject in spans:
             matrix.blamed.append(spans[subject])
-    return "The marks are the findings of health/findings.csv, over all back ends and sizes."
+    matrix.slow_switches = shown.blamed("slow_switch")
+    shared = [
+        *(f"the uplink of {name}" for name in matrix.slow_switches),
+        *shown.blamed("slow_rail"),
+    ]
+    return (
+        "The marks are the findings of health/findings.csv, over all back ends and sizes."
+        + f" Slow, with no mark for each link: {words.short(', '.join(shared), 200)}."
+        * bool(shared)
+        + hosts.colour_note(matrix.colours)
+    )
 
 
 def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
     first = cases.iloc[0]
     health, latency = first["benchmark"] == "health", first["op"] == "latency"
     src, dst = (cases[end].to_numpy(np.int64) for end in ("src", "dst"))
-    places = _places(shown, np.union1d(src, dst))
+    places = hosts.places_of(shown, np.union1d(src, dst).tolist())
     nodes = places["node"].to_numpy()
     by_node = len(places) > _MOST_RANKS and nodes.max() > 0
     position = nodes if by_node else np.arange(len(places))
-    names = [
-        str(name) for name in (places.groupby("node")["name"].first() if by_node else places.index)
-    ]
+    heads = places.groupby("node").first() if by_node else places
+    names = list(heads["name" if by_node else "label"])
+    noun = "node" if len(heads) == nodes.max() + 1 else "rank"
     one, other = places.index.get_indexer(pd.Index(src)), places.index.get_indexer(pd.Index(dst))
     rows, columns = position[one], position[other]
 
@@ -79,8 +73,9 @@ def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
     cells = _fill(len(names), rows, columns, values)
     # In a matrix of nodes the diagonal is another kind of link, often many times as fast.
     apart = cells[~np.eye(len(names), dtype=bool)]
-    matrix = Matrix(cells, "node" if by_node else "rank", names, apart[np.isfinite(apart)])
+    matrix = Matrix(cells, noun, names, apart[np.isfinite(apart)], switches=[*heads["switches"]])
     if health:
+        matrix.colours = hosts.verdict_colours(shown, heads["host"])
         matrix.values = np.fmin(cells, cells.T)
         spans = {
             f"rank {rank}": (at, at)
@@ -106,7 +101,8 @@ def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
         )
         worst = np.argsort(-ratios)[: min(len(matrix.boxed), _MOST_NAMED)]
         caption += "".join(
-            f" Rank {src[i]} to {dst[i]} takes {words.number(ratios[i])} times as long."
+            f" From {places['label'][src[i]]} to {places['label'][dst[i]]} it takes "
+            f"{words.number(ratios[i])} times as long."
             for i in worst
         )
     if by_node:
@@ -123,7 +119,7 @@ def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
 
 
 def _height(names: list[str]) -> float:
-    return float(np.clip(1.8 + 0.32 * len(names), 2.8, 6.4))
+    return float(np.clip(1.8 + 0.32 * len(names), 2.8, 6.4)) + 0.04 * min(max(map(len, names)), 32)
 
 
 def _of_logs(shown: Shown) -> Iterator[style.Chart]:
@@ -135,14 +131,16 @@ def _of_logs(shown: Shown) -> Iterator[style.Chart]:
     if len(rates) < 2:
         return
     ends = [str(pair).split(",") for pair in rates.index]
-    names = sorted(
-        {host for pair in ends for host in pair},
-        key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name),
-    )
+    lines = (line.partition("\t") for line in shown.setting("host_switches").splitlines())
+    switches = defaultdict(str, {host: path for host, _, path in lines})
+    names = hosts.in_order(host for pair in ends for host in pair)
+    names.sort(key=lambda name: hosts.natural(switches[name]))
     spans = {name: (i, i) for i, name in enumerate(names)}
     rows, columns = np.array([[spans[host][0] for host in pair] for pair in ends]).T
     cells = _fill(len(names), rows, columns, rates)
     matrix = Matrix(np.fmin(cells, cells.T), "node", names, rates.dropna().to_numpy())
+    matrix.switches = [switches[name] for name in names]
+    matrix.colours = hosts.verdict_colours(shown, names)
     caption = "The mean over all rows of a pair's logs. " + _mark_findings(shown, matrix, spans)
     title = shown.titled(f"logs of {len(rates):,} pairs among {len(names):,} nodes")
     chart = style.chart(shown.titled("pairs of nodes"), title, caption, [shown], _height(names))
@@ -174,5 +172,7 @@ def charts(runs: Sequence[Shown]) -> style.Charts:
         matrices = list(_matrices(shown))
         for cases in matrices[:most]:
             yield _of_ranks(shown, cases)
+            if cases["benchmark"].iloc[0] == "health":
+                yield from rails.charts(shown, cases)
         if len(matrices) > most:
             yield shown.titled(f"{len(matrices) - most} more matrices are left out.")

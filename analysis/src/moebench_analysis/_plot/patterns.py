@@ -11,7 +11,7 @@ from .shown import Shown, describe, gather, sound, varying
 
 
 def charts(runs: Sequence[Shown]) -> style.Charts:
-    cases = sound(gather(s.cases("p2p", "pattern").join(s.fact("edges")) for s in runs))
+    cases = sound(gather(s.cases("p2p", "pattern").join(s.run.fact("edges")) for s in runs))
     if cases.empty:
         return
     # Each kind of pattern at its largest size; a log has one for every size.

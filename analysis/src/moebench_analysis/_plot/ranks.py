@@ -7,19 +7,20 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from . import style, words
+from . import hosts, style, words
 from .shown import Shown, describe, sound
 
 _MOST_PANELS = 6
 _MOST_RUNS = 6
 _MOST_BOXES = 24
+_NO_COLLECTIVES = ("p2p", "health", "layer", "node", "primitives")
 #: The operations that come first.
 _FAVOURITES = ("dispatch", "combine", "allreduce", "alltoall", "allgather", "reduce_scatter")
 
 
 def _panels(shown: Shown) -> list[pd.DataFrame]:
     """For each operation, the back ends' cases at its largest size."""
-    keys = [key for key in shown.tests if key[0] not in ("p2p", "health", "layer", "primitives")]
+    keys = [key for key in shown.tests if key[0] not in _NO_COLLECTIVES]
     order = (*_FAVOURITES, *(op for _, op in keys))
     keys.sort(key=lambda key: (key[0] == "async", order.index(key[1])))
     panels = []
@@ -33,7 +34,7 @@ def _panels(shown: Shown) -> list[pd.DataFrame]:
     return panels[:_MOST_PANELS]
 
 
-def _draw(axes: Axes, cases: pd.DataFrame, times: pd.DataFrame) -> dict[str, Artist]:
+def _draw(axes: Axes, shown: Shown, cases: pd.DataFrame, times: pd.DataFrame) -> dict[str, Artist]:
     entries: dict[str, Artist] = {}
     backends = cases.groupby("backend", sort=False)
     for i, (backend, own) in enumerate(backends):
@@ -53,21 +54,22 @@ def _draw(axes: Axes, cases: pd.DataFrame, times: pd.DataFrame) -> dict[str, Art
     own = times[times["case"].isin(cases.index)]
     slowest = own.loc[own.groupby("case")["median"].idxmax()]
     if own["rank"].nunique() > _MOST_BOXES:
+        labels = hosts.places_of(shown)["label"]
         for rank, median in slowest.groupby("rank")["median"].max().items():
             left = int(str(rank)) > own["rank"].median()
             axes.annotate(
-                f" rank {rank} ",
+                f" {words.short(labels[int(str(rank))], 32)} ",
                 (int(str(rank)), median),
                 ha="right" if left else "left",
                 va="bottom",
                 size=8,
                 in_layout=False,
             )
-    axes.set(xlabel="rank", ylabel="time")
+    axes.set_ylabel("time")
     margin = max(0.6, 0.02 * own["rank"].max())
+    hosts.rank_ticks(axes.xaxis, shown, sorted(own["rank"].unique()), 16)
     axes.set_xlim(own["rank"].min() - margin, own["rank"].max() + margin)
     axes.set_ylim(0, 1.12 * min(own["p95"].max(), 3 * own["median"].max()))
-    style.whole_ticks(axes.xaxis)
     style.label_ticks(axes.yaxis, words.time)
     axes.grid(axis="y")
     return entries
@@ -86,12 +88,12 @@ def charts(runs: Sequence[Shown]) -> style.Charts:
             "Medians, with the 5th to the 95th percentile"
             + (" and, thicker, the quartiles." if boxes else ". The slowest rank is named."),
             [shown],
-            2.3 * -(-len(panels) // columns) + 0.3,
+            2.5 * -(-len(panels) // columns) + 0.3,
         )
         entries: dict[str, Artist] = {}
         grid = style.panels(chart.figure, len(panels), columns)
         for axes, cases in zip(grid, panels, strict=True):
-            entries |= _draw(axes, cases, times)
+            entries |= _draw(axes, shown, cases, times)
             first = cases.iloc[0]
             told = describe(first, ["op", "dtype", "size_bytes"])
             axes.set_title(words.short(f"{first['benchmark']} {told}", 40))

@@ -8,7 +8,22 @@ from pathlib import Path
 
 from .._plan import Plan
 from .._record import InputError
-from . import fleet, layer, moe, pairs, patterns, plan, ranks, ratios, scaling, style, sweeps, waits
+from . import (
+    fleet,
+    layer,
+    loaded,
+    moe,
+    pairs,
+    parts,
+    patterns,
+    plan,
+    ranks,
+    ratios,
+    scaling,
+    style,
+    sweeps,
+    waits,
+)
 from .inputs import Inputs
 from .page import GENERATOR, Picture, Section, render_page
 from .shown import Shown
@@ -19,6 +34,8 @@ _SECTIONS: dict[str, Callable[[Sequence[Shown]], style.Charts]] = {
     "Scaling": scaling.charts,
     "Latency and bandwidth": sweeps.charts,
     "Pairs": pairs.charts,
+    "Under load": loaded.charts,
+    "Nodes": parts.charts,
     "Patterns": patterns.charts,
     "MoE": moe.charts,
     "MoE layer": layer.charts,

@@ -53,11 +53,13 @@ class Shown:
             if not (optional and name in self.run.axes) or any(map(_is_set, column.unique())):
                 columns[name] = column
         table = pd.DataFrame(columns, pd.Index(rows, name="case"), copy=False)
-        table["run"], table["floor_us"] = self.number, self.fact("floor_us").to_numpy()[rows]
+        table["run"], table["floor_us"] = self.number, self.run.fact("floor_us").to_numpy()[rows]
         return table
 
-    def fact(self, name: str) -> "pd.Series[float]":
-        return self.run.facts.reindex(columns=[name])[name]
+    def blamed(self, kind: str) -> list[str]:
+        """The subjects of the findings of one kind."""
+        findings = self.run.findings
+        return [] if findings is None else list(findings["subject"][findings["kind"] == kind])
 
     def setting(self, name: str) -> str:
         """Of the first rank that could be read; empty if it has none."""

@@ -24,7 +24,7 @@ from . import words
 from .shown import Shown
 
 WIDTH = 10.0
-INK, FAINT, ABSENT, ALARM = "#1f2933", "#66727f", "#e4e7eb", "#d0112b"
+INK, FAINT, ABSENT, ALARM, DOUBT = "#1f2933", "#66727f", "#e4e7eb", "#d0112b", "#b87400"
 NO_SPEEDS = "these times are not speeds"
 PREDICTED = "PREDICTED"
 Colour = tuple[float, float, float]

@@ -20,7 +20,7 @@ _EXPECTED_LOOK: dict[str, Any] = {"color": style.INK, "linewidth": 0.7, "marker"
 
 def _is_sweep(benchmark: str, op: str) -> bool:
     """Whether no other kind of figure is about these cases. A new benchmark gets a sweep."""
-    return benchmark not in ("async", "health", "layer", "primitives") and op != "pattern"
+    return benchmark not in ("async", "health", "layer", "node", "primitives") and op != "pattern"
 
 
 def draw_line(

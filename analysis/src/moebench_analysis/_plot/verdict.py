@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from .._folder import FINDINGS
 from . import style, words
 from .shown import Shown, describe
+
+NOT_JUDGED = "SPEED NOT JUDGED"
 
 
 @dataclass
@@ -14,6 +18,8 @@ class Verdict:
     summary: str
     #: Lists of sentences under their headings.
     lists: dict[str, list[str]]
+    #: Whether its speed was held against anything, without which an OK is only about the data.
+    judged: bool
 
 
 def _where(shown: Shown) -> str:
@@ -61,6 +67,30 @@ def _tested_links(shown: Shown) -> bool:
     return ("health", "copy") in shown.tests or "hosts" in shown.run.axes
 
 
+def _diagnosable(shown: Shown) -> bool:
+    return _tested_links(shown) or any(benchmark == "node" for benchmark, _ in shown.tests)
+
+
+def unjudged(nodes: pd.DataFrame) -> "pd.Series[bool]":
+    """The rows of nodes.csv that are good only as far as is known."""
+    return nodes["reason"].str.contains("speed not judged", regex=False)
+
+
+def _nodes_judged(shown: Shown) -> bool:
+    nodes = shown.run.nodes
+    return nodes is not None and len(nodes) > 0 and not unjudged(nodes).any()
+
+
+def _judged(shown: Shown) -> bool:
+    run = shown.run
+    if style.marks(shown) or (run.findings is not None and not _nodes_judged(shown)):
+        return False
+    others = [own for key, own in shown.tests.items() if key[0] not in ("health", "node")]
+    if not others:
+        return _nodes_judged(shown)
+    return any(run.cases["expected_us"][own].notna().any() for own in others)
+
+
 def health_note(shown: Shown) -> str:
     """What the run's findings table, or the lack of one, says."""
     run = shown.run
@@ -68,9 +98,9 @@ def health_note(shown: Shown) -> str:
         count = words.counted(len(run.findings), "finding") if len(run.findings) else "No findings"
         stale = " It may be older than the journals; 'moebench report' renews it."
         return f"{count} in {FINDINGS}." + (stale if run.journals else "")
-    if _tested_links(shown):
+    if _diagnosable(shown):
         return (
-            f"The links were tested, but {FINDINGS} is absent or unreadable, so their health is "
+            f"The nodes were tested, but {FINDINGS} is absent or unreadable, so their health is "
             f"not known here. Run 'moebench report {run.path}' and plot again."
         )
     return f"There is no {FINDINGS}: this run did not judge its links."
@@ -80,12 +110,15 @@ def verdict_of(shown: Shown, all_well: str) -> Verdict:
     """`all_well` is the grade of a run with nothing against it."""
     run = shown.run
     counts = run.cases["status"].value_counts()
+    verdicts = set() if run.nodes is None else set(run.nodes["verdict"])
     grades = {
         "WRONG DATA": "wrong" in counts,
-        "UNHEALTHY": run.findings is not None and len(run.findings) > 0,
+        "UNHEALTHY": "drain" in verdicts or (run.findings is not None and len(run.findings) > 0),
         "INCOMPLETE": "incomplete" in counts or bool(run.problems),
         "SLOW": bool(run.slow),
-        "NOT DIAGNOSED": _tested_links(shown) and run.findings is None,
+        "NOT DIAGNOSED": _diagnosable(shown) and run.findings is None,
+        "UNDECIDED": bool(verdicts - {"good"}),
+        NOT_JUDGED: run.findings is not None and not _nodes_judged(shown),
         all_well: True,
     }
     tally = [f"{counts[s]:,} {s}" for s in ("wrong", "incomplete", "ok", "skipped") if s in counts]
@@ -103,8 +136,11 @@ def verdict_of(shown: Shown, all_well: str) -> Verdict:
         "Warnings": [v for k, v in settings.items() if str(k).startswith("warning.") and v],
         "Notes": [f"{mark}: {style.NO_SPEEDS}." for mark in style.marks(shown)] + _caveats(shown),
     }
+    grade, judged = next(grade for grade, applies in grades.items() if applies), _judged(shown)
+    summary = f"{words.counted(len(run.cases), 'case')} ({', '.join(tally) or 'none'})"
     return Verdict(
-        next(grade for grade, applies in grades.items() if applies),
-        f"{words.counted(len(run.cases), 'case')} ({', '.join(tally) or 'none'}); {_where(shown)}",
+        grade,
+        f"{summary}; {_where(shown)}" + "; speed not judged" * (grade == "OK" and not judged),
         {heading: lines for heading, lines in lists.items() if lines},
+        judged,
     )
