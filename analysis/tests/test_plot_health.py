@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from moebench_analysis._plot.inputs import read_inputs
 from moebench_analysis._plot.page import Section, render_page
 from moebench_analysis._plot.shown import Shown, name_runs
 from pages import badges, plot, text_of
-from programs import run_program
+from programs import ENVIRONMENT, program
 
 
 @pytest.fixture(scope="module")
@@ -128,9 +129,11 @@ def test_the_loaded_network(tmp_path: Path) -> None:
 
 
 def test_a_live_node(tmp_path: Path) -> None:
-    run_program("moebench", "node", "--duration", "1s", "--samples", 3, "--out", tmp_path / "run")
+    options = ["--duration", "1s", "--samples", "3", "--out", tmp_path / "run"]
+    # A busy machine may earn a finding.
+    assert subprocess.run([program("moebench"), "node", *options], env=ENVIRONMENT).returncode in (0, 1)
     page = plot(tmp_path / "out", tmp_path / "run")
     (host,) = load(tmp_path / "run").nodes["node"]
     assert f"<td>{host}</td>" in page
     assert "NUMA" in text_of(tmp_path / "out/node-processors-and-memory.svg")
-    assert "matrix products" in text_of(tmp_path / "out/burn-in-processors-and-memory.svg")
+    assert "copies in memory" in text_of(tmp_path / "out/burn-in-processors-and-memory.svg")

@@ -71,8 +71,9 @@ def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
     times = cases["median_us"].where(cases["status"] == "ok")
     values = times if latency else cases["algbw_GBs"].where(times > 0)
     cells = _fill(len(names), rows, columns, values)
-    # In a matrix of nodes the diagonal is another kind of link, often many times as fast.
-    apart = cells[~np.eye(len(names), dtype=bool)]
+    # Links within a node are often many times as fast, and would hide a fault of the network.
+    groups = nodes if health and not by_node and nodes.max() > 0 else np.arange(len(names))
+    apart = cells[groups[:, None] != groups]
     matrix = Matrix(cells, noun, names, apart[np.isfinite(apart)], switches=[*heads["switches"]])
     if health:
         matrix.colours = hosts.verdict_colours(shown, heads["host"])
