@@ -131,7 +131,10 @@ def test_the_loaded_network(tmp_path: Path) -> None:
 def test_a_live_node(tmp_path: Path) -> None:
     options = ["--duration", "1s", "--samples", "3", "--out", tmp_path / "run"]
     # A busy machine may earn a finding.
-    assert subprocess.run([program("moebench"), "node", *options], env=ENVIRONMENT).returncode in (0, 1)
+    assert subprocess.run([program("moebench"), "node", *options], env=ENVIRONMENT).returncode in (
+        0,
+        1,
+    )
     page = plot(tmp_path / "out", tmp_path / "run")
     (host,) = load(tmp_path / "run").nodes["node"]
     assert f"<td>{host}</td>" in page

@@ -13,7 +13,7 @@ from ._text import read_table
 
 FINDINGS = "health/findings.csv"
 NODES = "health/nodes.csv"
-#: A run up to this size stays in memory. The rest of a larger one is read again when needed.
+#: A run up to this size stays in memory. A larger one is read again when needed.
 _MOST_HELD_BYTES = 32 << 20
 
 
@@ -56,7 +56,7 @@ def _gaps(present: list[int], ranks: int) -> str:
 
 def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
     """The run's records by rank, and a sentence for each file that is left out or missing."""
-    records, problems, held = [], [], 0
+    records, problems, held, released = [], [], 0, 0
     for rank, path in _rank_files(run).items():
         try:
             record = _read_rank(path)
@@ -64,8 +64,9 @@ def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
                 raise InputError(f"{path} holds rank {record.rank}; give it its own name back")
             records.append(record)
             held += sum(table.nbytes for table in record.tables.values())
-            if held > _MOST_HELD_BYTES:
-                record.release()
+            while held > _MOST_HELD_BYTES and released < len(records):
+                records[released].release()
+                released += 1
         except InputError as error:
             problems.append(str(error))
     if not records:

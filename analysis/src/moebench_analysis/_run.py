@@ -101,7 +101,7 @@ class Run:
         column = np.full(len(self._reduced.cases), np.nan)
         if name in self._facts:
             known, values = self._facts[name]
-            column[known] = values
+            column[np.unpackbits(known, count=len(column)).view(bool)] = values
         return pd.Series(column, pd.RangeIndex(len(column), name="case"), name=name, copy=False)
 
     @cached_property

@@ -52,6 +52,8 @@ class Tables:
     series: pd.DataFrame
     #: For each case of each file in turn, its row of `cases`, or -1 if its values do not count.
     rows: Integers
+    #: Which of `cases` have no series, whatever `series` lists.
+    lost: NDArray[np.bool_] | None = None
 
     @classmethod
     def join(cls, records: list[Record]) -> "Tables":
@@ -90,16 +92,19 @@ class Tables:
         return cls(records, cases, axes_table, series, np.arange(total))
 
     def forget_keys(self) -> None:
-        """Frees what `Run.cases` repeats."""
-        self.cases, self.axes = self.cases[["participants"]].copy(), pd.DataFrame()
+        """Frees what `Run.cases` repeats, and what only `largest_facts` needs."""
+        self.cases, self.axes = self.cases[["participants"]].astype(np.int32), pd.DataFrame()
+        self.rows = np.empty(0, np.int64)
 
     def ranks(self, series: pd.DataFrame) -> NDArray[np.int32]:
         return np.array([record.rank for record in self.records], np.int32)[series["file"]]
 
     def chosen(self, name: str) -> pd.DataFrame:
         """The rows of `series` of one name, by case and then by rank."""
-        rows = np.flatnonzero(self.series["name"] == name)
-        return self.series.take(rows[self.series["case"].to_numpy()[rows].argsort(kind="stable")])
+        case, rows = self.series["case"].to_numpy(), np.flatnonzero(self.series["name"] == name)
+        if self.lost is not None:
+            rows = rows[~self.lost[case[rows]]]
+        return self.series.take(rows[case[rows].argsort(kind="stable")])
 
     def by_file(self, series: pd.DataFrame) -> Iterator[tuple[NDArray[np.intp], Ragged]]:
         """The positions in `series` of each file's rows, and their values."""
@@ -131,8 +136,8 @@ class Tables:
         places += starts_of(lengths)[case]
         return Ragged(self._placed(series, places, lengths.sum()), lengths)
 
-    def largest_facts(self) -> dict[str, tuple[NDArray[np.bool_], Reals]]:
-        """By name, which cases have the fact, and their values. Most facts are of few cases."""
+    def largest_facts(self) -> dict[str, tuple[NDArray[np.uint8], Reals]]:
+        """By name, a bit for each case that has the fact, and their values. Most have few."""
         # Zeros take no memory until they are written.
         known: dict[str, NDArray[np.bool_]] = defaultdict(lambda: np.zeros(len(self.cases), bool))
         largest: dict[str, Reals] = defaultdict(lambda: np.zeros(len(self.cases)))
@@ -145,7 +150,7 @@ class Tables:
                 known[name][cases] = True
                 np.fmax.at(largest[name], cases, own["value"])
             first += record.counts["cases"]
-        return {name: (known[name], largest.pop(name)[known[name]]) for name in sorted(known)}
+        return {n: (np.packbits(known[n]), largest.pop(n)[known.pop(n)]) for n in sorted(known)}
 
 
 def _numbered(keys: list["pd.Series[Any]"]) -> Integers:
@@ -183,12 +188,9 @@ def by_case(records: list[Record]) -> Tables:
 
     case[~finished] = -1
     series["case"] = case.astype(series["case"].to_numpy().dtype)[series["case"]]
-    series = _only(series, (series["case"] >= 0) & (series["count"] > 0))
+    if not (keep := (series["case"] >= 0) & (series["count"] > 0)).all():
+        series = series[keep].reset_index(drop=True)
     return Tables(records, cases, joined.axes.iloc[firsts].reset_index(drop=True), series, case)
-
-
-def _only(series: pd.DataFrame, keep: "pd.Series[bool] | NDArray[np.bool_]") -> pd.DataFrame:
-    return series if keep.all() else series[keep].reset_index(drop=True)
 
 
 def reduce(ranks: Tables) -> Tables:
@@ -202,8 +204,7 @@ def reduce(ranks: Tables) -> Tables:
     )
     cases["note"] = cases["note"].mask(incomplete, notes.astype(object))
     # The slowest rank may be among the missing, so such a case gets no statistics.
-    series = _only(ranks.series, ~lost.to_numpy()[ranks.series["case"]])
-    reduced = replace(ranks, cases=cases, series=series)
+    reduced = replace(ranks, cases=cases, lost=lost.to_numpy())
     times = reduced.chosen(TIME)
     case, rank = times["case"].to_numpy(), reduced.ranks(times)
     longest, slowest = np.full(len(cases), -1.0), np.full(len(cases), -1)

@@ -16,6 +16,8 @@ from . import words
 _UNSAID = {"cache": "fresh", "graph": "0", "register": "0", "simulated": "1", "shared_gpu": "1"}
 #: Columns whose values speak for themselves.
 _BARE = "op backend dtype redop routing pattern link log mode shape model system library".split()
+#: Their cases come by the million, so copies leave out unused axes and repeat few texts.
+_PAIRED = ("p2p", "health")
 #: No figure needs a copy of these.
 _UNDRAWN = ["min_us", "p95_us", "p99_us", "cv_percent", "slowest_rank", "expected_percent", "note"]
 
@@ -48,8 +50,11 @@ class Shown:
         columns = {}
         for name in self.run.cases.columns.drop(_UNDRAWN):
             column = self.run.cases[name].array.take(rows)
-            # Pairs come by the million, and use few of the axes.
-            optional = benchmark in ("p2p", "health") and name not in ("src", "dst", "pattern")
+            if name in ("benchmark", "op", "status") and benchmark in _PAIRED:
+                column = pd.Categorical(column)
+            elif name in ("ranks", "nodes", "samples") and benchmark in _PAIRED:
+                column = column.astype(np.int32)
+            optional = benchmark in _PAIRED and name not in ("src", "dst", "pattern")
             if not (optional and name in self.run.axes) or any(map(_is_set, column.unique())):
                 columns[name] = column
         table = pd.DataFrame(columns, pd.Index(rows, name="case"), copy=False)

@@ -15,6 +15,7 @@ from .lines import TIMES, Line, lines_of, look_of, points_of, with_links
 from .shown import Shown, axes_of, describe, gather, sound, varying, where
 
 _MOST_FIGURES = 24
+_RATES = ["algbw_GBs", "busbw_GBs", "limit_percent"]
 _EXPECTED_LOOK: dict[str, Any] = {"color": style.INK, "linewidth": 0.7, "marker": "_", "ms": 3}
 
 
@@ -65,13 +66,15 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
     moe = cases["benchmark"].iloc[0] == "moe"
     x = "tokens" if moe and pd.api.types.is_integer_dtype(cases["tokens"]) else "size_bytes"
     names = [n for n in (*axes_of(runs), "link") if n not in ("src", "dst", "case_id", x)]
-    good = sound(cases)
+    # A million pairs are copied below, so only the columns that will be used go along.
+    used = ["run", "backend", "size_bytes", "samples", x, *TIMES, *_RATES, *varying(cases, names)]
+    good = sound(cases[["status", *dict.fromkeys(used)]])
     sized = where(good, good[x] > 0)
     if good.empty or (moe and sized[x].nunique() < 2):
         return None
     differ = varying(good, names)
     common = [n for n in ("dtype", "redop", "ranks", "nodes") if n not in differ]
-    title = f"{name}: {describe(good.iloc[0], common)}".rstrip(": ")
+    title = f"{name}: {describe(cases.loc[good.index[0]], common)}".rstrip(": ")
     own_runs = [runs[i] for i in cases["run"].unique()]
     if sized[x].nunique() < 2:
         return _one_size(
@@ -82,7 +85,6 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
     chart = style.chart(name, title, "Medians with their 95% intervals.", own_runs, 3.5)
     left, right = style.panels(chart.figure, 2, 2)
     entries: dict[str, Artist] = {}
-    # Each line holds a copy of its cases, so it gets only the columns that it needs.
     needed = dict.fromkeys(["run", "backend", x, rate, *TIMES, *differ])
     lines = lines_of(runs, sized[list(needed)], differ)
     merged = False
