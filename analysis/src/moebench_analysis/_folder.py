@@ -12,7 +12,9 @@ from ._record import InputError, Record, read_hdf5
 from ._text import read_table
 
 FINDINGS = "health/findings.csv"
-_FINDING_COLUMNS = ["kind", "subject", "peer", "measured_GBs", "expected_GBs", "detail"]
+NODES = "health/nodes.csv"
+#: A run up to this size stays in memory. A larger one is read again when needed.
+_MOST_HELD_BYTES = 32 << 20
 
 
 def _rank_files(run: Path) -> dict[int, Path]:
@@ -54,13 +56,17 @@ def _gaps(present: list[int], ranks: int) -> str:
 
 def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
     """The run's records by rank, and a sentence for each file that is left out or missing."""
-    records, problems = [], []
+    records, problems, held, released = [], [], 0, 0
     for rank, path in _rank_files(run).items():
         try:
             record = _read_rank(path)
             if record.rank != rank:
                 raise InputError(f"{path} holds rank {record.rank}; give it its own name back")
             records.append(record)
+            held += sum(table.nbytes for table in record.tables.values())
+            while held > _MOST_HELD_BYTES and released < len(records):
+                records[released].release()
+                released += 1
         except InputError as error:
             problems.append(str(error))
     if not records:
@@ -99,15 +105,25 @@ def read_reduced(run: Path, records: list[Record]) -> Record | None:
     return reduced if reduced.environment.get("rank_files") == checksum else None
 
 
-def read_findings(run: Path) -> pd.DataFrame | None:
-    """The table that moebench's diagnosis wrote, or None if there is none."""
-    path = run / FINDINGS
+def _read_diagnosis(path: Path, columns: dict[str, type]) -> pd.DataFrame | None:
     try:
-        findings = read_table(path)[_FINDING_COLUMNS]
-        return findings.astype({"measured_GBs": float, "expected_GBs": float})
+        return read_table(path)[list(columns)].astype(columns)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"{path} is not as moebench wrote it; 'moebench report' writes it again"
         ) from error
+
+
+def read_findings(run: Path) -> pd.DataFrame | None:
+    """The table that moebench's diagnosis wrote, or None if there is none."""
+    rates = {"measured_GBs": float, "expected_GBs": float}
+    return _read_diagnosis(
+        run / FINDINGS, dict(kind=str, subject=str, peer=str, **rates, detail=str)
+    )
+
+
+def read_nodes(run: Path) -> pd.DataFrame | None:
+    """Its verdict on each node, or None if there is none."""
+    return _read_diagnosis(run / NODES, {"node": str, "verdict": str, "reason": str})

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._folder import read_findings, read_ranks, read_reduced
+from ._folder import read_findings, read_nodes, read_ranks, read_reduced
 from ._ragged import spans
 from ._record import TIME, InputError
 from ._summary import EXPECTED, read_expected, read_slow
@@ -24,6 +24,12 @@ _USUAL_AXES = (
 _TEXT_AXES = {"routing", "redop", "group", "pattern", "mode", "cache", "shape", "thread_level"}
 
 
+def _plain(column: "pd.Series[Any]") -> Any:  # noqa: ANN401 - pandas names no type for a column
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return pd.Series(list(column.cat.categories)).array.take(column.cat.codes.to_numpy())
+    return column.to_numpy()
+
+
 class Run:
     """One run of moebench, as `load` gives it. Times are in microseconds and GB is 10^9 bytes.
 
@@ -34,11 +40,11 @@ class Run:
             Where a column does not apply, a number is missing and a text is empty. `expected_us`
             and `expected_percent` are read from summary.csv, and missing if it does not have them.
         axes: The names of the columns of `cases` that are axes of the key.
-        facts: Single numbers of each case, such as `floor_us` and `batch`; the largest over ranks.
         environment: A row for each rank that could be read, and a column of text for each of its
             settings, such as `host`, `command` and `env.NCCL_ALGO`.
         findings: health/findings.csv, or None if the folder has none. It is empty for a healthy
             run. The diagnosis is moebench's own and is not repeated here.
+        nodes: health/nodes.csv, with each `node`, its `verdict` and the `reason`, or None.
         slow: What summary.md says if the run is far below its hardware; otherwise empty.
         problems: A sentence for each file that is missing, damaged, foreign or too new.
         journals: The ranks that were killed or are still running, whose journals were read.
@@ -59,22 +65,21 @@ class Run:
             [record.environment for record in records],
             index=pd.Index([record.rank for record in records], name="rank"),
         ).fillna("")
-        self.findings: pd.DataFrame | None = None
-        try:
-            self.findings = read_findings(self.path)
-        except InputError as error:
-            self.problems.append(str(error))
+        self.findings, self.nodes = map(self._diagnosis, (read_findings, read_nodes))
         self._records = records
         stored = read_reduced(self.path, records)
         self._reduced = Tables.join([stored]) if stored else reduce(self._by_rank)
-        self.facts = self._largest_facts()
-        if stored and len(self.facts):
-            self._reduced.cases["slowest_rank"] = self.facts.pop("slowest_rank")
+        self._facts = self._reduced.largest_facts()
+        if stored:
+            self._reduced.cases["slowest_rank"] = self.fact("slowest_rank")
+            self._facts.pop("slowest_rank", None)
         summary = self._summary()
         self.axes = _USUAL_AXES + sorted(set(self._reduced.axes.columns) - {*_USUAL_AXES, *summary})
         axes = {name: self._axis(name) for name in self.axes}
         self.cases = pd.DataFrame(summary | axes, copy=False).rename_axis("case")
         self.cases[EXPECTED] = np.nan
+        for tables in [self._reduced] if stored else [self._reduced, self._by_rank]:
+            tables.forget_keys()
         self.slow: list[str] = []
         try:
             self.slow = read_slow(self.path)
@@ -87,6 +92,19 @@ class Run:
         return f"<Run {str(self.path)!r}: {len(self.cases)} cases, {len(self.problems)} problems>"
 
     @cached_property
+    def facts(self) -> pd.DataFrame:
+        """Single numbers of each case, such as `floor_us` and `batch`; the largest over ranks."""
+        return pd.DataFrame({name: self.fact(name) for name in self._facts}, self.cases.index)
+
+    def fact(self, name: str) -> "pd.Series[float]":
+        """One column of `facts`, for large runs. It is all missing if no case has that fact."""
+        column = np.full(len(self._reduced.cases), np.nan)
+        if name in self._facts:
+            known, values = self._facts[name]
+            column[np.unpackbits(known, count=len(column)).view(bool)] = values
+        return pd.Series(column, pd.RangeIndex(len(column), name="case"), name=name, copy=False)
+
+    @cached_property
     def samples(self) -> pd.DataFrame:
         """Every value that a rank stored for a case that it finished, made on first use.
 
@@ -94,7 +112,7 @@ class Run:
         operation. `rank` is missing in an import. A run of a thousand ranks has tens of millions
         of rows, so there `samples_of` is the better choice.
         """
-        return self._samples(self._by_rank.series)
+        return self._samples(self._by_rank.series.sort_values("case", kind="stable"))
 
     @property
     def series(self) -> list[str]:
@@ -118,21 +136,21 @@ class Run:
     ) -> pd.DataFrame:
         """The columns of `statistics` for each rank's own values, after `case` and `rank`."""
         chosen = self._chosen(series, cases)
-        owners = pd.DataFrame({"case": chosen["case"].to_numpy(), "rank": self._owners(chosen)})
-        return owners.join(self._by_rank.values(chosen).statistics())
+        owners = {"case": chosen["case"].to_numpy(np.int64), "rank": self._owners(chosen)}
+        return pd.DataFrame(owners).join(self._by_rank.values(chosen).statistics())
 
     @cached_property
     def _by_rank(self) -> Tables:
         return by_case(self._records)
 
     def _chosen(self, name: str, cases: Iterable[int] | None) -> pd.DataFrame:
-        series = self._by_rank.series[self._by_rank.series["name"] == name]
+        series = self._by_rank.chosen(name)
         return series if cases is None else series[series["case"].isin(list(cases))]
 
     def _owners(self, series: pd.DataFrame) -> pd.arrays.IntegerArray:
         # The files of an import are parts of it, not ranks.
         unknown = self._by_rank.cases["participants"].to_numpy()[series["case"]] == 0
-        return pd.arrays.IntegerArray(series["rank"].to_numpy(np.int32), unknown)
+        return pd.arrays.IntegerArray(self._by_rank.ranks(series), unknown)
 
     def _samples(self, series: pd.DataFrame) -> pd.DataFrame:
         counts = series["count"].to_numpy()
@@ -145,19 +163,17 @@ class Run:
         }
         return pd.DataFrame(columns, copy=False)
 
-    def _largest_facts(self) -> pd.DataFrame:
-        facts, count = self._reduced.facts, len(self._reduced.cases)
-        names = facts["name"].cat.remove_unused_categories().cat
-        largest = np.full(len(names.categories) * count, np.nan)
-        places = names.codes.to_numpy(np.int64) * count + facts["case"].to_numpy()
-        np.fmax.at(largest, places, facts["value"].to_numpy())
-        table = largest.reshape(len(names.categories), count).T
-        return pd.DataFrame(table, columns=names.categories).rename_axis("case")
+    def _diagnosis(self, read: Callable[[Path], pd.DataFrame | None]) -> pd.DataFrame | None:
+        try:
+            return read(self.path)
+        except InputError as error:
+            self.problems.append(str(error))
+            return None
 
     def _summary(self) -> dict[str, Any]:
         cases, times = self._reduced.cases, self.statistics()
-        key = {str(name): np.asarray(column) for name, column in cases.items()}
-        facts = self.facts.reindex(columns=["bus_factor", "floor_us", "slowest_rank"])
+        key = {str(name): _plain(column) for name, column in cases.items()}
+        facts = {name: self.fact(name) for name in ("bus_factor", "floor_us", "slowest_rank")}
         # An import states its slowest rank, if it knows one.
         slowest = np.where(
             key["participants"] > 0, key.get("slowest_rank", -1), facts["slowest_rank"]
@@ -184,10 +200,14 @@ class Run:
         }
 
     def _axis(self, name: str) -> Any:  # noqa: ANN401 - pandas names no type for a column
-        codes, values = pd.factorize(self._reduced.axes.get(name, np.full(len(self.facts), np.nan)))
+        unused = np.full(len(self._reduced.cases), np.nan)
+        codes, values = pd.factorize(self._reduced.axes.get(name, unused))
         # A case without the axis has the code -1, and so the last text.
         texts = np.array([*values, ""], dtype=object)
         numeric = name in _USUAL_AXES and name not in _TEXT_AXES
+        if numeric and not len(values):
+            # Most axes are unused, and zeros that are never written take no memory.
+            return pd.arrays.IntegerArray(np.zeros(len(codes), np.int64), codes < 0)
         if numeric and all(re.fullmatch(r"(-?[0-9]{1,18})?", text) for text in texts):
             return pd.array([int(text) if text else None for text in texts], "Int64").take(codes)
         return pd.Series(texts).array.take(codes)
@@ -197,7 +217,7 @@ def load(run: str | os.PathLike[str]) -> Run:
     """Reads the rank files of a live, interrupted, resumed or imported run, and changes nothing.
 
     A file that cannot be used is named in `Run.problems`, and the cases that need it are
-    `incomplete`.
+    `incomplete`. A large run's samples stay in its files, which must not change while it is used.
 
     Raises:
         InputError: If the folder is no run, or none of its ranks can be read.

@@ -11,16 +11,17 @@ from matplotlib.lines import Line2D
 
 from . import style, words
 from .bars import Bar, draw_bars, height_for
-from .lines import Line, lines_of, look_of, points_of, with_links
+from .lines import TIMES, Line, lines_of, look_of, points_of, with_links
 from .shown import Shown, axes_of, describe, gather, sound, varying, where
 
 _MOST_FIGURES = 24
+_RATES = ["algbw_GBs", "busbw_GBs", "limit_percent"]
 _EXPECTED_LOOK: dict[str, Any] = {"color": style.INK, "linewidth": 0.7, "marker": "_", "ms": 3}
 
 
 def _is_sweep(benchmark: str, op: str) -> bool:
     """Whether no other kind of figure is about these cases. A new benchmark gets a sweep."""
-    return benchmark not in ("async", "health", "layer", "primitives") and op != "pattern"
+    return benchmark not in ("async", "health", "layer", "node", "primitives") and op != "pattern"
 
 
 def draw_line(
@@ -65,13 +66,15 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
     moe = cases["benchmark"].iloc[0] == "moe"
     x = "tokens" if moe and pd.api.types.is_integer_dtype(cases["tokens"]) else "size_bytes"
     names = [n for n in (*axes_of(runs), "link") if n not in ("src", "dst", "case_id", x)]
-    good = sound(cases)
+    # A million pairs are copied below, so only the columns that will be used go along.
+    used = ["run", "backend", "size_bytes", "samples", x, *TIMES, *_RATES, *varying(cases, names)]
+    good = sound(cases[["status", *dict.fromkeys(used)]])
     sized = where(good, good[x] > 0)
     if good.empty or (moe and sized[x].nunique() < 2):
         return None
     differ = varying(good, names)
     common = [n for n in ("dtype", "redop", "ranks", "nodes") if n not in differ]
-    title = f"{name}: {describe(good.iloc[0], common)}".rstrip(": ")
+    title = f"{name}: {describe(cases.loc[good.index[0]], common)}".rstrip(": ")
     own_runs = [runs[i] for i in cases["run"].unique()]
     if sized[x].nunique() < 2:
         return _one_size(
@@ -82,7 +85,8 @@ def _sweep(runs: Sequence[Shown], cases: pd.DataFrame, name: str) -> style.Chart
     chart = style.chart(name, title, "Medians with their 95% intervals.", own_runs, 3.5)
     left, right = style.panels(chart.figure, 2, 2)
     entries: dict[str, Artist] = {}
-    lines = lines_of(runs, sized, names)
+    needed = dict.fromkeys(["run", "backend", x, rate, *TIMES, *differ])
+    lines = lines_of(runs, sized[list(needed)], differ)
     merged = False
     for line in lines:
         points, look = points_of(line.cases, x, rate), look_of(line, lines)
@@ -138,7 +142,7 @@ def _one_size(runs: Sequence[Shown], name: str, title: str, lines: list[Line]) -
 def charts(runs: Sequence[Shown]) -> style.Charts:
     keys = dict.fromkeys(key for shown in runs for key in shown.tests if _is_sweep(*key))
     tests = {
-        key: gather(with_links(shown, shown.tests[key]) for shown in runs if key in shown.tests)
+        key: gather(with_links(shown, shown.cases(*key)) for shown in runs if key in shown.tests)
         for key in keys
     }
     # Types and reductions get figures of their own while that does not make too many.
