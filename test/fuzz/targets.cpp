@@ -19,7 +19,7 @@
 #include "tools/ab/ab.hpp"
 #include "tools/ab/protocol.hpp"
 #include "tools/import/import.hpp"
-#include "tools/import/node_links.hpp"
+#include "tools/import/raw/node_links.hpp"
 #include "tools/nccl_tests/flags.hpp"
 #include "topology/node_topology.hpp"
 #include "topology/switch_tree.hpp"

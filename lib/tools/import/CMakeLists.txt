@@ -1,1 +1,3 @@
-moebench_layer(tools/import PUBLIC moebench_text moebench_record PRIVATE moebench_topology)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+moebench_layer(tools/import SOURCES ${sources}
+  PUBLIC moebench_text moebench_record PRIVATE moebench_topology)

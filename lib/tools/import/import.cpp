@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "tools/import/inputs.hpp"
-#include "tools/import/log.hpp"
-#include "tools/import/operations.hpp"
-#include "tools/import/raw_table.hpp"
+#include "tools/import/logs/log.hpp"
+#include "tools/import/logs/operations.hpp"
+#include "tools/import/raw/table.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/import/raw_table.hpp"
+#include "tools/import/raw/table.hpp"
 
 namespace moebench {
 

@@ -1,9 +1,9 @@
-#include "tools/import/nccl_debug.hpp"
+#include "tools/import/logs/nccl/debug.hpp"
 
 #include <algorithm>
 
 #include "base/units.hpp"
-#include "tools/import/log.hpp"
+#include "tools/import/logs/log.hpp"
 
 namespace moebench {
 namespace {

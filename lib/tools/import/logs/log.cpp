@@ -1,4 +1,4 @@
-#include "tools/import/log.hpp"
+#include "tools/import/logs/log.hpp"
 
 #include <algorithm>
 #include <cmath>

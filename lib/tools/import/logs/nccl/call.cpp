@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/dtype.hpp"
-#include "tools/import/nccl_log.hpp"
+#include "tools/import/logs/nccl/test.hpp"
 
 // Logs before 2.17 do not name their program, and excerpts list no devices. The rows tell most of
 // it.

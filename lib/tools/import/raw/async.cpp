@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/coll_op.hpp"
-#include "tools/import/raw_per_rank.hpp"
+#include "tools/import/raw/per_rank.hpp"
 
 namespace moebench {
 namespace {

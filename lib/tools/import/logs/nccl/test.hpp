@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "tools/import/log.hpp"
-#include "tools/import/operations.hpp"
+#include "tools/import/logs/log.hpp"
+#include "tools/import/logs/operations.hpp"
 
 namespace moebench {
 

@@ -1,4 +1,4 @@
-#include "tools/import/node_links.hpp"
+#include "tools/import/raw/node_links.hpp"
 
 #include <algorithm>
 #include <numeric>

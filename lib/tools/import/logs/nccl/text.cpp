@@ -1,10 +1,10 @@
-#include "tools/import/nccl_log.hpp"
+#include "tools/import/logs/nccl/test.hpp"
 
 #include <algorithm>
 #include <cctype>
 #include <utility>
 
-#include "tools/import/nccl_debug.hpp"
+#include "tools/import/logs/nccl/debug.hpp"
 
 namespace moebench {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/import/raw_table.hpp"
+#include "tools/import/raw/table.hpp"
 
 #include <algorithm>
 

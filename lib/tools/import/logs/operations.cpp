@@ -1,4 +1,4 @@
-#include "tools/import/operations.hpp"
+#include "tools/import/logs/operations.hpp"
 
 #include "base/dtype.hpp"
 #include "base/statistics.hpp"

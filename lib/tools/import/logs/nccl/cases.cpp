@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "base/marks.hpp"
-#include "tools/import/nccl_log.hpp"
+#include "tools/import/logs/nccl/test.hpp"
 
 namespace moebench {
 namespace {

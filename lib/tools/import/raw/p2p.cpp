@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "tools/import/inputs.hpp"
-#include "tools/import/node_links.hpp"
-#include "tools/import/raw_table.hpp"
+#include "tools/import/raw/node_links.hpp"
+#include "tools/import/raw/table.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;
