@@ -24,6 +24,7 @@ ExitStatus import_main(const Arguments& arguments, const std::string& command_li
   const SwitchesOf switches =
       arguments.given("--topology") ? read_switches(arguments.text("--topology")) : nullptr;
   Imported imported = read_inputs(paths, hints);
+  require_hints_used(hints, imported);
   if (!system.empty()) imported.environment[keys::system] = {system};
   // Logs have no date, and a verdict on nodes needs one.
   if (!imported.tests.empty()) imported.environment[keys::started] = {utc_time_stamp()};
@@ -50,7 +51,7 @@ Command import_command() {
   options.push_back(system_option());
   options.push_back(topology_option());
   return {.name = "import",
-          .summary = "Turn logs of nccl-tests and OSU, or raw sample tables, into a run",
+          .summary = "Turn other benchmarks' logs, or raw sample tables, into a run",
           .examples = {"moebench import all_reduce.log --out before",
                        "moebench import pairwise-logs/ --out pairs",
                        "moebench import osu_alltoall.txt --ranks 16 --nodes 2 --out osu"},

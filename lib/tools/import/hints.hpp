@@ -18,4 +18,8 @@ struct LogHints {
 std::vector<Option> log_hint_options();
 LogHints read_log_hints(const Arguments& arguments);
 
+struct Imported;
+/// Throws InputError for a hint that no imported case has, and that therefore had no effect.
+void require_hints_used(const LogHints& hints, const Imported& imported);
+
 }  // namespace moebench

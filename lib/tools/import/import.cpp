@@ -12,8 +12,8 @@ namespace fs = std::filesystem;
 
 // A format is a file that defines its function, which is declared and listed here. Cases are
 // stored in the order of these lists.
-LogFormat nccl_tests_format(), osu_format();
-constexpr std::array log_formats{nccl_tests_format, osu_format};
+LogFormat nccl_tests_format(), nccl_json_format(), osu_format();
+constexpr std::array log_formats{nccl_tests_format, nccl_json_format, osu_format};
 
 std::unique_ptr<RawLayout> moe_layout(), p2p_layout(), async_layout();
 constexpr std::array raw_layouts{moe_layout, p2p_layout, async_layout};
@@ -65,8 +65,11 @@ class Importer {
     if (trim(start).empty())
       throw InputError("{} is empty; check that it is the right file", lines.name());
     std::vector<LogFormat> formats;
-    for (const auto format : log_formats) {
-      if (contains_any(start, format().signs)) formats.push_back(format());
+    const std::string spaced = single_spaced(start);
+    for (const auto make : log_formats) {
+      LogFormat format = make();
+      if (contains_any(spaced, format.signs) || contains_any(spaced, format.inner_signs))
+        formats.push_back(std::move(format));
     }
     if (formats.empty()) {
       for (const auto& layout : layouts_) {
@@ -82,17 +85,23 @@ class Importer {
   /// One job script can run several tools. False if the log has no test of any.
   bool read_log(LineReader lines, std::span<const LogFormat> formats) {
     const std::size_t before = imported_.tests.size();
+    LineUse use;
+    std::vector<std::string> refusals;
     for (const LogFormat& format : formats) {
       try {
         if (&format != formats.data()) lines = reopen(lines.name());
-        Log log(lines, format.tool, hints_, imported_);
-        format.read(log);
+        Log(lines, format, hints_, use, imported_).read(format);
       } catch (const InputError& error) {
-        if (imported_.tests.size() == before) throw;
-        imported_.warn("{}", error.what());
+        if (std::ranges::count(refusals, error.what()) == 0) refusals.emplace_back(error.what());
       }
     }
-    return imported_.tests.size() > before;
+    if (imported_.tests.size() == before) {
+      if (refusals.empty()) return false;
+      throw InputError("{}", refusals[0]);
+    }
+    for (const std::string& refusal : refusals) imported_.warn("{}", refusal);
+    use.warn_of_unused(lines.name(), imported_);
+    return true;
   }
 
   RawLayout* layout_of(ColumnKeys header) const {
@@ -119,10 +128,14 @@ class Importer {
     } catch (const InputError&) {
       if (recognised) throw;
     }
+    std::vector<std::string> tools;
+    for (const auto make : log_formats) {
+      if (std::ranges::count(tools, make().tool) == 0) tools.emplace_back(make().tool);
+    }
     throw InputError(
-        "{} is in no known format; import reads logs of nccl-tests and OSU, and the "
-        "raw MoE, peer-to-peer, async and fleet layouts",
-        name);
+        "{} is in no known format; import reads logs of {}, and the raw MoE, peer-to-peer, async "
+        "and fleet layouts",
+        name, join(tools, ", "));
   }
 
   const LogHints& hints_;

@@ -6,93 +6,85 @@
 namespace moebench {
 namespace {
 
-constexpr auto absent = std::string_view::npos;
-
-/// The first of Open MPI's tags, such as "[1,0]<stdout>:", or nothing.
-std::string_view find_tag(std::string_view text) {
-  constexpr std::size_t longest_name = 300;
-  for (std::size_t at = text.find('<'); at != absent; at = text.find('<', at + 1)) {
-    const std::string_view stream = text.substr(at, 9);
-    if (stream != "<stdout>:" && stream != "<stderr>:") continue;
-    const std::size_t reach = std::min(at, longest_name);
-    const std::size_t open = text.substr(at - reach, reach).rfind('[');
-    if (open != absent) return text.substr(at - reach + open, reach - open + stream.size());
+/// Measurements have decimals, which lists of cores and ranks lack.
+bool is_line_of_numbers(LogWords words) {
+  std::size_t numbers = 0;
+  bool decimals = false;
+  for (const std::string_view word : words) {
+    if (!is_digit(word[0]) || word.find_first_not_of("0123456789.e+-") != std::string_view::npos)
+      continue;
+    const auto points = std::ranges::count(word, '.');
+    numbers += points < 2 ? 1 : 0;
+    decimals = decimals || points == 1;
   }
-  return {};
-}
-
-/// "0:" from srun, or "[0]" from MPICH.
-bool is_task(std::string_view word) {
-  if (word.ends_with(':'))
-    return word.size() > 1 && is_digit(word[0]) &&
-           word.find_first_not_of("0123456789") == word.size() - 1;
-  return word.size() > 2 && word[0] == '[' && word.back() == ']' &&
-         word.find_first_not_of("0123456789", 1) == word.size() - 1;
-}
-
-/// A date, a time of day, or both.
-bool is_stamp(std::string_view word) {
-  if (word.starts_with('[')) word.remove_prefix(1);
-  return word.size() >= 8 && is_digit(word[0]) &&
-         ((word[2] == ':' && word[5] == ':') || (word[4] == '-' && word[7] == '-'));
-}
-
-bool is_prefix(std::string_view word) {
-  return !word.starts_with('#') &&
-         (word.ends_with(':') || (word.starts_with('[') && word.ends_with(']')) || is_stamp(word));
-}
-
-/// The width of the blank at `at`. Pasted text has no-break spaces, and joined files keep their
-/// byte-order marks.
-std::size_t blank_width(std::string_view text, std::size_t at) {
-  const auto byte = static_cast<unsigned char>(text[at]);
-  if (byte < 0x80) return byte <= ' ' ? 1 : 0;
-  if (text.substr(at).starts_with("\u00a0")) return 2;
-  return text.substr(at).starts_with("\ufeff") ? 3 : 0;
+  return decimals && numbers >= 2 && 2 * numbers > words.size();
 }
 
 }  // namespace
 
+void LineUse::note(std::size_t line, Kind kind) {
+  if (lines_.size() <= line) lines_.resize(line + 1);
+  lines_[line] = std::max(lines_[line], kind);
+}
+
+void LineUse::warn_of_unused(const std::string& file, Imported& imported) const {
+  const auto first = std::ranges::find(lines_, Kind::numbers);
+  if (first == lines_.end()) return;
+  imported.warn(
+      "{}, line {}: these numbers fit no table that import knows, and are left out ({} in all)",
+      file, first - lines_.begin(), counted(std::count(first, lines_.end(), *first), "line"));
+}
+
+void Log::read(const LogFormat& format) {
+  std::vector<LoggedTest>& tests = imported.tests;
+  const auto before = std::ssize(tests);
+  try {
+    format.read(*this);
+  } catch (const InputError&) {
+    tests.resize(before);
+    throw;
+  }
+  const auto empty = [](const LoggedTest& test) { return test.sweeps.empty(); };
+  tests.erase(std::remove_if(tests.begin() + before, tests.end(), empty), tests.end());
+}
+
 bool Log::next() {
-  do {
-    if (rest_.empty()) {
-      const auto line = lines_.next();
-      if (!line) return false;
-      rest_ = *line;
-    }
-    task_ = {};
-    std::string_view tag = find_tag(rest_);
-    if (!tag.empty() && tag.data() == rest_.data()) {
-      task_ = tag.substr(0, tag.rfind('<'));
-      rest_.remove_prefix(tag.size());
-      tag = find_tag(rest_);
-    }
-    text_ = tag.empty() ? rest_ : rest_.substr(0, tag.data() - rest_.data());
-    rest_.remove_prefix(text_.size());
-    split();
-  } while (words().empty());
+  if (!LogLines::next()) return false;
+  if (is_line_of_numbers(words())) use_.note(line(), LineUse::Kind::numbers);
   return true;
 }
 
-void Log::split() {
-  words_.clear();
-  for (std::size_t at = 0; at < text_.size();) {
-    if (const std::size_t blank = blank_width(text_, at); blank > 0) {
-      at += blank;
-      continue;
-    }
-    const std::size_t first = at;
-    while (at < text_.size() && blank_width(text_, at) == 0) ++at;
-    words_.push_back(text_.substr(first, at - first));
+std::optional<JsonDocument> Log::json() {
+  // Parsed, it takes some 25 times as much.
+  constexpr std::size_t largest = 16 * mib;
+  std::string text;
+  std::size_t first = 0, last = 0;
+  while (LogLines::next()) {
+    if (first == 0 && !trim(whole()).starts_with('{')) continue;
+    if (first == 0) first = line();
+    // Empty lines are passed over, and errors should name the right one.
+    for (std::size_t at = std::exchange(last, line()); at != 0 && at < line(); ++at) text += '\n';
+    text += whole();
+    if (text.size() > largest)
+      throw InputError("{} has over {} of JSON; import the text log", name(),
+                       format_bytes(largest));
   }
-  for (prefixes_ = 0; prefixes_ < words_.size() && is_prefix(words_[prefixes_]); ++prefixes_) {
-    if (task_.empty() && is_task(words_[prefixes_])) task_ = words_[prefixes_];
-  }
+  if (first == 0) return std::nullopt;
+  return JsonDocument(text, name(), first);
 }
 
-std::string_view Log::from(std::size_t index) const {
-  if (index >= words().size()) return {};
-  return trim(text_.substr(&words()[index].front() - &text_.front()));
+LoggedTest& Log::begin_test(std::size_t at, const std::set<std::string>& hosts) {
+  sweeps_.clear();
+  return imported.tests.emplace_back(LoggedTest{name(), at, tool_, {hosts.begin(), hosts.end()}});
+}
+
+Sweep& Log::sweep(const CaseKey& key) {
+  CaseKey common = key;
+  common.size_bytes = 0;
+  std::vector<Sweep>& sweeps = imported.tests.back().sweeps;
+  const auto [entry, added] = sweeps_.emplace(common.describe(), sweeps.size());
+  if (added) sweeps.push_back({{.key = std::move(common)}});
+  return sweeps[entry->second];
 }
 
 std::string_view word_after(LogWords words, std::string_view key) {
@@ -101,7 +93,8 @@ std::string_view word_after(LogWords words, std::string_view key) {
 }
 
 bool contains_any(std::string_view text, LogWords parts) {
-  return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != absent; });
+  return std::ranges::any_of(parts,
+                             [&](auto part) { return text.find(part) != std::string_view::npos; });
 }
 
 std::optional<Printed> to_printed(std::string_view word) {

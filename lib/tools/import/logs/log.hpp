@@ -1,39 +1,69 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 
-#include "text/line_reader.hpp"
+#include "text/json.hpp"
 #include "tools/import/import.hpp"
+#include "tools/import/logs/log_lines.hpp"
 
 // What the readers of all tools' logs share.
 namespace moebench {
 
-using LogWords = std::span<const std::string_view>;
+class Log;
 
-/// A job's output without what launchers and log collectors put before each line: "0: ",
-/// "[1,0]<stdout>:", "[0] ", "node7: " and time stamps.
-class Log {
+struct LogFormat {
+  const char* tool;
+  /// Phrases with which the tool's own lines begin, single-spaced and without their "#". A file is
+  /// tried if it has one, and what stands before one is a prefix.
+  std::vector<std::string_view> signs;
+  /// Adds the log's tests, with the keys that live cases would have. Throws InputError if the log
+  /// has tests and none can be imported.
+  void (*read)(Log& log);
+  /// Phrases from within a line, for which a file is tried too.
+  std::vector<std::string_view> inner_signs;
+};
+
+/// What the formats made of a file's lines. One job script can run several tools.
+class LineUse {
  public:
-  Log(LineReader& lines, const char* tool, const LogHints& given, Imported& into)
-      : hints(given), imported(into), lines_(lines), tool_(tool) {}
+  enum class Kind : char { text, numbers, used };
 
-  /// Moves to the next line that has a word; false after the last. Open MPI tags each write, so a
-  /// tag within a line also starts a new one. The next four are valid until then.
+  void note(std::size_t line, Kind kind);
+  /// Warns of the lines of numbers that no format has used.
+  void warn_of_unused(const std::string& file, Imported& imported) const;
+
+ private:
+  std::vector<Kind> lines_;
+};
+
+/// One format's pass over a file: its lines, and the tests that it finds.
+class Log : public LogLines {
+ public:
+  Log(LineReader& lines, const LogFormat& format, const LogHints& given, LineUse& use,
+      Imported& into)
+      : LogLines(lines, format.signs),
+        hints(given),
+        imported(into),
+        tool_(format.tool),
+        use_(use) {}
+
+  /// Has the format read the file, and drops the tests that got no sweep.
+  void read(const LogFormat& format);
+
   bool next();
-  LogWords words() const { return LogWords(words_).subspan(prefixes_); }
-  /// From the word at `index` to the end of the line; empty if there is none.
-  std::string_view from(std::size_t index) const;
-  /// With its prefixes.
-  std::string_view whole() const { return text_; }
-  /// Names the task that wrote the line, where the launcher numbers them.
-  std::string_view task() const { return task_; }
-  std::size_t line() const { return lines_.line(); }
-  const std::string& name() const { return lines_.name(); }
+  /// Says that this line was read, or has a warning of its own. A line of numbers that no format
+  /// says this of gets a warning.
+  void use() { use_.note(line(), LineUse::Kind::used); }
+  /// The rest of the file, from the first line that starts with "{"; nothing if there is none.
+  std::optional<JsonDocument> json();
 
-  /// A test without sweeps, which starts at that line.
-  LoggedTest new_test(std::size_t at, const std::set<std::string>& hosts) const {
-    return {name(), at, tool_, {hosts.begin(), hosts.end()}};
-  }
+  /// Starts a test at that line. It is valid until the next one starts.
+  LoggedTest& begin_test(std::size_t at, const std::set<std::string>& hosts = {});
+  /// The current test's sweep with that key, whose size is ignored. It is made if it is new, and is
+  /// valid until the next is made.
+  Sweep& sweep(const CaseKey& key);
+
   template <class... Args>
   void warn(std::size_t at, fmt::format_string<Args...> format, Args&&... args) {
     imported.warn("{}, line {}: {}", name(), at, fmt::format(format, std::forward<Args>(args)...));
@@ -53,21 +83,9 @@ class Log {
   Imported& imported;
 
  private:
-  void split();
-
-  LineReader& lines_;
   const char* tool_;
-  std::string_view rest_, text_, task_;
-  std::vector<std::string_view> words_;
-  std::size_t prefixes_ = 0;
-};
-
-struct LogFormat {
-  const char* tool;
-  /// A file is tried if its start has one of these.
-  std::vector<std::string_view> signs;
-  /// Adds the log's tests, with the keys that live cases would have, to `log.imported`.
-  void (*read)(Log& log);
+  LineUse& use_;
+  std::unordered_map<std::string, std::size_t> sweeps_;
 };
 
 /// A number of a log, which stands for all that would have been printed the same.
@@ -85,6 +103,5 @@ std::optional<Printed> to_printed(std::string_view word);
 /// The word after the first `key`; empty if there is none.
 std::string_view word_after(LogWords words, std::string_view key);
 bool contains_any(std::string_view text, LogWords parts);
-inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 }  // namespace moebench

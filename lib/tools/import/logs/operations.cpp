@@ -31,8 +31,7 @@ const std::vector<std::pair<std::string, Operation>>& operations() {
 }  // namespace
 
 double Operation::bus_factor(int ranks) const {
-  // nccl-tests prints one bandwidth twice for hypercube.
-  if (name == "hypercube" || moebench::bus_factor(like, 1) == 1) return 1;
+  if (moebench::bus_factor(like, 1) == 1) return 1;
   return ranks > 0 ? moebench::bus_factor(like, ranks) : no_value;
 }
 

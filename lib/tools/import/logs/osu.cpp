@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "text/table_reader.hpp"
@@ -19,6 +20,8 @@ struct OsuHeading {
   int pairs = 0;
   /// Each rank's host, from Intel MPI's start-up messages.
   std::vector<std::string> hosts;
+  /// Whether the title is missing, and was made up from the columns.
+  bool guessed = false;
   bool has_size = true;
   /// The `column_key` of each column after the size.
   std::vector<std::string> columns;
@@ -30,6 +33,7 @@ struct OsuRow {
   std::vector<Printed> cells;
   /// Nothing without validation.
   std::optional<bool> valid;
+  std::size_t line = 0;
 };
 
 struct OsuTable : OsuHeading {
@@ -71,27 +75,57 @@ OsuHeading read_title(LogWords words) {
   return heading;
 }
 
-/// A comment below the title.
-void read_heading(LogWords words, std::size_t line, std::vector<OsuTable>& tables) {
-  const bool header = words[0] == "Size" || (words[0] == "Avg" && words[1].ends_with("(us)")) ||
-                      words[0] == "Overall(us)";
-  if ((header || words[0] == "Datatype:") && !tables.back().rows.empty())
-    tables.push_back({OsuHeading(tables.back()), line});
+/// For an excerpt that begins below its title. Empty if not even --op tells the collective.
+std::string guess_title(const std::string& column, Log& log) {
+  if (column == "latency(us)") return "Latency";
+  if (column == "bandwidth(mb/s)") return "Bandwidth";
+  if (column == "bibandwidth(mb/s)") return "Bi-Directional Bandwidth";
+  log.imported.hints_needed.insert("--op");
+  if (log.hints.op.empty()) return {};
+  return (column == "overall(us)" ? "Non-blocking " : "") + log.hints.op;
+}
+
+/// False if the line is not one of those between a title and its rows.
+bool read_heading(Log& log, std::vector<OsuTable>& tables) {
+  const LogWords words = log.words();
+  if (words.size() < 2) return false;
+  const bool has_size = words[0] == "Size";
+  std::vector<std::string> columns;
+  if (has_size || words[0] == "Avg" || words[0] == "Overall(us)")
+    columns = column_names(words.subspan(has_size ? 1 : 0));
+  const bool buffers = words[0] == "Send" && words[1] == "Buffer";
+  if (tables.empty() && (buffers || (has_size && !columns.empty())))
+    tables.push_back({{.library = "MPI", .guessed = true}, log.line()});
+  if (tables.empty()) return false;
+  if ((!columns.empty() || buffers || words[0] == "Datatype:") && !tables.back().rows.empty())
+    tables.push_back({OsuHeading(tables.back()), log.line()});
   OsuTable& table = tables.back();
   if (words[0] == "Datatype:") {
     table.datatype = excerpt(words[1].substr(0, words[1].find('.')));
-  } else if (header) {
-    table.has_size = words[0] == "Size";
-    table.columns = column_names(words.subspan(table.has_size ? 1 : 0));
-  } else if (words[0] == "Send" && words[1] == "Buffer") {
+  } else if (!columns.empty()) {
+    if (table.guessed) table.title = guess_title(columns[0], log);
+    table.has_size = has_size;
+    table.columns = std::move(columns);
+  } else if (buffers) {
     table.buffers.clear();
     for (const std::string_view word : words) {
-      if (word.size() == 3 && word[0] == '(' && table.buffers.size() < 2) table.buffers += word[1];
+      if (word.size() > 2 && word[0] == '(' && table.buffers.size() < 2) table.buffers += word[1];
     }
   } else if (const std::int64_t pairs = to_integer(word_after(words, "pairs:")).value_or(0);
              pairs > 0 && pairs <= most_imported_ranks / 2) {
     table.pairs = static_cast<int>(pairs);
+  } else {
+    return false;
   }
+  return true;
+}
+
+/// OSU doubles its sizes, so other numbers below a table are some other output.
+bool continues(const OsuTable& table, std::uint64_t size) {
+  if (table.rows.empty()) return true;
+  const std::uint64_t last = table.rows.back().size;
+  return table.has_size && (last == 0 || size == 0 ||
+                            size >> std::countr_zero(size) == last >> std::countr_zero(last));
 }
 
 std::optional<OsuRow> to_osu_row(LogWords words, const OsuTable& table) {
@@ -99,6 +133,7 @@ std::optional<OsuRow> to_osu_row(LogWords words, const OsuTable& table) {
   words = words.subspan(table.has_size ? 1 : 0);
   if (words.size() != table.columns.size() || size < 0 || size > most_imported_bytes) return {};
   OsuRow row{static_cast<std::uint64_t>(size)};
+  if (!continues(table, row.size)) return {};
   for (std::size_t i = 0; i < words.size(); ++i) {
     const bool validation = table.columns[i] == "validation";
     if (validation) row.valid = words[i] == "Pass";
@@ -112,12 +147,29 @@ std::optional<OsuRow> to_osu_row(LogWords words, const OsuTable& table) {
   return row;
 }
 
-void read_osu_line(const Log& log, OsuTable& table) {
+/// Whether a line that is no row is the start of the next one.
+bool is_torn_row(const Log& log, const OsuTable& table) {
   const LogWords words = log.words();
+  if (words.size() > 1 && !is_digit(words[1][0])) return false;
+  if (table.rows.empty()) return true;
+  const std::string next = std::to_string(std::max<std::uint64_t>(2 * table.rows.back().size, 1));
+  if (words.size() > 1) return table.has_size && words[0] == next;
+  return table.has_size && log.line() == table.rows.back().line + 1 && next.starts_with(words[0]);
+}
+
+void read_osu_line(Log& log, OsuTable& table) {
+  const LogWords words = log.words();
+  if (log.had_hash()) return;
   if (!table.columns.empty() && to_printed(words[0])) {
-    if (auto row = to_osu_row(words, table)) return table.rows.push_back(*std::move(row));
-    if (table.damaged_line == 0 && (words.size() == 1 || is_digit(words[1][0])))
+    if (auto row = to_osu_row(words, table)) {
+      log.use();
+      row->line = log.line();
+      return table.rows.push_back(*std::move(row));
+    }
+    if (table.damaged_line == 0 && is_torn_row(log, table)) {
+      log.use();
       table.damaged_line = log.line();
+    }
   }
   if (table.failure.empty() && contains_any(lower(log.whole()), failure_signs))
     table.failure = excerpt(trim(log.whole()));
@@ -128,17 +180,17 @@ std::vector<OsuTable> parse_osu_log(Log& log) {
   std::vector<std::string> hosts;
   while (log.next()) {
     const LogWords words = log.words();
-    if (words[0] == "#" && words.size() > 3 && words[1] == "OSU") {
-      tables.push_back({read_title(words.subspan(1)), log.line()});
+    if (words[0] == "OSU" && words.size() > 2 &&
+        (log.had_hash() || std::ranges::count(words, "Test") > 0)) {
+      tables.push_back({read_title(words), log.line()});
       tables.back().hosts = std::exchange(hosts, {});
-    } else if (words[0] == "#" && words.size() > 1) {
-      if (!tables.empty() && words.size() > 2) read_heading(words.subspan(1), log.line(), tables);
     } else if (words[0] == "MPI" && words.size() > 4 && words[1] == "startup():") {
       // The rank, its process and its host.
       const auto rank = to_integer(words[3]) ? to_integer(words[2]) : std::nullopt;
       if (rank == 0) hosts.clear();
       if (rank == std::ssize(hosts)) hosts.push_back(excerpt(words[4]));
-    } else if (!tables.empty()) {
+      log.use();
+    } else if (!read_heading(log, tables) && !tables.empty()) {
       read_osu_line(log, tables.back());
     }
   }
@@ -151,26 +203,31 @@ class OsuConverter {
   OsuConverter(const OsuTable& table, Log& log)
       : table_(table),
         log_(log),
-        result_(log.new_test(table.line, {table.hosts.begin(), table.hosts.end()})) {
+        result_(log.begin_test(table.line, {table.hosts.begin(), table.hosts.end()})) {
     result_.finished = table.failure.empty() && !table.rows.empty() && table.damaged_line == 0;
     key_.ranks = table.hosts.empty() ? log.hinted_ranks() : static_cast<int>(table.hosts.size());
     key_.nodes = table.hosts.empty() ? log.hinted_nodes() : static_cast<int>(result_.hosts.size());
-    const bool on_host = table.library == "MPI" || table.buffers == "HH";
-    key_.backend = on_host                       ? "mpi"
-                   : table.library == "MPI-CUDA" ? "cuda-mpi"
-                                                 : lower(table.library);
+    // The titles of the tests with many pairs say "MPI" wherever their buffers lie.
+    const bool on_host = table.buffers.empty() ? table.library == "MPI" : table.buffers == "HH";
+    const bool cuda = table.library == "MPI" || table.library == "MPI-CUDA";
+    key_.backend = on_host ? "mpi" : cuda ? "cuda-mpi" : lower(table.library);
     if (!on_host && !table.buffers.empty() && table.buffers != "DD")
       key_.axes[keys::buffers] = table.buffers;
   }
 
   /// False for a benchmark that moebench has no cases for, such as the one-sided ones.
   bool add() {
-    if (!table_.library.starts_with("MPI") && table_.library != "NCCL") return false;
-    if (table_.library.starts_with("MPI_") || !(add_point_to_point() || add_collective()))
+    const std::string& library = table_.library;
+    const bool two_sided = library == "MPI" || library.starts_with("MPI-") ||
+                           library.starts_with("NCCL") || library.starts_with("RCCL");
+    if (!two_sided || !(add_point_to_point() || add_collective())) {
+      result_.sweeps.clear();
       return false;
+    }
+    if (table_.guessed)
+      log_.warn(table_.line, "the table has no title, and is taken as OSU's {}", table_.title);
     if (!result_.finished)
       log_.warn(table_.line, "{} is incomplete: {}", table_.title, why_incomplete());
-    log_.imported.tests.push_back(std::move(result_));
     if (!table_.version.empty()) log_.imported.environment[keys::osu].insert(table_.version);
     return true;
   }
@@ -240,7 +297,7 @@ class OsuConverter {
 
   bool add_collective() {
     std::string_view name = table_.title;
-    const bool overlapped = name.starts_with("Non-blocking ");
+    const bool overlapped = lower(name).starts_with("non-blocking ");
     if (overlapped) name.remove_prefix(name.find(' ') + 1);
     const Operation* op = find_operation(name.substr(0, name.find(' ')));
     if (op == nullptr || name.find("Persistent") != std::string_view::npos) return false;
@@ -286,7 +343,7 @@ class OsuConverter {
 
   const OsuTable& table_;
   Log& log_;
-  LoggedTest result_;
+  LoggedTest& result_;
   CaseKey key_;
   Facts facts_;
   std::uint64_t shares_ = 1;
@@ -297,6 +354,12 @@ void read_osu_log(Log& log) {
   std::vector<std::string> refusals;
   for (const OsuTable& table : tables) {
     if (OsuConverter(table, log).add()) continue;
+    if (table.guessed) {
+      refusals.push_back(
+          fmt::format("{}, line {}: the table has no title; add OSU's title line, or give --op",
+                      log.name(), table.line));
+      continue;
+    }
     refusals.push_back(fmt::format(
         "{}, line {}: moebench has no cases like those of OSU's '{} {}'; it reads the two-sided "
         "latency, bandwidth and collective tests",
@@ -308,6 +371,11 @@ void read_osu_log(Log& log) {
 
 }  // namespace
 
-LogFormat osu_format() { return {"OSU", {" OSU "}, read_osu_log}; }
+LogFormat osu_format() {
+  return {"OSU",
+          {"OSU ", "MPI startup():", "Send Buffer on", "Size Latency", "Size Avg Latency",
+           "Size Bandwidth", "Size Bi-Bandwidth", "Size Overall(us)"},
+          read_osu_log};
+}
 
 }  // namespace moebench

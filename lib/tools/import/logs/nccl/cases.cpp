@@ -30,40 +30,36 @@ std::optional<Interval> intersection(Interval one, Interval other) {
 /// Turns one test into sweeps.
 class NcclConverter {
  public:
-  NcclConverter(const NcclTest& test, Log& log) : test_(test), log_(log) {
+  NcclConverter(NcclTest& test, Log& log)
+      : test_(test),
+        log_(log),
+        call_(identify_call(test, log)),
+        result_(log.begin_test(test.line, call_.hosts)) {
     CaseKey& key = common_.key = {.benchmark = "coll", .backend = "nccl", .axes = test.axes};
     if (auto backend = key.axes.extract("backend")) key.backend = backend.mapped();
-    // With NCCL_TESTS_SPLIT a row is the mean over groups, which count as the first one does.
-    std::set<std::string> hosts, of_first;
-    for (const auto& [group, host] : test.devices) {
-      hosts.insert(host);
-      if (group == test.devices[0].first) {
-        of_first.insert(host);
-        ++key.ranks;
-      } else {
-        key.axes.emplace(keys::group, "all");
-      }
+    for (const NcclDevice& device : test.devices) {
+      if (device.group != test.devices[0].group) key.axes.emplace(keys::group, "all");
     }
-    result_ = log.new_test(test.line, hosts);
-    call_ = identify_call(test, key.ranks, log);
     // A program that is not known keeps its reduction and its root.
     op_ = call_.op != nullptr
               ? *call_.op
               : Operation{test.program.empty() ? "unknown" : test.program, CollOp::reduce};
     key.op = op_.name;
     key.ranks = call_.ranks;
-    key.nodes = hosts.empty() ? log.hinted_nodes() : static_cast<int>(of_first.size());
+    key.nodes = call_.nodes;
     if (!std::isnan(call_.bus_factor)) common_.facts[keys::bus_factor] = call_.bus_factor;
   }
 
-  LoggedTest run() {
+  void run() {
     for (const NcclRow& row : test_.rows) {
-      for (const bool in_place : {false, true})
-        sweep_of(row, in_place).readings.push_back(reading_of(row, in_place ? 1 : 0));
+      for (std::size_t half = 0; half < test_.layout.halves; ++half) {
+        const bool in_place = test_.layout.halves == 1 ? test_.layout.in_place : half == 1;
+        sweep_of(row, in_place).readings.push_back(reading_of(row, half));
+      }
     }
     if (test_.rows.empty())
       result_.sweeps.push_back({common_, {{0, no_value, Status::incomplete, why_incomplete()}}});
-    result_.finished = test_.finished() && !test_.rows.empty();
+    result_.finished = test_.finished && !test_.rows.empty();
     if (test_.out_of_bounds.value_or(0) != 0 && !any_wrong_) {
       for (Sweep& sweep : result_.sweeps) {
         for (Reading& reading : sweep.readings) {
@@ -73,12 +69,11 @@ class NcclConverter {
       }
     }
     warn_of_losses();
-    return std::move(result_);
   }
 
  private:
   std::string why_incomplete() const {
-    const char* what = test_.finished()     ? "the test has no readable row"
+    const char* what = test_.finished       ? "the test has no readable row"
                        : test_.rows.empty() ? "the log ends before the test's first row"
                                             : "the log ends without the test's footer";
     return test_.failure.empty() ? what : fmt::format("{} ({})", what, test_.failure);
@@ -115,7 +110,7 @@ class NcclConverter {
   Reading reading_of(const NcclRow& row, std::size_t index) {
     if (index >= row.halves_read) {
       return {row.size_bytes, no_value, Status::incomplete,
-              test_.finished() ? "its row is damaged" : why_incomplete()};
+              test_.finished ? "its row is damaged" : why_incomplete()};
     }
     const NcclHalf& half = row.halves.at(index);
     const double time_us = time_of(row, half);
@@ -126,7 +121,7 @@ class NcclConverter {
       any_wrong_ = true;
       return {row.size_bytes, time_us, Status::wrong, fmt::format("#wrong is {}", half.wrong)};
     }
-    if (!test_.finished()) return {row.size_bytes, time_us, Status::incomplete, why_incomplete()};
+    if (!test_.finished) return {row.size_bytes, time_us, Status::incomplete, why_incomplete()};
     return {row.size_bytes, time_us, Status::ok, std::isnan(half.wrong) ? unchecked_note : ""};
   }
 
@@ -138,7 +133,7 @@ class NcclConverter {
     }
     std::vector<std::size_t> damaged = test_.damaged_lines;
     for (const NcclRow& row : test_.rows) {
-      if (!row.whole() && (test_.finished() || &row != &test_.rows.back()))
+      if (!test_.whole(row) && (test_.finished || &row != &test_.rows.back()))
         damaged.push_back(row.line);
     }
     if (!damaged.empty()) {
@@ -162,9 +157,9 @@ class NcclConverter {
 
   const NcclTest& test_;
   Log& log_;
-  LoggedTest result_;
-  CaseRecord common_;
   NcclCall call_;
+  LoggedTest& result_;
+  CaseRecord common_;
   Operation op_{};
   std::map<std::tuple<std::string_view, std::string_view, int, bool>, std::size_t> indices_;
   double busbw_sum_ = 0, busbw_slack_ = 0;
@@ -172,19 +167,12 @@ class NcclConverter {
   bool any_wrong_ = false;
 };
 
-void read_nccl_log(Log& log) {
-  for (const NcclTest& test : parse_nccl_log(log)) {
-    log.imported.tests.push_back(NcclConverter(test, log).run());
-    for (const auto& [name, value] : test.environment) log.imported.environment[name].insert(value);
-    for (const Mark* mark : marks_in(test.axes)) log.imported.environment[mark->key] = {"1"};
-  }
-}
-
 }  // namespace
 
-LogFormat nccl_tests_format() {
-  return {
-      "nccl-tests", {"nThread", "busbw", "nccl-tests version", "Collective test"}, read_nccl_log};
+void add_nccl_test(NcclTest& test, Log& log) {
+  NcclConverter(test, log).run();
+  for (const auto& [name, value] : test.environment) log.imported.environment[name].insert(value);
+  for (const Mark* mark : marks_in(test.axes)) log.imported.environment[mark->key] = {"1"};
 }
 
 }  // namespace moebench
