@@ -2,11 +2,13 @@
 
 #include <cstdio>
 
+#include "base/printable.hpp"
+
 namespace moebench {
 
 std::string describe_failure(const std::exception& failure) {
   const bool no_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
-  return no_memory ? "out of memory; use a smaller size" : failure.what();
+  return no_memory ? "out of memory; use a smaller size" : printable(failure.what());
 }
 
 ExitStatus print_failure(const std::exception& failure, const std::string& where) {

@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
 #include "base/error.hpp"
+#include "base/strings.hpp"
 #include "base/units.hpp"
 
 namespace moebench {
@@ -13,11 +15,34 @@ namespace moebench {
 std::string system_reason() { return std::generic_category().message(errno); }
 
 ByteReader::ByteReader(const std::filesystem::path& path, std::size_t limit_bytes)
-    : name_(path), limit_bytes_(limit_bytes), file_(std::fopen(path.c_str(), "rb")) {
+    : name_(one_line(path.native())),
+      limit_bytes_(limit_bytes),
+      file_(std::fopen(path.c_str(), "rb")) {
   // NOLINTNEXTLINE(clang-analyzer-unix.Stream): it does not see unique_ptr close the file.
   if (!file_) throw InputError("cannot read {}: {}; check the path", name_, system_reason());
   std::error_code no_size;
-  if (const auto size = std::filesystem::file_size(path, no_size); !no_size) enforce_limit(size);
+  if (const auto size = std::filesystem::file_size(path, no_size); !no_size) {
+    enforce_limit(size);
+    return;
+  }
+  // A pipe or a device may never end. Taking all of it first shows that at the speed of copying,
+  // and in bounded memory, whatever its parser would cost.
+  constexpr std::size_t longest_stream = 256 * mib;
+  std::unique_ptr<std::FILE, CloseFile> copy(
+      fmemopen(nullptr, std::min(limit_bytes, longest_stream) + 1, "w+b"));
+  if (!copy) throw std::bad_alloc();
+  for (std::string piece; !(piece = next()).empty();) {
+    if (read_bytes_ > longest_stream) {
+      throw InputError(
+          "{} goes on past the limit of {} for a pipe or a device; if it has an end, "
+          "save it as a file first",
+          name_, format_bytes(longest_stream));
+    }
+    std::fwrite(piece.data(), 1, piece.size(), copy.get());
+  }
+  std::fseek(copy.get(), 0, SEEK_SET);
+  file_ = std::move(copy);
+  read_bytes_ = 0;
 }
 
 void ByteReader::enforce_limit(std::size_t bytes) const {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/printable.hpp"
+
 namespace moebench {
 
 std::string_view trim(std::string_view text) {
@@ -40,14 +42,18 @@ std::string join(std::span<const std::string> pieces, std::string_view separator
 }
 
 std::string one_line(std::string_view text) {
-  std::string line(text);
-  std::replace_if(line.begin(), line.end(), [](unsigned char c) { return std::iscntrl(c); }, ' ');
+  std::string line = printable(text);
+  std::ranges::replace_if(line, [](char c) { return c == '\t' || c == '\n'; }, ' ');
   return line;
 }
 
 std::string excerpt(std::string_view text) {
   constexpr std::size_t longest = 60;
-  return one_line(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
+  if (text.size() <= longest) return one_line(text);
+  // The cut falls between two characters.
+  std::size_t end = longest;
+  while (end > longest - 3 && (text[end] & 0xc0) == 0x80) --end;
+  return one_line(text.substr(0, end)) + "...";
 }
 
 std::string format_ranges(std::span<const int> sorted) {

@@ -20,8 +20,8 @@ class LineReader {
   /// Throws InputError if the file is unreadable, binary or over `limit_bytes`, or has a line over
   /// `line_limit_bytes` (1 MiB or more). Past the first MiB, reading throws it.
   LineReader(const std::filesystem::path& path, std::size_t limit_bytes,
-             std::size_t line_limit_bytes = 64 * mib)
-      : text_(path, limit_bytes), line_limit_bytes_(line_limit_bytes) {
+             std::size_t line_limit_bytes = 64 * mib, Padding padding = Padding::refused)
+      : text_(path, limit_bytes, padding), line_limit_bytes_(line_limit_bytes) {
     ahead(mib);
   }
 
@@ -33,6 +33,8 @@ class LineReader {
   const std::string& name() const { return text_.name(); }
   /// The number of the line that `next` last gave, from 1.
   std::size_t line() const { return line_; }
+  /// The first line that ends in NULs, and so may be cut short; 0 if none has been read ahead yet.
+  std::size_t padded_line() const { return text_.padded_line(); }
 
  private:
   /// False at the end of the file.

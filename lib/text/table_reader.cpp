@@ -1,8 +1,8 @@
 #include "text/table_reader.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "base/strings.hpp"
@@ -69,7 +69,7 @@ TableReader::TableReader(LineReader lines, const IsHeader& is_header, std::strin
     throw InputError("{}, line {}: two columns are named '{}'; rename or remove one", lines_.name(),
                      line_, excerpt(key));
   }
-  choose_decimal_mark();
+  sample_numbers();
 }
 
 bool TableReader::try_header(std::string_view text, const IsHeader& is_header) {
@@ -98,26 +98,31 @@ bool TableReader::try_header(std::string_view text, const IsHeader& is_header) {
 }
 
 // "1,234" can be read two ways, so the first rows are searched for numbers that cannot.
-void TableReader::choose_decimal_mark() {
+void TableReader::sample_numbers() {
+  std::map<std::string_view, std::size_t> stems;
+  for (const std::string_view key : keys_) {
+    const std::string_view stem = key.substr(0, key.find_last_not_of("0123456789") + 1);
+    quantity_of_.push_back(stems.emplace(key.empty() ? " " : stem, stems.size()).first->second);
+  }
+  quantities_.resize(stems.size());
   constexpr std::size_t sample_bytes = 256 * kib;
   std::string_view sample = lines_.ahead(sample_bytes);
   if (sample.size() >= sample_bytes) sample = sample.substr(0, sample.rfind('\n', sample_bytes));
-  bool points = false;
-  bool commas = false;
+  MarkEvidence all;
   while (!sample.empty()) {
     const std::string_view row = take_line(sample);
-    if (row.starts_with('#') || !split(row, separator_)) continue;
-    bool after_doubt = false;
-    for (const std::string_view cell : cells_) {
-      const auto with_point = to_local_number(cell, '.');
-      const auto with_comma = to_local_number(cell, ',');
-      points |= with_point && !with_comma;
-      commas |= with_comma && !with_point;
-      after_doubt |= with_point && with_comma && with_point != with_comma;
-      may_group_ |= to_integer(cell) && (after_doubt || cell.size() == 3);
+    if (row.starts_with('#') || !split(row, separator_) || repeats_header()) continue;
+    for (std::size_t column = 0; column < cells_.size(); ++column) {
+      const LocalNumber cell(cells_[column]);
+      all.add(cell);
+      quantity(column).evidence.add(cell);
     }
   }
-  if (points != commas) decimal_mark_ = points ? '.' : ',';
+  decimal_mark_ = all.decimal_mark();
+}
+
+TableReader::Quantity& TableReader::quantity(std::size_t column) const {
+  return quantities_[quantity_of_[std::min(column, quantity_of_.size() - 1)]];
 }
 
 std::size_t TableReader::filled_cells() const {
@@ -208,64 +213,48 @@ InputError TableReader::bad_cell(std::size_t column, std::string_view problem) c
                     excerpt(text(column)), excerpt(names_[column]), problem);
 }
 
-double TableReader::number(std::size_t column) const {
-  const std::string_view cell = text(column);
-  const auto with_point = to_local_number(cell, '.');
-  const auto with_comma = to_local_number(cell, ',');
-  if (!with_point && !with_comma) throw bad_cell(column, "is not a number; correct it");
-  if (!with_comma) return *with_point;
-  if (!with_point || *with_point == *with_comma) return *with_comma;
-  if (decimal_mark_ != 0) return decimal_mark_ == '.' ? *with_point : *with_comma;
+char TableReader::decimal_mark(const MarkEvidence& evidence, char seen, bool whole) const {
+  if (evidence.decimal_mark() != 0) return evidence.decimal_mark();
+  if (decimal_mark_ != 0) return decimal_mark_;
   // Commas between cells go with decimal points, and semicolons with decimal commas.
-  const bool has_comma = cell.find(',') != std::string_view::npos;
-  if (separator_ == ';' && has_comma && !may_group_) return *with_comma;
-  if (separator_ == ',' || (separator_ != ';' && !has_comma)) return *with_point;
-  throw bad_cell(column, fmt::format("could be {} or {}; save it without thousands separators, or "
-                                     "with another number of decimals",
-                                     *with_point, *with_comma));
+  const char usual = separator_ == ';' ? ',' : '.';
+  if (separator_ == ',' && seen == ',') return usual;
+  if (seen == usual && !evidence.suggests_thousands()) return usual;
+  if (!whole) return 0;
+  return seen == '.' ? ',' : '.';
+}
+
+double TableReader::read_number(std::size_t column, bool whole) const {
+  const LocalNumber cell(text(column));
+  if (!cell.with_point && !cell.with_comma) throw bad_cell(column, "is not a number; correct it");
+  auto& [evidence, first] = quantity(column);
+  evidence.add(cell);
+  // A row past the sample can overturn how the earlier ones were read.
+  if (first && decimal_mark_ == 0 && decimal_mark(evidence, first->seen, whole) != first->mark) {
+    throw bad_cell(column, fmt::format("leaves in doubt whether the '{}' on line {} marks decimals "
+                                       "or thousands; save it without thousands separators",
+                                       first->seen, first->line));
+  }
+  if (!cell.with_comma) return *cell.with_point;
+  if (!cell.with_point || !cell.ambiguous()) return *cell.with_comma;
+  const char seen = cell.text.find(',') == std::string_view::npos ? '.' : ',';
+  const char mark = decimal_mark(evidence, seen, whole);
+  if (mark == 0) {
+    throw bad_cell(column, fmt::format("could be {} or {}; save it without thousands separators, "
+                                       "or with another number of decimals",
+                                       *cell.with_point, *cell.with_comma));
+  }
+  if (!first) first = {line_, seen, mark};
+  return mark == '.' ? *cell.with_point : *cell.with_comma;
 }
 
 std::int64_t TableReader::integer(std::size_t column) const {
   if (const auto plain = to_integer(text(column))) return *plain;
-  const double value = number(column);
+  const double value = count(column);
   if (value != std::floor(value) || std::abs(value) > 0x1p53) {
     throw bad_cell(column, "is not a whole number; correct it");
   }
   return static_cast<std::int64_t>(value);
-}
-
-std::optional<double> to_local_number(std::string_view text, char decimal_mark) {
-  text = trim(text);
-  std::string plain;
-  const auto take = [&](std::string_view prefix) {
-    if (!text.starts_with(prefix)) return false;
-    text.remove_prefix(prefix.size());
-    return true;
-  };
-  const auto take_digits = [&] {
-    const std::size_t count = std::min(text.find_first_not_of("0123456789"), text.size());
-    plain += text.substr(0, count);
-    text.remove_prefix(count);
-    return count;
-  };
-  if (take("-") || take("\u2212")) {
-    plain += '-';
-  } else if (take("+")) {
-    plain += '+';
-  }
-  const char group_mark = decimal_mark == '.' ? ',' : '.';
-  const std::array<std::string_view, 6> separators{
-      std::string_view(&group_mark, 1), " ", "'", "\u00a0", "\u202f", "\u2019"};
-  const bool leading_zero = text.starts_with('0');
-  if (const std::size_t first = take_digits(); first >= 1 && first <= 3 && !leading_zero) {
-    while (std::ranges::any_of(separators, take)) {
-      if (take_digits() != 3) return std::nullopt;
-    }
-  }
-  if (text.find(group_mark) != std::string_view::npos) return std::nullopt;
-  plain += text;
-  std::replace(plain.begin(), plain.end(), decimal_mark, '.');
-  return to_finite(plain);
 }
 
 }  // namespace moebench

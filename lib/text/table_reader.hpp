@@ -12,6 +12,7 @@
 
 #include "base/error.hpp"
 #include "text/line_reader.hpp"
+#include "text/local_number.hpp"
 
 namespace moebench {
 
@@ -46,16 +47,35 @@ class TableReader {
   std::size_t line() const { return line_; }
   /// Trimmed, and valid until the next row.
   std::string_view text(std::size_t column) const { return cells_[column]; }
-  double number(std::size_t column) const;
+  /// Refuses a cell like "1.002" if the table leaves in doubt whether it is 1002.
+  double number(std::size_t column) const { return read_number(column, false); }
+  /// A number that is usually whole, which settles that doubt.
+  double count(std::size_t column) const { return read_number(column, true); }
   std::int64_t integer(std::size_t column) const;
   /// Names the file, line, cell and column; `problem` goes on as "is negative; correct it".
   InputError bad_cell(std::size_t column, std::string_view problem) const;
   const std::string& name() const { return lines_.name(); }
 
  private:
+  /// How an ambiguous cell was read: the mark in it, and the one taken for decimals.
+  struct Reading {
+    std::size_t line;
+    char seen;
+    char mark;
+  };
+  /// The numbers of one column, or of those like e0 and e1 that differ only in their number.
+  struct Quantity {
+    MarkEvidence evidence;
+    std::optional<Reading> first;
+  };
+
   /// Takes the line as the header if it is a better one than any so far.
   bool try_header(std::string_view text, const IsHeader& is_header);
-  void choose_decimal_mark();
+  void sample_numbers();
+  Quantity& quantity(std::size_t column) const;
+  /// For an ambiguous cell with the mark `seen` in it; zero if that stays in doubt.
+  char decimal_mark(const MarkEvidence& evidence, char seen, bool whole) const;
+  double read_number(std::size_t column, bool whole) const;
   /// False if a quote is left open.
   bool split(std::string_view record, char separator);
   void split_row(std::string_view first_line);
@@ -68,8 +88,8 @@ class TableReader {
   char separator_ = ',';
   /// Zero where the file does not show it.
   char decimal_mark_ = 0;
-  /// Whether plain whole numbers stand among those like "1,234", as in a table with thousands.
-  bool may_group_ = false;
+  std::vector<std::size_t> quantity_of_;
+  mutable std::vector<Quantity> quantities_;
   bool extra_cells_ = false;
   std::vector<std::string> names_;
   std::vector<std::string> keys_;
@@ -78,9 +98,5 @@ class TableReader {
   std::string unquoted_;
   std::vector<std::string_view> cells_;
 };
-
-/// A finite number as a spreadsheet shows it where `decimal_mark` ('.' or ',') is the custom. The
-/// other mark, a space or an apostrophe may separate groups of three digits.
-std::optional<double> to_local_number(std::string_view text, char decimal_mark);
 
 }  // namespace moebench

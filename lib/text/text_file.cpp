@@ -74,6 +74,19 @@ std::string convert(std::string_view piece, UConverter* from, UConverter* to) {
   return text;
 }
 
+/// Turns each `end` into "\n", and drops a `rest` that follows one, also from the piece before.
+void make_line_ends(char end, char rest, bool& after_end, std::string& text) {
+  std::size_t kept = 0;
+  for (const char c : text) {
+    if (c != rest || !after_end) text[kept++] = c == end ? '\n' : c;
+    after_end = c == end;
+  }
+  text.resize(kept);
+}
+
+/// A control character that no program prints to a terminal.
+bool is_binary(char c) { return (c > 0 && c < '\a') || (c > '\x0f' && c < ' ' && c != '\x1b'); }
+
 }  // namespace
 
 std::optional<std::string> TextReader::next() {
@@ -85,18 +98,26 @@ std::optional<std::string> TextReader::next() {
   }
   std::string text = convert(piece, from_.get(), to_.get());
   if (piece.empty() && text.empty()) return std::nullopt;
-  if (text.find('\0') != std::string::npos)
-    throw InputError("{} holds binary data, not text; check that it is the right file", name());
   // ICU passes a byte-order mark on as a character.
   while (first && text.starts_with("\ufeff")) text.erase(0, 3);
-  if (!after_cr_ && text.find('\r') == std::string::npos) return text;
-  std::size_t kept = 0;
-  for (const char c : text) {
-    if (c != '\n' || !after_cr_) text[kept++] = c == '\r' ? '\n' : c;
-    after_cr_ = c == '\r';
-  }
-  text.resize(kept);
+  if (after_cr_ || text.find('\r') != std::string::npos)
+    make_line_ends('\r', '\n', after_cr_, text);
+  end_lines_at_padding(text);
   return text;
+}
+
+void TextReader::end_lines_at_padding(std::string& text) {
+  const std::string_view before = std::string_view(text).substr(0, text.find('\0'));
+  if (padding_ == Padding::allowed && padded_line_ == 0)
+    lines_before_padding_ += std::ranges::count(before, '\n');
+  if (before.size() == text.size()) {
+    after_nul_ &= text.empty();
+    return;
+  }
+  if (lines_before_padding_ == 0 || std::ranges::any_of(text, is_binary))
+    throw InputError("{} holds binary data, not text; check that it is the right file", name());
+  padded_line_ = lines_before_padding_ + 1;
+  make_line_ends('\0', '\0', after_nul_, text);
 }
 
 std::string_view take_line(std::string_view& text) {
