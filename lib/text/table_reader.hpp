@@ -55,6 +55,7 @@ class TableReader {
   /// Names the file, line, cell and column; `problem` goes on as "is negative; correct it".
   InputError bad_cell(std::size_t column, std::string_view problem) const;
   const std::string& name() const { return lines_.name(); }
+  std::size_t padded_line() const { return lines_.padded_line(); }
 
  private:
   /// How an ambiguous cell was read: the mark in it, and the one taken for decimals.

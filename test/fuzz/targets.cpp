@@ -233,6 +233,7 @@ constexpr auto all = std::to_array<Target>({
     {"words", "test/fuzz/seeds/words", words},
     {"journal", "test/fuzz/seeds/journal", journal},
     {"nccl_log", "test/fuzz/seeds/nccl_log", job_log},
+    {"nccl_json", "test/fuzz/seeds/nccl_json", job_log},
     {"osu_log", "test/fuzz/seeds/osu_log", job_log},
     {"raw_table", "test/fuzz/seeds/raw_table", raw_table},
     {"fleet", "test/fuzz/seeds/fleet", fleet},

@@ -101,7 +101,14 @@ class Importer {
     }
     for (const std::string& refusal : refusals) imported_.warn("{}", refusal);
     use.warn_of_unused(lines.name(), imported_);
+    warn_of_padding(lines.name(), lines.padded_line());
     return true;
+  }
+
+  void warn_of_padding(const std::string& file, std::size_t line) {
+    if (line == 0) return;
+    imported_.warn("{}, line {}: the file has NULs here, as a crash leaves them; rows may be lost",
+                   file, line);
   }
 
   RawLayout* layout_of(ColumnKeys header) const {
@@ -121,7 +128,10 @@ class Importer {
     };
     try {
       RawTable table(std::move(lines), is_header, "");
-      if (RawLayout* layout = layout_of(table.keys())) return layout->read(table, imported_);
+      if (RawLayout* layout = layout_of(table.keys())) {
+        layout->read(table, imported_);
+        return warn_of_padding(name, table.padded_line());
+      }
       throw InputError(
           "{} is a summary, which holds no samples; import the raw files that it was made from",
           name);

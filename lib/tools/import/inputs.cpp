@@ -60,7 +60,7 @@ Inputs find_inputs(std::span<const fs::path> paths, Imported& imported) {
 LineReader open_input(const fs::path& file) {
   std::error_code unknown;
   // A pipe is read whole, and may never end.
-  return {file, fs::is_regular_file(file, unknown) ? 64 * gib : 256 * mib, mib};
+  return {file, fs::is_regular_file(file, unknown) ? 64 * gib : 64 * mib, mib, Padding::allowed};
 }
 
 fs::path full_path(const fs::path& path) {

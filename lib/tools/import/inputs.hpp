@@ -24,7 +24,7 @@ struct Inputs {
 /// InputError for a path that does not exist.
 Inputs find_inputs(std::span<const std::filesystem::path> paths, Imported& imported);
 
-/// Refuses binary data and lines over 1 MiB.
+/// Refuses binary data and lines over 1 MiB, but not the NULs that a crash leaves.
 LineReader open_input(const std::filesystem::path& file);
 
 /// Absolute, without dots or a last slash. Links keep their own names.
