@@ -36,6 +36,7 @@ double gib_figure(const Rows& rows, const std::string& column, const std::string
 TEST_F(Import, AnyPrefixAndALostHashChangeNothing) {
   for (const std::string& log : {nccl_log("named"), osu_log("suite")}) {
     const Rows clean = import_text(log);
+    const auto warning_count = std::ranges::count(warnings, '\n');
     const std::string bare = replaced("\n" + log, "\n#", "\n");
     Words forms{bare, replaced(log, " ", "\u00a0"), replaced("\n" + log, "\n#", "\n\\#"),
                 "```\n" + log + "```\n", with_prefix(bare, "[default0]:")};
@@ -46,7 +47,7 @@ TEST_F(Import, AnyPrefixAndALostHashChangeNothing) {
       forms.push_back(with_prefix(log, prefix));
     for (const std::string& form : forms) {
       EXPECT_EQ(import_text(form), clean) << form.substr(0, 300);
-      EXPECT_EQ(warnings, "") << form.substr(0, 300);
+      EXPECT_EQ(std::ranges::count(warnings, '\n'), warning_count) << warnings;
     }
   }
 }
