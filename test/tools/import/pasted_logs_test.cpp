@@ -193,6 +193,11 @@ TEST_F(Import, OsuBuffersOnADeviceMakeAGpuRun) {
                 .size(),
             2U);
   EXPECT_EQ(import_text(replaced(log, "DEVICE (D)", "HOST (H)"))[0].at("backend"), "mpi");
+  EXPECT_EQ(import_text("+ srun osu_mbw_mr -d cuda D D\n"
+                        "# OSU MPI Multiple Bandwidth / Message Rate Test v7.4\n"
+                        "# Size MB/s Messages/s\n1 2.00 2000000.00\n")[0]
+                .at("backend"),
+            "cuda-mpi");
 }
 
 TEST_F(Import, OsuSpellsItsHeadingsInSeveralWays) {

@@ -175,15 +175,26 @@ void read_osu_line(Log& log, OsuTable& table) {
     table.failure = excerpt(trim(log.whole()));
 }
 
+/// The last two words of a command such as "osu_mbw_mr -d cuda D D". In 7.4 nothing else tells.
+std::string echoed_buffers(LogWords words) {
+  const std::string sides = std::string(words[words.size() - 2]).append(words.back());
+  return sides.size() == 2 && sides.find_first_not_of("DHM") == std::string::npos ? sides : "";
+}
+
 std::vector<OsuTable> parse_osu_log(Log& log) {
   std::vector<OsuTable> tables;
   std::vector<std::string> hosts;
+  std::string buffers;
   while (log.next()) {
     const LogWords words = log.words();
+    if (words.size() > 2 && log.whole().find("osu_") != std::string_view::npos)
+      buffers = echoed_buffers(words);
     if (words[0] == "OSU" && words.size() > 2 &&
         (log.had_hash() || std::ranges::count(words, "Test") > 0)) {
       tables.push_back({read_title(words), log.line()});
       tables.back().hosts = std::exchange(hosts, {});
+      if (tables.back().title.starts_with("Multiple")) tables.back().buffers = buffers;
+      buffers.clear();
     } else if (words[0] == "MPI" && words.size() > 4 && words[1] == "startup():") {
       // The rank, its process and its host.
       const auto rank = to_integer(words[3]) ? to_integer(words[2]) : std::nullopt;
