@@ -133,7 +133,7 @@ class Diagnoser {
           one.link->measured() && (one.kind->traits.network || fabric_.node_names.size() == 1);
       const bool unreached = fabric_.ends_are_ranks && one.link->state == Link::State::unreached;
       for (const int end : {one.link->one, one.link->other}) {
-        NodeLinks& node = evidence_.nodes[fabric_.node_of[end]];
+        LinksOfNode& node = evidence_.nodes[fabric_.node_of[end]];
         node.tested = node.tested || counts;
         node.judged = node.judged || (counts && one.group->met);
         node.unreached = node.unreached || unreached;

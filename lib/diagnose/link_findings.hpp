@@ -23,7 +23,7 @@ struct LinkFinding {
 };
 
 /// What the links say about one node, beside the findings.
-struct NodeLinks {
+struct LinksOfNode {
   /// Whether a link of it was measured that passes no slow switch or rail. Among several nodes,
   /// only those to other nodes count.
   bool tested = false;
@@ -42,7 +42,7 @@ struct LinkEvidence {
   /// The two nodes of each bad link that a drain list must remove.
   std::vector<std::pair<int, int>> bad_links;
   /// By node.
-  std::vector<NodeLinks> nodes;
+  std::vector<LinksOfNode> nodes;
 };
 
 LinkEvidence examine_links(const Fabric& fabric, LinkTests tests);

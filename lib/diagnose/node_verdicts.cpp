@@ -22,7 +22,7 @@ constexpr std::int64_t evidence_of_blame = 10'000'000;
 /// All that is known about one host.
 struct HostFile {
   std::string name;
-  NodeLinks links;
+  LinksOfNode links;
   /// The findings about it alone, and those of them that call for a drain.
   std::vector<const Finding*> own;
   std::vector<const Finding*> blame;
@@ -97,9 +97,9 @@ class VerdictGiver {
   }
 
  private:
-  void add(int node, const NodeLinks& links) {
+  void add(int node, const LinksOfNode& links) {
     host_of_.push_back(numbers_.at(fabric_.host(node)));
-    NodeLinks& all = hosts_[host_of_.back()].links;
+    LinksOfNode& all = hosts_[host_of_.back()].links;
     all.tested = all.tested || links.tested;
     all.judged = all.judged || links.judged;
     all.unconfirmed = all.unconfirmed || links.unconfirmed;

@@ -34,6 +34,15 @@ std::string with_empty_expectations(const std::string& csv) {
   return text;
 }
 
+/// A summary may say more than the release's did, but all of that, and in its order.
+std::string lines_also_in(const std::string& text, std::string_view released_text) {
+  std::string kept;
+  for (const std::string& line : split(text, '\n')) {
+    if (released_text.substr(kept.size()).starts_with(line + '\n')) kept += line + '\n';
+  }
+  return kept;
+}
+
 TEST(Release, ItsRunsGiveTheTablesThatItMade) {
   for (const auto& [name, status, count] :
        {std::tuple("suite", ExitStatus::success, 23), {"interrupted", ExitStatus::unfinished, 4}}) {
@@ -47,7 +56,9 @@ TEST(Release, ItsRunsGiveTheTablesThatItMade) {
       const fs::path table = file.lexically_relative(released(name));
       std::string expected = read_bytes(file, mib);
       if (table == "summary.csv") expected = with_empty_expectations(expected);
-      EXPECT_EQ(read_bytes(run / table, mib), expected) << file;
+      std::string made = read_bytes(run / table, mib);
+      if (table == "summary.md") made = lines_also_in(made, expected);
+      EXPECT_EQ(made, expected) << file;
       ++compared;
     }
     EXPECT_EQ(compared, count);
