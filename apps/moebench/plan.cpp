@@ -74,7 +74,10 @@ std::vector<PlanEntry> plan_entries(const Arguments& arguments, std::size_t rank
     std::vector<int>& node_of = clusters.emplace_back(ranks);
     for (std::size_t i = 0; i < ranks; ++i) node_of[i] = static_cast<int>(i / ranks_per_node);
   }
-  const auto workloads = make_workloads_for_each(arguments, clusters, seed);
+  Warnings warnings;
+  const auto workloads = make_workloads_for_each(arguments, clusters, seed, &warnings);
+  for (const std::string& warning : warnings)
+    fmt::print(stderr, "moebench: warning: {}\n", warning);
   for (std::size_t i = 0; i < clusters.size(); ++i) {
     for (const Workload& workload : workloads[i]) check_plan_size(workload, clusters[i].size());
   }

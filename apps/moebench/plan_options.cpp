@@ -127,6 +127,10 @@ std::string read_library(const Arguments& arguments, const System& system,
                      excerpt(library), join(names, ", "));
   };
   if (ops.empty()) require_among(libraries_of(system));
+  if (ops.empty() && library != best_library && !system.curves &&
+      read_moe_routes(arguments) == std::vector{MoeRoute::allgather}) {
+    throw InputError("--library has no effect on --route allgather, which is NCCL's; leave it out");
+  }
   for (const CollOp op : ops) {
     require_among(system.curves ? system.curves->backends(name_in(coll_op_names, op))
                                 : std::vector<std::string>{"nccl"});
@@ -169,6 +173,14 @@ void override_feed_forward(const Arguments& arguments, FeedForward& feed_forward
   if (arguments.given("--weight-dtype")) {
     feed_forward.format =
         parse_name(weight_format_names, arguments.text("--weight-dtype"), "--weight-dtype");
+  }
+  if (feed_forward.intermediate == 0) {
+    refuse_any_of(arguments, deployment_options(),
+                  "has no effect while the experts' width is not known; add --intermediate");
+  }
+  if (feed_forward.layers == 0) {
+    refuse_any_of(arguments, {{"--reserve"}},
+                  "has no effect while the number of layers is not known; add --moe-layers");
   }
 }
 

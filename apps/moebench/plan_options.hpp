@@ -23,6 +23,7 @@ std::vector<CollOp> read_planned_ops(const Arguments& arguments, const System& s
 std::string read_library(const Arguments& arguments, const System& system,
                          std::span<const CollOp> ops);
 double read_reserve(const Arguments& arguments, const System& system);
+/// Also refuses the options that need a size which the model still lacks.
 void override_feed_forward(const Arguments& arguments, FeedForward& feed_forward);
 
 }  // namespace moebench

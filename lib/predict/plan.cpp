@@ -26,6 +26,10 @@ class Link {
     sent_[from] += rows;
     received_[to] += rows;
   }
+  void add(std::size_t rank, std::size_t sent, std::size_t received) {
+    sent_[rank] += sent;
+    received_[rank] += received;
+  }
   double mean() const {
     return static_cast<double>(total(sent_)) / static_cast<double>(sent_.size());
   }
@@ -52,40 +56,67 @@ struct Route {
   Link inter_node;
 };
 
-/// One draw's rows on both routes, gathered source by source.
+/// One draw's rows on both routes.
 struct Draw {
-  explicit Draw(std::size_t ranks) : deduplicated(ranks), direct(ranks) {}
+  Draw(std::span<const int> rank_nodes, const std::vector<Counts>& node_ranks)
+      : node_of(rank_nodes),
+        nodes(node_ranks),
+        deduplicated(node_of.size()),
+        direct(node_of.size()) {}
 
   /// `place` is the source's index among the ranks of its node.
-  void add(const SourceTraffic& traffic, std::size_t source, std::size_t place,
-           const std::vector<Counts>& nodes, std::size_t home) {
+  void add(const SourceTraffic& traffic, std::size_t source, std::size_t place) {
+    const auto gateway = [&](std::size_t node) { return nodes[node][place % nodes[node].size()]; };
+    const std::size_t home = node_of[source];
     deduplicated.local.carry(source, source, traffic.tokens_to_rank[source]);
-    for (std::size_t node = 0; node < nodes.size(); ++node) {
-      if (traffic.tokens_to_node[node] == 0) continue;
-      const std::size_t gateway = nodes[node][place % nodes[node].size()];
+    for (const std::size_t node : traffic.reached_nodes) {
       if (node != home)
-        deduplicated.inter_node.carry(source, gateway, traffic.tokens_to_node[node]);
-      for (const std::size_t rank : nodes[node]) {
-        if (rank != gateway)
-          deduplicated.intra_node.carry(gateway, rank, traffic.tokens_to_rank[rank]);
-        Link& link = rank == source ? direct.local
-                     : node == home ? direct.intra_node
-                                    : direct.inter_node;
-        link.carry(source, rank, traffic.selections_to_rank[rank]);
+        deduplicated.inter_node.carry(source, gateway(node), traffic.tokens_to_node[node]);
+    }
+    for (const std::size_t rank : traffic.reached_ranks) {
+      const std::size_t node = node_of[rank];
+      if (rank != gateway(node))
+        deduplicated.intra_node.carry(gateway(node), rank, traffic.tokens_to_rank[rank]);
+      Link& link = rank == source ? direct.local
+                   : node == home ? direct.intra_node
+                                  : direct.inter_node;
+      link.carry(source, rank, traffic.selections_to_rank[rank]);
+    }
+  }
+
+  /// Every rank's `tokens` go to every rank once. Pair by pair that would take ranks^2 steps.
+  void add_gathering(std::size_t tokens) {
+    const std::size_t ranks = node_of.size();
+    Counts sources_at_place;
+    for (const Counts& node : nodes) {
+      sources_at_place.resize(std::max(sources_at_place.size(), node.size()));
+      for (std::size_t place = 0; place < node.size(); ++place) ++sources_at_place[place];
+    }
+    for (const Counts& node : nodes) {
+      const std::size_t size = node.size();
+      for (std::size_t place = 0; place < size; ++place) {
+        // The sources whose gateway this rank is, itself among them.
+        std::size_t served = 0;
+        for (std::size_t i = place; i < sources_at_place.size(); i += size)
+          served += sources_at_place[i];
+        const auto add_to = [&](Link& link, std::size_t sent, std::size_t received) {
+          link.add(node[place], sent * tokens, received * tokens);
+        };
+        add_to(deduplicated.local, 1, 1);
+        add_to(deduplicated.intra_node, served * (size - 1), ranks - served);
+        add_to(deduplicated.inter_node, nodes.size() - 1, served - 1);
+        add_to(direct.local, 1, 1);
+        add_to(direct.intra_node, size - 1, size - 1);
+        add_to(direct.inter_node, ranks - size, ranks - size);
       }
     }
   }
 
+  std::span<const int> node_of;
+  const std::vector<Counts>& nodes;
   Route deduplicated;
   Route direct;
 };
-
-/// A source whose `tokens` go to every rank once.
-SourceTraffic to_everyone(std::size_t tokens, std::size_t ranks, std::size_t nodes) {
-  return {.selections_to_rank = Counts(ranks, tokens),
-          .tokens_to_rank = Counts(ranks, tokens),
-          .tokens_to_node = Counts(nodes, tokens)};
-}
 
 void add_scaled(std::vector<ConventionBytes>& sums, const std::vector<ConventionBytes>& terms,
                 double weight) {
@@ -136,24 +167,26 @@ Plan count_draws(const Workload& workload, std::span<const int> node_of, MoeRout
   const double per_draw = 1 / static_cast<double>(draws);
 
   const bool gathers = route == MoeRoute::allgather;
-  const SourceTraffic gathered = to_everyone(workload.tokens, ranks, nodes.size());
+  TrafficCounter counter(shape, node_of);
 
   Plan plan;
   std::vector<double> slot_loads(shape.experts);
   for (std::size_t index = 0; index < draws; ++index) {
-    Draw draw(ranks);
+    Draw draw(node_of, nodes);
+    if (gathers) draw.add_gathering(workload.tokens);
     Counts received(ranks);
     Counts slot_rows(shape.experts);
-    for (std::size_t node = 0; node < nodes.size(); ++node) {
-      for (std::size_t place = 0; place < nodes[node].size(); ++place) {
-        const std::size_t source = nodes[node][place];
-        const SourceTraffic traffic = count_traffic(workload.route(source, index), shape, node_of);
-        draw.add(gathers ? gathered : traffic, source, place, nodes, node);
-        std::ranges::transform(received, traffic.selections_to_rank, received.begin(), std::plus());
-        std::ranges::transform(slot_rows, traffic.selections_to_expert, slot_rows.begin(),
-                               std::plus());
+    for (const Counts& node : nodes) {
+      for (std::size_t place = 0; place < node.size(); ++place) {
+        const std::size_t source = node[place];
+        const SourceTraffic& traffic = counter.count(workload.route(source, index));
+        if (!gathers) draw.add(traffic, source, place);
+        for (const auto rank : traffic.reached_ranks)
+          received[rank] += traffic.selections_to_rank[rank];
+        for (const auto slot : traffic.reached_slots)
+          slot_rows[slot] += traffic.selections_to_expert[slot];
         // Over all ranks, the tokens received are the tokens sent.
-        const std::size_t sent = total(traffic.tokens_to_rank);
+        const std::size_t sent = traffic.rank_pairs;
         const auto add_bytes = [&](std::vector<ConventionBytes>& sums, std::size_t row_bytes) {
           add_scaled(sums, convention_bytes(traffic, sent, shape, row_bytes, source, node_of),
                      per_draw / static_cast<double>(ranks));

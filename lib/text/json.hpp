@@ -19,8 +19,8 @@ using OrderedJson = nlohmann::ordered_json;
 class JsonDocument {
  public:
   /// Python's bare NaN and Infinity become the strings "nan" and "inf". `text` starts on
-  /// `first_line` of the file `name`. Throws InputError, with the line, if it is broken or nested
-  /// too deeply.
+  /// `first_line` of the file `name`. Throws InputError, with the line, if it is broken, nested
+  /// too deeply or has over a million values.
   JsonDocument(std::string_view text, std::string_view name, std::size_t first_line = 1);
   JsonDocument(JsonDocument&&) = default;
 

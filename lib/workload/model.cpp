@@ -12,46 +12,96 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Gate read_gate(const ModelConfig& config) {
+/// In the order in which a folder is searched.
+constexpr std::array model_file_names{"config.json", "params.json"};
+
+/// A fault in the file is an error only if the user has not said what to do instead.
+std::optional<std::size_t> count_unless(bool stated, const ModelConfig& config, ModelKey key,
+                                        std::size_t least, std::size_t most,
+                                        std::string_view option) {
+  return stated ? config.number(key, least, most) : config.count(key, least, most, option);
+}
+
+std::size_t required_size(const ModelConfig& config, ModelKey key, std::size_t most,
+                          std::size_t stated, std::string_view meaning, std::string_view option) {
+  const std::size_t size = count_unless(stated > 0, config, key, 1, most, option).value_or(stated);
+  if (size > 0) return size;
+  const std::string unknown = config.unknown_keys();
+  throw InputError("{} does not give {} under a known key, such as {}{}; add {}", config.file(),
+                   meaning, split(name_in(model_keys, key), ' ')[0],
+                   unknown.empty() ? "" : ", but it has " + unknown, option);
+}
+
+Gate read_gate(const ModelConfig& config, bool routing_stated) {
   Gate gate;
-  gate.scoring = config.text({"scoring_func", "moe_router_activation_func"}, "");
-  const std::string method = config.text({"topk_method"}, "");
+  gate.scoring = config.text(ModelKey::scoring);
+  const std::string method = config.text(ModelKey::group_method);
   // Files that leave the scoring out descend from DeepSeek-V3, or with this method from V2.
-  const bool best_only = method == "group_limited_greedy";
+  // DeepSeek's and Mistral's own files, which say "dim", name no method and default to V2's.
+  const bool best_only =
+      method == "group_limited_greedy" || (config.spelling(ModelKey::hidden) == "dim" &&
+                                           (gate.scoring.empty() || gate.scoring == "softmax"));
   if (gate.scoring.empty()) gate.scoring = best_only ? "softmax" : "sigmoid";
   if (best_only) gate.scored_experts = 1;
-  if (method == "greedy" || config.text({"use_grouped_topk"}, "") == "false") return gate;
-  const auto groups = config.count({"n_group", "num_expert_group"}, 0, most_experts);
-  if (groups.value_or(0) <= 1) return gate;
-  gate.groups = groups.value_or(1);
-  gate.kept_groups = config.count({"topk_group"}, 1, gate.groups).value_or(gate.groups);
+  if (method == "greedy" || config.text(ModelKey::uses_groups) == "false") return gate;
+  const auto count = [&](ModelKey key, std::size_t least, std::size_t most) {
+    return count_unless(routing_stated, config, key, least, most, "--routing uniform");
+  };
+  const std::size_t groups = count(ModelKey::groups, 0, most_experts).value_or(0);
+  if (groups <= 1) return gate;
+  gate.groups = groups;
+  gate.kept_groups = count(ModelKey::kept_groups, 1, groups).value_or(groups);
   return gate;
 }
 
-Model read_model(const fs::path& path) {
+std::size_t read_row_width(const ModelConfig& config, std::size_t stated) {
+  const bool has_both = config.value(ModelKey::expert_width) != nullptr &&
+                        config.value(ModelKey::latent_width) == nullptr;
+  const std::size_t latent =
+      count_unless(stated > 0, config, has_both ? ModelKey::moe_hidden : ModelKey::latent_width, 0,
+                   most_hidden, "--hidden")
+          .value_or(0);
+  if (latent > 0) return latent;
+  return required_size(config, ModelKey::hidden, most_hidden, stated, "the hidden size",
+                       "--hidden");
+}
+
+bool is_dense(const ModelConfig& config) {
+  if (config.value(ModelKey::experts) != nullptr)
+    return config.number(ModelKey::experts, 0, 1).has_value();
+  return config.value(ModelKey::topk) == nullptr && config.unknown_keys().empty() &&
+         config.value(ModelKey::expert_width) == nullptr;
+}
+
+Model read_model(const fs::path& path, const StatedModel& stated) {
   const ModelConfig config(path);
-  const KeyNames expert_keys{"n_routed_experts", "num_local_experts", "num_experts",
-                             "moe_num_experts"};
   Model model;
-  model.name = path.filename() == "config.json"
+  model.name = std::ranges::count(model_file_names, path.filename().string()) > 0
                    ? fs::absolute(path).lexically_normal().parent_path().filename()
                    : path.stem();
-  model.hidden =
-      config.count({"routed_expert_hidden_size", "moe_latent_size"}, 0, most_hidden).value_or(0);
-  if (model.hidden == 0) {
-    model.hidden = config.required({"hidden_size", "d_model"}, most_hidden, "the hidden size");
+  model.hidden = read_row_width(config, stated.hidden);
+  if (stated.experts == 0 && is_dense(config)) {
+    throw InputError(
+        "{} is a dense model: it has no routed experts; choose an MoE model, or add --experts and "
+        "--topk",
+        path.string());
   }
-  const auto experts = config.count(expert_keys, 0, most_experts);
-  if (experts ? *experts <= 1 : !config.mentions_experts()) {
-    throw InputError("{} is a dense model: it has no routed experts; choose an MoE model, or {}",
-                     path.string(), model_by_hand);
-  }
-  model.experts = config.required(expert_keys, most_experts, "the expert count");
-  model.topk = config.required({"num_experts_per_tok", "num_experts_per_token", "experts_per_token",
-                                "top_k_experts", "moe_top_k", "moe_topk", "moe_k"},
-                               std::min(most_topk, model.experts), "top-k");
-  model.gate = read_gate(config);
+  model.experts = required_size(config, ModelKey::experts, most_experts, stated.experts,
+                                "the expert count", "--experts");
+  model.topk = required_size(config, ModelKey::topk,
+                             std::min(most_topk, std::max(model.experts, stated.experts)),
+                             stated.topk, "top-k", "--topk");
+  model.identity_experts =
+      count_unless(stated.dropped, config, ModelKey::identity_experts, 0, most_experts, "--dropped")
+          .value_or(0);
+  model.gate = read_gate(config, stated.routing);
   model.feed_forward = read_feed_forward(config, model.hidden);
+  if (const std::string unknown = config.unknown_keys(); !unknown.empty()) {
+    model.warning = one_line(fmt::format(
+        "{}: unknown keys about experts were ignored: {}; if they change the traffic, state it "
+        "with --hidden, --experts, --topk or --dropped",
+        path.string(), unknown));
+  }
   return model;
 }
 
@@ -76,7 +126,7 @@ std::string preset_names() {
   return join(names, ", ");
 }
 
-Model load_model(std::string_view name_or_path) {
+Model load_model(std::string_view name_or_path, const StatedModel& stated) {
   for (const Model& preset : model_presets()) {
     if (preset.name == lower(trim(name_or_path))) return preset;
   }
@@ -88,7 +138,12 @@ Model load_model(std::string_view name_or_path) {
         "or one of {}",
         name_or_path, preset_names());
   }
-  return read_model(fs::is_directory(path, ignored) ? path / "config.json" : path);
+  if (!fs::is_directory(path, ignored)) return read_model(path, stated);
+  for (const char* name : model_file_names) {
+    if (fs::exists(path / name, ignored)) return read_model(path / name, stated);
+  }
+  throw InputError("cannot read {}: the folder has neither that nor a params.json; name the file",
+                   (path / "config.json").string());
 }
 
 }  // namespace moebench

@@ -32,6 +32,10 @@ struct Model {
   std::size_t topk = 0;
   Gate gate;
   FeedForward feed_forward;
+  /// Choices beside `experts` that leave a token as it is, so that nothing travels.
+  std::size_t identity_experts = 0;
+  /// About its file; empty if all is well.
+  std::string warning;
 
   /// Whether it has several equal groups, and the kept ones hold top-k experts.
   bool has_groups() const {
@@ -44,7 +48,19 @@ std::vector<Model> model_presets();
 /// "deepseek-v3, kimi-k2, ...".
 std::string preset_names();
 
-/// A preset, a config.json or a folder that holds one. Throws InputError.
-Model load_model(std::string_view name_or_path);
+/// What the user has stated, and a file therefore need not give. A size is 0 if it is not stated.
+struct StatedModel {
+  std::size_t hidden = 0;
+  std::size_t experts = 0;
+  std::size_t topk = 0;
+  /// A routing other than the model's gate.
+  bool routing = false;
+  /// The share of selections that do not travel.
+  bool dropped = false;
+};
+
+/// A preset, a model's file or a folder that holds one. What is `stated` stands in for values that
+/// the file lacks or that cannot be used. Throws InputError.
+Model load_model(std::string_view name_or_path, const StatedModel& stated = {});
 
 }  // namespace moebench

@@ -1,6 +1,7 @@
 #include "workload/model_config.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
@@ -9,71 +10,128 @@
 #include "workload/model.hpp"
 
 namespace moebench {
+namespace {
+
+std::vector<std::string> spellings_of(ModelKey key) { return split(name_in(model_keys, key), ' '); }
+
+struct KnownKey {
+  ModelKey key;
+  /// Among the spellings of that key.
+  std::size_t place;
+};
+
+const KnownKey* find_key(const std::string& spelling) {
+  static const auto known = [] {
+    std::map<std::string, KnownKey> all;
+    for (const ModelKey key : values_in(model_keys)) {
+      for (const std::string& one : spellings_of(key)) all.emplace(one, KnownKey{key, all.size()});
+    }
+    return all;
+  }();
+  const auto found = known.find(spelling);
+  return found != known.end() ? &found->second : nullptr;
+}
+
+/// Files have many switches and rates named "moe", so of those only sizes and sections count.
+bool may_matter(const std::string& spelling, const Json& value) {
+  static const std::vector<std::string> harmless = spellings_of(ModelKey::no_effect);
+  const auto has = [&](std::string_view part) { return spelling.find(part) != std::string::npos; };
+  if (value == false || value == 0 || value.empty()) return false;
+  const bool is_size = value.is_number_integer() || value.is_structured();
+  return (has("expert") || (has("moe") && is_size)) && std::ranges::none_of(harmless, has);
+}
+
+}  // namespace
 
 ModelConfig::ModelConfig(const std::filesystem::path& path)
     : file_(path), document_(read_text(path, 16 * mib), file_) {
-  add_scopes(document_.root());
+  read_section(document_.root(), false);
 }
 
-std::optional<std::size_t> ModelConfig::count(KeyNames keys, std::size_t least,
-                                              std::size_t most) const {
-  const auto [key, json] = find(keys);
+void ModelConfig::read_section(const Json& section, bool is_moe) {
+  if (!section.is_object()) return;
+  for (const ModelKey kind : {ModelKey::moe_section, ModelKey::section}) {
+    for (const std::string& name : spellings_of(kind)) {
+      if (const Json* inner = json_member(section, {name}))
+        read_section(*inner, kind == ModelKey::moe_section);
+    }
+  }
+  std::map<std::size_t, std::pair<ModelKey, Setting>> by_place;
+  for (const auto& [name, json] : section.get_ref<const Json::object_t&>()) {
+    if (json.is_null()) continue;
+    const std::string spelling = (is_moe ? "moe_" : "") + lower(name);
+    const KnownKey* known = find_key(spelling);
+    if (known == nullptr) known = find_key(lower(name));
+    if (known != nullptr) {
+      by_place[known->place] = {known->key, {name, &json}};
+    } else if (may_matter(spelling, json)) {
+      unknown_.push_back({name, &json});
+    }
+  }
+  for (const auto& [place, setting] : by_place) settings_.insert(setting);
+}
+
+const Json* ModelConfig::value(ModelKey key) const {
+  return settings_.contains(key) ? settings_.at(key).json : nullptr;
+}
+
+std::string_view ModelConfig::spelling(ModelKey key) const {
+  return settings_.contains(key) ? settings_.at(key).spelling : "";
+}
+
+std::string ModelConfig::text(ModelKey key) const {
+  return settings_.contains(key) ? lower(trim(json_text(*value(key)))) : "";
+}
+
+std::optional<std::size_t> ModelConfig::number(ModelKey key, std::size_t least,
+                                               std::size_t most) const {
+  const Json* json = value(key);
   if (json == nullptr) return std::nullopt;
-  const std::int64_t number = json_integer(*json).value_or(-1);
-  if (std::cmp_less(number, least) || std::cmp_greater(number, most)) {
-    throw InputError("{}, line {}: {} is {}, not a whole number from {} to {}; correct it, or {}",
-                     file_, document_.line_of(*json), key, excerpt(json_text(*json)), least, most,
-                     model_by_hand);
+  // Hunyuan writes false for none.
+  const auto whole = [](const Json& one) {
+    return one.is_null() || one == false ? 0 : json_integer(one).value_or(-1);
+  };
+  std::set<std::int64_t> numbers;
+  if (!json->is_array()) {
+    numbers.insert(whole(*json));
+  } else if (!json->empty() && text(ModelKey::model_type).starts_with("ernie")) {
+    // Its lists are for text and then for images.
+    numbers.insert(whole(json->front()));
+  } else {
+    for (const Json& layer : *json) numbers.insert(whole(layer));
+    // Those are dense layers.
+    if (numbers.size() > 1) numbers.erase(0);
   }
-  return static_cast<std::size_t>(number);
-}
-
-std::size_t ModelConfig::required(KeyNames keys, std::size_t most, std::string_view meaning) const {
-  if (const auto number = count(keys, 1, most)) return *number;
-  throw InputError("{} does not give {} ({}); use a model's config.json, or {}", file_, meaning,
-                   join(std::vector<std::string>(keys.begin(), keys.end()), ", "), model_by_hand);
-}
-
-std::size_t ModelConfig::size_or_zero(KeyNames keys) const {
-  const Json* json = value(keys);
-  if (json == nullptr) return 0;
-  if (json->is_array() && !json->empty() &&
-      std::count(json->begin(), json->end(), json->front()) == std::ssize(*json)) {
-    json = &json->front();
+  if (numbers.size() != 1 || std::cmp_less(*numbers.begin(), least) ||
+      std::cmp_greater(*numbers.begin(), most)) {
+    return std::nullopt;
   }
-  const std::int64_t number = json_integer(*json).value_or(0);
-  return number > 0 && std::cmp_less_equal(number, most_hidden) ? number : 0;
+  return *numbers.begin();
 }
 
-std::string ModelConfig::text(KeyNames keys, std::string_view fallback) const {
-  const Json* json = value(keys);
-  return json != nullptr ? lower(trim(json_text(*json))) : std::string(fallback);
+std::optional<std::size_t> ModelConfig::count(ModelKey key, std::size_t least, std::size_t most,
+                                              std::string_view option) const {
+  const Json* json = value(key);
+  const auto usable = number(key, least, most);
+  if (json == nullptr || usable) return usable;
+  throw InputError(
+      "{}, line {}: {} is {}, not {} whole number from {} to {}; correct it, or add {}", file_,
+      document_.line_of(*json), spelling(key), excerpt(json_text(*json)),
+      json->is_array() ? "for all layers the same" : "a", least, most, option);
 }
 
-bool ModelConfig::mentions_experts() const {
-  for (const Json* scope : scopes_) {
-    for (const auto& [key, json] : scope->items()) {
-      if (lower(key).find("expert") != std::string::npos && !json.is_null()) return true;
-    }
+std::size_t ModelConfig::size_or_zero(ModelKey key) const {
+  return number(key, 0, most_hidden).value_or(0);
+}
+
+std::string ModelConfig::unknown_keys() const {
+  constexpr std::size_t most_named = 8;
+  std::vector<std::string> named;
+  for (const auto& [name, json] : unknown_) {
+    if (named.size() == most_named) return join(named, ", ") + ", ...";
+    named.push_back(fmt::format("{} (line {})", excerpt(name), document_.line_of(*json)));
   }
-  return false;
-}
-
-void ModelConfig::add_scopes(const Json& scope) {
-  for (const char* key :
-       {"text_config", "llm_config", "language_config", "thinker_config", "ffn_config"}) {
-    if (const Json* inner = json_member(scope, {key})) add_scopes(*inner);
-  }
-  scopes_.push_back(&scope);
-}
-
-std::pair<std::string_view, const Json*> ModelConfig::find(KeyNames keys) const {
-  for (const Json* scope : scopes_) {
-    for (const std::string_view key : keys) {
-      if (const Json* json = json_member(*scope, {key})) return {key, json};
-    }
-  }
-  return {};
+  return join(named, ", ");
 }
 
 }  // namespace moebench

@@ -130,6 +130,38 @@ class UniformRouter : public Router {
   std::size_t topk_;
 };
 
+class IdentityRouter : public Router {
+ public:
+  IdentityRouter(RouterPtr router, std::size_t experts, std::size_t topk, std::size_t unrouted)
+      : router_(std::move(router)), experts_(experts), topk_(topk), unrouted_(unrouted) {}
+
+  void fill(std::span<std::int32_t> ids, const Batch& batch) const override {
+    router_->fill(ids, batch);
+    Random random(seed_from(batch.seed, batch.first_token, unrouted_));
+    for (std::size_t at = 0; at < ids.size(); at += topk_) {
+      // Drawn without replacement, as a token chooses no expert twice.
+      std::size_t left = unrouted_;
+      for (std::size_t k = 0; k < topk_; ++k) {
+        const bool stays = random.below(experts_ + unrouted_ - k) < left;
+        left -= stays ? 1 : 0;
+        if (stays || std::cmp_greater_equal(ids[at + k], experts_)) ids[at + k] = -1;
+      }
+    }
+  }
+
+  std::vector<double> loads() const override {
+    std::vector<double> loads = router_->loads();
+    loads.resize(experts_);
+    return loads;
+  }
+
+ private:
+  RouterPtr router_;
+  std::size_t experts_;
+  std::size_t topk_;
+  std::size_t unrouted_;
+};
+
 }  // namespace
 
 std::vector<double> inclusion_chances(std::span<const double> weights, double total) {
@@ -155,6 +187,11 @@ RouterPtr chance_router(std::span<const double> chances, std::size_t topk) {
 RouterPtr trace_router(std::shared_ptr<const RoutingLayer> layer, std::size_t experts,
                        std::size_t topk) {
   return std::make_shared<TraceRouter>(std::move(layer), experts, topk);
+}
+
+RouterPtr identity_router(RouterPtr router, std::size_t experts, std::size_t topk,
+                          std::size_t unrouted) {
+  return std::make_shared<IdentityRouter>(std::move(router), experts, topk, unrouted);
 }
 
 RouterPtr skew_router(double ratio, std::size_t experts, std::size_t topk, std::size_t ranks) {

@@ -60,6 +60,11 @@ RouterPtr chance_router(std::span<const double> chances, std::size_t topk);
 RouterPtr trace_router(std::shared_ptr<const RoutingLayer> layer, std::size_t experts,
                        std::size_t topk);
 
+/// Turns the choices of identity experts into -1. Those are the ids from `experts` on. If `router`
+/// knows nothing of them, a token's choices fall on `unrouted` such experts as on any others.
+RouterPtr identity_router(RouterPtr router, std::size_t experts, std::size_t topk,
+                          std::size_t unrouted);
+
 /// Rank 0 gets `ratio` times the mean load, and the other ranks share the rest equally. Throws
 /// InputError, with the range, if the shape cannot give that ratio.
 RouterPtr skew_router(double ratio, std::size_t experts, std::size_t topk, std::size_t ranks);

@@ -54,10 +54,20 @@ std::string options_for(std::size_t experts, std::size_t topk) {
                      advice, experts, topk == 0 ? "K" : std::to_string(topk));
 }
 
+/// The chance that `named` of that many experts, taken at random, are all among the `first`.
+double chance_among_first(std::size_t named, std::size_t first, std::size_t experts) {
+  double chance = 1;
+  for (std::size_t i = 0; i < named; ++i)
+    chance *= static_cast<double>(first - i) / static_cast<double>(experts - i);
+  return chance;
+}
+
 }  // namespace
 
 Routing::Routing(const Arguments& arguments)
-    : experts_are_default_(!arguments.given("--model") && !arguments.given("--experts")) {
+    : experts_are_stated_(arguments.given("--experts")),
+      experts_are_default_(!arguments.given("--model") && !experts_are_stated_),
+      dropped_is_stated_(arguments.given("--dropped")) {
   const std::string& text = arguments.text("--routing");
   const std::string word = lower(trim(text));
   const Selection selection = parse_selection(arguments);
@@ -82,44 +92,71 @@ Routing::Routing(const Arguments& arguments)
   }
 }
 
-void Routing::check_file(const Model& model) const {
+std::size_t Routing::experts_in_file(const Model& model) const {
+  const std::size_t named = file_->lists_all_experts ? file_->layers[0].counts.size()
+                                                     : file_->new_highs.back().expert + 1;
+  return model.experts + (named > model.experts ? model.identity_experts : 0);
+}
+
+std::string Routing::check_file(const Model& model) const {
   const std::string owner = model.name == custom_model ? "the model"
                             : experts_are_default_     ? "the default model " + model.name
                                                        : model.name;
-  const auto refuse = [&](std::size_t line, const std::string& cause, std::size_t experts) {
-    throw InputError("{}, line {}: {}, but {} is set to top-{} of {} experts; {}", file_->name,
-                     line, cause, owner, model.topk, model.experts,
-                     options_for(experts, file_->topk));
+  const std::string identity =
+      model.identity_experts > 0 ? fmt::format(" and {} identity", model.identity_experts) : "";
+  const auto mismatch = [&](std::size_t line, const std::string& cause, std::size_t experts) {
+    return fmt::format("{}, line {}: {}, but {} is set to top-{} of {}{} experts; {}", file_->name,
+                       line, cause, owner, model.topk, model.experts, identity,
+                       options_for(experts, file_->topk));
   };
+  const auto counts_for = [&](std::size_t line, std::size_t experts) {
+    return mismatch(line, "the file has counts for " + counted(experts, "expert"), experts);
+  };
+  const std::size_t experts = experts_in_file(model);
   if (file_->lists_all_experts) {
     for (const RoutingLayer& layer : file_->layers) {
-      const std::size_t experts = layer.counts.size();
-      if (experts == model.experts) continue;
-      refuse(layer.line, "the file has counts for " + counted(experts, "expert"), experts);
+      if (layer.counts.size() != experts)
+        throw InputError("{}", counts_for(layer.line, layer.counts.size()));
     }
-    return;
+    return {};
   }
   const auto [largest, largest_line] = file_->new_highs.back();
-  if (file_->topk != 0 && file_->topk != model.topk) {
-    refuse(file_->layers[0].line, fmt::format("the trace is top-{}", file_->topk),
-           experts_are_default_ ? largest + 1 : std::max(largest + 1, model.experts));
+  const bool is_trace = file_->topk != 0;
+  if (is_trace && file_->topk != model.topk) {
+    throw InputError(
+        "{}", mismatch(file_->layers[0].line, fmt::format("the trace is top-{}", file_->topk),
+                       experts_are_default_ ? largest + 1 : std::max(largest + 1, model.experts)));
   }
   for (const auto& [expert, line] : file_->new_highs) {
-    if (expert < model.experts) continue;
-    refuse(line, fmt::format("the expert id {} is out of range", expert), largest + 1);
+    if (expert < experts) continue;
+    throw InputError(
+        "{}", mismatch(line, fmt::format("the expert id {} is out of range", expert), largest + 1));
   }
-  // Ids do not state the expert count, and a smaller model's would leave most ranks idle.
-  if (experts_are_default_ && largest < model.experts * 3 / 4) {
-    refuse(largest_line, fmt::format("the largest expert id is {}", largest), largest + 1);
+  // Ids do not state the expert count, and a smaller model's would leave ranks idle. Counts that
+  // skip no id are taken to be complete.
+  constexpr double least_chance = 1e-3;
+  const bool seems_smaller =
+      (!is_trace && file_->named_experts == largest + 1 && largest + 1 < experts) ||
+      (experts_are_default_ && largest < experts * 3 / 4) ||
+      chance_among_first(file_->named_experts, largest + 1, experts) < least_chance;
+  if (!seems_smaller) return {};
+  if (!is_trace) {
+    throw InputError("{}; if the others were idle, add a count of 0 for expert {}",
+                     counts_for(largest_line, largest + 1), experts - 1);
   }
+  const std::string doubt =
+      mismatch(largest_line, fmt::format("the largest expert id is {}", largest), largest + 1);
+  if (experts_are_stated_) return one_line(doubt);
+  throw InputError("{}; if the others were idle, add --experts {}", doubt, model.experts);
 }
 
 Routing::Choice Routing::replay(const Model& model, const RoutingLayer& layer) const {
   std::string label = std::filesystem::path(file_->name).filename();
   if (!layer.label.empty()) label += " " + layer.label;
-  if (file_->topk != 0) return {trace_router({file_, &layer}, model.experts, model.topk), label};
+  const std::size_t experts = experts_in_file(model);
+  if (file_->topk != 0) return {trace_router({file_, &layer}, experts, model.topk), label};
 
-  const std::vector<double> loads = layer.loads(model.experts);
+  const std::vector<double> loads = layer.loads(experts);
   const auto used = std::ranges::count_if(loads, [](double n) { return n > 0; });
   if (std::cmp_less(used, model.topk)) {
     throw InputError(
@@ -128,13 +165,13 @@ Routing::Choice Routing::replay(const Model& model, const RoutingLayer& layer) c
         file_->name, layer.line, used, model.topk);
   }
   const auto picks = static_cast<double>(model.topk);
-  const double hottest_chance = skew(loads) / static_cast<double>(model.experts) * picks;
+  const double hottest_chance = skew(loads) / static_cast<double>(experts) * picks;
   if (hottest_chance > 1.001) label += " capped";
   return {chance_router(inclusion_chances(loads, picks), model.topk), label};
 }
 
-std::vector<Routing::Choice> Routing::choose(const Model& model, std::size_t ranks,
-                                             std::uint64_t seed) const {
+std::vector<Routing::Choice> Routing::choose_routers(const Model& model, std::size_t ranks,
+                                                     std::uint64_t seed) const {
   if (skew_) {
     return {
         {skew_router(*skew_, model.experts, model.topk, ranks), fmt::format("skew:{}", *skew_)}};
@@ -144,7 +181,6 @@ std::vector<Routing::Choice> Routing::choose(const Model& model, std::size_t ran
       return {{gate_router(model, seed), "gate"}};
     return {{uniform_router(model.experts, model.topk), "uniform"}};
   }
-  check_file(model);
   const auto badness = [&](const RoutingLayer& layer) {
     const std::vector<double> loads = layer.loads(model.experts);
     return std::pair(skew(rank_loads(loads, ranks)), skew(loads));
@@ -152,6 +188,22 @@ std::vector<Routing::Choice> Routing::choose(const Model& model, std::size_t ran
   if (!takes_all_) return {replay(model, *std::ranges::max_element(file_->layers, {}, badness))};
   std::vector<Choice> choices;
   for (const RoutingLayer& layer : file_->layers) choices.push_back(replay(model, layer));
+  return choices;
+}
+
+std::vector<Routing::Choice> Routing::choose(const Model& model, std::size_t ranks,
+                                             std::uint64_t seed) const {
+  const std::string warning = file_ ? check_file(model) : "";
+  std::vector<Choice> choices = choose_routers(model, ranks, seed);
+  choices[0].warning = warning;
+  // A trace has all of a token's choices, so one without identity experts chose none.
+  const bool in_file = file_ && (file_->topk != 0 || experts_in_file(model) > model.experts);
+  if (model.identity_experts == 0 || (dropped_is_stated_ && !in_file)) return choices;
+  for (Choice& choice : choices) {
+    choice.router = identity_router(choice.router, model.experts, model.topk,
+                                    in_file ? 0 : model.identity_experts);
+    choice.label += fmt::format(" identity={}", model.identity_experts);
+  }
   return choices;
 }
 

@@ -17,6 +17,7 @@ class Routing {
   struct Choice {
     RouterPtr router;
     std::string label;
+    std::string warning;
   };
 
   explicit Routing(const Arguments& arguments);
@@ -26,7 +27,12 @@ class Routing {
   std::size_t choices() const { return takes_all_ ? file_->layers.size() : 1; }
 
  private:
-  void check_file(const Model& model) const;
+  /// The experts that the file speaks of: the model's, or also its identity experts.
+  std::size_t experts_in_file(const Model& model) const;
+  /// Throws if the file is not of this model. Returns a warning if that is only likely.
+  std::string check_file(const Model& model) const;
+  std::vector<Choice> choose_routers(const Model& model, std::size_t ranks,
+                                     std::uint64_t seed) const;
   Choice replay(const Model& model, const RoutingLayer& layer) const;
 
   /// "uniform", "gate" or, for the model's default, empty.
@@ -34,7 +40,9 @@ class Routing {
   std::optional<double> skew_;
   std::shared_ptr<const RoutingFile> file_;
   bool takes_all_ = false;
+  bool experts_are_stated_;
   bool experts_are_default_;
+  bool dropped_is_stated_;
 };
 
 }  // namespace moebench

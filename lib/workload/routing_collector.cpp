@@ -6,6 +6,7 @@
 #include "base/strings.hpp"
 #include "base/units.hpp"
 #include "text/table_reader.hpp"
+#include "workload/layer_column.hpp"
 #include "workload/model.hpp"
 
 namespace moebench {
@@ -13,9 +14,8 @@ namespace {
 
 constexpr std::size_t most_stored_bytes = gib;
 constexpr std::size_t most_listed = 12;
-constexpr std::int64_t last_layer = 1'000'000;
-/// Far above any real count, and low enough that sums stay finite.
-constexpr double largest_count = 1e30;
+/// Past this many matches where one is needed, reading on would only lengthen the message.
+constexpr std::size_t most_ambiguous = 65536;
 
 std::string value_of(const RoutingKey& key, std::string_view name) {
   for (const Label& label : key.labels) {
@@ -38,15 +38,12 @@ std::string listed(const std::set<std::string>& values) {
   return join(shown, ", ");
 }
 
-std::string listed(const std::set<int>& layers) {
-  return excerpt(format_ranges(std::vector(layers.begin(), layers.end())));
-}
-
 }  // namespace
 
 RoutingCollector::RoutingCollector(std::string name, Selection selection)
     : selection_(std::move(selection)),
       file_{std::move(name)},
+      is_named_(most_experts),
       values_seen_(selection_.labels.size()) {}
 
 bool RoutingCollector::selects(std::string_view label) const {
@@ -68,6 +65,17 @@ void RoutingCollector::expect_labels(std::span<const std::string> names, std::si
   }
 }
 
+std::optional<std::size_t> RoutingCollector::find_layer(std::span<const std::string> names) const {
+  const bool asked = selection_.layer || selection_.worst || selection_.all;
+  std::map<std::size_t, std::size_t> by_rank;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto rank = layer_name_rank(names[i], asked);
+    // The user may have said that it is a label.
+    if (rank && !selects(names[i])) by_rank.emplace(*rank, i);
+  }
+  return by_rank.empty() ? std::nullopt : std::optional(by_rank.begin()->second);
+}
+
 void RoutingCollector::check_count(std::size_t line, std::size_t expert, double count) const {
   if (count >= 0 && count <= largest_count) return;
   throw InputError("{}, line {}: expert {} has the {} count {}; correct it", file_.name, line,
@@ -81,6 +89,8 @@ void RoutingCollector::note_expert(std::size_t line, std::int64_t expert) {
         "expert count, which is at most {}",
         file_.name, line, expert, most_experts);
   }
+  file_.named_experts += is_named_[expert] ? 0 : 1;
+  is_named_[expert] = true;
   if (file_.new_highs.empty() || std::cmp_greater(expert, file_.new_highs.back().expert)) {
     file_.new_highs.push_back({static_cast<std::size_t>(expert), line});
   }
@@ -113,48 +123,66 @@ bool RoutingCollector::layer_matches(const RoutingKey& key) {
     throw InputError("{}, line {}: layer {} is not from 0 to {}; correct it", file_.name, key.line,
                      layer, last_layer);
   }
-  layers_seen_.insert(static_cast<int>(layer));
+  has_layers_ |= key.layer.has_value();
+  if (std::ssize(layers_seen_) <= layer) layers_seen_.resize(layer + 1);
+  layers_seen_[layer] = true;
   return selection_.layer.value_or(layer) == layer;
 }
 
-RoutingLayer* RoutingCollector::layer_for(const RoutingKey& key) {
+std::vector<int> RoutingCollector::layers_seen() const {
+  std::vector<int> layers;
+  for (int layer = 0; layer < std::ssize(layers_seen_); ++layer) {
+    if (layers_seen_[layer]) layers.push_back(layer);
+  }
+  return layers;
+}
+
+RoutingLayer& RoutingCollector::add_candidate(const RoutingKey& key) {
+  if (candidates_.size() == most_ambiguous && !selection_.worst && !selection_.all)
+    refuse_ambiguous();
+  std::size_t bytes = sizeof(Candidate);
+  for (const Label& label : key.labels)
+    bytes += sizeof(Label) + 2 * (label.name.size() + label.value.size());
+  note_stored(key.line, bytes);
+  candidates_.push_back({key, {.line = key.line}});
+  return candidates_.back().layer;
+}
+
+RoutingCollector::Gathered* RoutingCollector::layer_for(const RoutingKey& key) {
   if (!labels_match(key) || !layer_matches(key)) return nullptr;
-  if (candidates_.empty() || !same_place(key, candidates_[latest_].key)) {
+  if (latest_ == nullptr || !same_place(key, latest_key_)) {
     std::string place = std::to_string(key.layer.value_or(0));
     for (const Label& label : key.labels) place += '\n' + lower(trim(label.value));
-    const auto [found, is_new] = candidate_of_.emplace(place, candidates_.size());
-    if (is_new) {
-      note_stored(key.line, sizeof(Candidate) + 2 * place.size());
-      candidates_.push_back({key, {.line = key.line}});
-    }
-    latest_ = found->second;
+    latest_ = &gathered_[place];
+    latest_key_ = key;
+    if (latest_->layer == nullptr) latest_->layer = &add_candidate(key);
   }
-  return &candidates_[latest_].layer;
+  return latest_;
 }
 
-void RoutingCollector::add_load(RoutingLayer& layer, std::size_t line, std::size_t expert,
+void RoutingCollector::add_load(Gathered& layer, std::size_t line, std::size_t expert,
                                 double load) {
-  if (expert >= layer.counts.size()) {
-    note_stored(line, sizeof(double) * (expert + 1 - layer.counts.size()));
-    layer.counts.resize(expert + 1);
+  if (expert >= layer.sums.size()) {
+    note_stored(line, sizeof(double) * (expert + 1 - layer.sums.size()));
+    layer.sums.resize(expert + 1);
   }
-  layer.counts[expert] += load;
+  layer.sums[expert] += load;
 }
 
-void RoutingCollector::add_counts(RoutingKey key, std::vector<double> counts) {
+void RoutingCollector::add_counts(RoutingKey key, std::span<const double> counts) {
   for (std::size_t i = 0; i < counts.size(); ++i) check_count(key.line, i, counts[i]);
   file_.lists_all_experts = true;
   if (!labels_match(key)) return;
   if (!key.layer) key.layer = unnumbered_rows_++;
   if (!layer_matches(key)) return;
-  note_stored(key.line, sizeof(Candidate) + sizeof(double) * counts.size());
-  candidates_.push_back({key, {.line = key.line, .counts = std::move(counts)}});
+  note_stored(key.line, sizeof(float) * counts.size());
+  add_candidate(key).counts.assign(counts.begin(), counts.end());
 }
 
 void RoutingCollector::add_count(const RoutingKey& key, std::int64_t expert, double count) {
   note_expert(key.line, expert);
   check_count(key.line, expert, count);
-  if (RoutingLayer* layer = layer_for(key)) add_load(*layer, key.line, expert, count);
+  if (Gathered* layer = layer_for(key)) add_load(*layer, key.line, expert, count);
 }
 
 void RoutingCollector::add_token(const RoutingKey& key, std::span<const std::int64_t> ids) {
@@ -173,19 +201,28 @@ void RoutingCollector::add_token(const RoutingKey& key, std::span<const std::int
                        file_.name, key.line, *id);
     }
   }
-  RoutingLayer* layer = layer_for(key);
-  if (layer == nullptr) return;
+  Gathered* gathered = layer_for(key);
+  if (gathered == nullptr) return;
   note_stored(key.line, sizeof(std::int32_t) * ids.size());
   for (const std::int64_t id : ids) {
-    layer->ids.push_back(static_cast<std::int32_t>(id));
-    if (id >= 0) add_load(*layer, key.line, id, 1);
+    gathered->layer->ids.push_back(static_cast<std::int32_t>(id));
+    if (id >= 0) add_load(*gathered, key.line, id, 1);
   }
 }
 
 std::set<std::string> RoutingCollector::values_among_candidates(std::string_view label) const {
   std::set<std::string> values;
-  for (const Candidate& candidate : candidates_) values.insert(value_of(candidate.key, label));
+  for (const Candidate& candidate : candidates_) {
+    if (values.size() <= most_listed) values.insert(value_of(candidate.key, label));
+  }
   return values;
+}
+
+void RoutingCollector::refuse_layerless() const {
+  throw InputError(
+      "{}, line {} onward: nothing numbers the layers, so --layer has none to choose; name that "
+      "column or key 'layer', or leave --layer out",
+      file_.name, first_line_);
 }
 
 void RoutingCollector::refuse_empty() const {
@@ -203,14 +240,14 @@ void RoutingCollector::refuse_empty() const {
     throw InputError("{}: no row has all the selected labels at once; change --select", where);
   }
   throw InputError("{}: there is no layer {}; give --layer one of {}", where,
-                   selection_.layer.value_or(0), listed(layers_seen_));
+                   selection_.layer.value_or(0), excerpt(format_ranges(layers_seen())));
 }
 
 void RoutingCollector::refuse_ambiguous() const {
   std::vector<std::string> fixes;
-  if (!selection_.layer && layers_seen_.size() > 1) {
-    fixes.push_back(
-        fmt::format("--layer N (one of {}) or --layer worst or all", listed(layers_seen_)));
+  if (!selection_.layer && layers_seen().size() > 1) {
+    fixes.push_back(fmt::format("--layer N (one of {}) or --layer worst or all",
+                                excerpt(format_ranges(layers_seen()))));
   }
   for (const Label& label : candidates_[0].key.labels) {
     const auto values = values_among_candidates(label.name);
@@ -218,13 +255,18 @@ void RoutingCollector::refuse_ambiguous() const {
     fixes.push_back(
         fmt::format("--select {}=VALUE (one of {})", lower(label.name), listed(values)));
   }
-  throw InputError("{}, line {} and line {}: the selection is ambiguous, with {} matches; {}",
+  throw InputError("{}, line {} and line {}: the selection is ambiguous, with {} matches{}; {}",
                    file_.name, candidates_[0].key.line, candidates_[1].key.line, candidates_.size(),
+                   candidates_.size() == most_ambiguous ? " or more" : "",
                    fixes.empty() ? "they have the same layer and labels, so keep only one"
                                  : "add " + join(fixes, ", and "));
 }
 
 RoutingFile RoutingCollector::finish() {
+  // Without layers, worst and all can still choose among rows that labels tell apart.
+  const bool idle =
+      selection_.layer || ((selection_.worst || selection_.all) && candidates_.size() < 2);
+  if (idle && !has_layers_ && !layers_seen_.empty()) refuse_layerless();
   if (candidates_.empty()) refuse_empty();
   if (candidates_.size() > 1 && !selection_.worst && !selection_.all) refuse_ambiguous();
   // A label names a layer only if it was asked for or tells the candidates apart.
@@ -234,10 +276,14 @@ RoutingFile RoutingCollector::finish() {
       telling.insert(lower(label.name));
     }
   }
-  for (auto& [key, layer] : candidates_) {
-    if (std::ranges::none_of(layer.counts, [](double n) { return n > 0; })) {
-      continue;
-    }
+  for (auto& [place, gathered] : gathered_) {
+    const std::vector<double> sums = std::move(gathered.sums);
+    gathered.layer->counts.assign(sums.begin(), sums.end());
+  }
+  const std::size_t first_line = candidates_[0].key.line;
+  for (; !candidates_.empty(); candidates_.pop_front()) {
+    auto& [key, layer] = candidates_.front();
+    if (std::ranges::none_of(layer.counts, [](float n) { return n > 0; })) continue;
     std::vector<std::string> parts;
     if (key.layer) parts.push_back(fmt::format("layer={}", *key.layer));
     for (const auto& name : telling) parts.push_back(name + "=" + excerpt(value_of(key, name)));
@@ -248,7 +294,7 @@ RoutingFile RoutingCollector::finish() {
     throw InputError(
         "{}, line {}: the layer's counts are all zero, as a dense layer's are; choose "
         "another --layer or file",
-        file_.name, candidates_[0].key.line);
+        file_.name, first_line);
   }
   return std::move(file_);
 }

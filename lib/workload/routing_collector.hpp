@@ -9,6 +9,10 @@
 
 namespace moebench {
 
+inline constexpr std::int64_t last_layer = 1'000'000;
+/// Far above any real count, and low enough that sums stay finite.
+inline constexpr double largest_count = 1e28;
+
 /// Where a record of a routing file is, and what it is filed under.
 struct RoutingKey {
   std::size_t line = 0;
@@ -25,9 +29,11 @@ class RoutingCollector {
   bool selects(std::string_view label) const;
   /// Throws unless every selected label is among `names`.
   void expect_labels(std::span<const std::string> names, std::size_t line) const;
+  /// Which of these columns or members numbers the layers.
+  std::optional<std::size_t> find_layer(std::span<const std::string> names) const;
 
   /// Every expert's count. Records without a layer are numbered from 0 as they are selected.
-  void add_counts(RoutingKey key, std::vector<double> counts);
+  void add_counts(RoutingKey key, std::span<const double> counts);
   void add_count(const RoutingKey& key, std::int64_t expert, double count);
   void add_token(const RoutingKey& key, std::span<const std::int64_t> ids);
 
@@ -39,6 +45,11 @@ class RoutingCollector {
     RoutingKey key;
     RoutingLayer layer;
   };
+  /// A candidate that is gathered from many records.
+  struct Gathered {
+    RoutingLayer* layer;
+    std::vector<double> sums;
+  };
 
   void check_count(std::size_t line, std::size_t expert, double count) const;
   void note_expert(std::size_t line, std::int64_t expert);
@@ -46,22 +57,28 @@ class RoutingCollector {
   bool labels_match(const RoutingKey& key);
   bool layer_matches(const RoutingKey& key);
   /// The selected layer that gathers such records, or null.
-  RoutingLayer* layer_for(const RoutingKey& key);
-  void add_load(RoutingLayer& layer, std::size_t line, std::size_t expert, double load);
+  Gathered* layer_for(const RoutingKey& key);
+  RoutingLayer& add_candidate(const RoutingKey& key);
+  void add_load(Gathered& layer, std::size_t line, std::size_t expert, double load);
   std::set<std::string> values_among_candidates(std::string_view label) const;
+  std::vector<int> layers_seen() const;
+  [[noreturn]] void refuse_layerless() const;
   [[noreturn]] void refuse_empty() const;
   [[noreturn]] void refuse_ambiguous() const;
 
   Selection selection_;
   RoutingFile file_;
-  std::vector<Candidate> candidates_;
-  std::map<std::string, std::size_t> candidate_of_;
-  std::size_t latest_ = 0;
+  std::deque<Candidate> candidates_;
+  std::map<std::string, Gathered> gathered_;
+  RoutingKey latest_key_;
+  Gathered* latest_ = nullptr;
+  std::vector<bool> is_named_;
   std::size_t stored_bytes_ = 0;
   std::int64_t unnumbered_rows_ = 0;
   // What was on offer, for messages.
   std::size_t first_line_ = 0;
-  std::set<int> layers_seen_;
+  bool has_layers_ = false;
+  std::vector<bool> layers_seen_;
   std::vector<std::set<std::string>> values_seen_;
 };
 

@@ -1,37 +1,70 @@
+#include <algorithm>
+#include <exception>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
-#include "text/json.hpp"
+#include "workload/json_rows.hpp"
+#include "workload/layer_column.hpp"
 #include "workload/routing_collector.hpp"
 
 namespace moebench {
 namespace {
 
 constexpr std::size_t largest_document = 64 * mib;
+constexpr std::size_t most_fields = 1024;
 
-/// Empty for anything but a list.
-std::span<const Json> items_of(const Json& list) {
-  if (list.is_array()) return list.get_ref<const Json::array_t&>();
-  return {};
-}
+/// The members that can hold a record's numbers. Of several, the earliest here is taken.
+constexpr auto data_keys =
+    std::to_array<std::string_view>({"topk_ids", "logical_count", "weight", "load"});
+/// From here on the names are common words, which a record may use for something else.
+constexpr std::size_t first_doubtful_key = 2;
 
-bool holds_lists(const Json& list) { return !items_of(list).empty() && list.front().is_array(); }
-
-/// The lists in a list of lists, or else the value itself.
-std::span<const Json> rows_of(const Json& list) {
-  return holds_lists(list) ? items_of(list) : std::span(&list, 1);
-}
-
-/// A record is a whole document, a line of JSON Lines, or an item of a list of objects.
-class RecordReader {
+/// A record is a whole document, a line of JSON Lines, or an item of a list of objects. Only one is
+/// held at a time.
+class RecordReader : public JsonHandler {
  public:
   RecordReader(const std::string& file, RoutingCollector& collector)
-      : file_(file), collector_(collector) {}
+      : file_(file), collector_(collector), rows_(file) {}
 
-  void read(const JsonDocument& document) {
-    document_ = &document;
-    read(document.root());
+  void on_key(const std::string& key) override {
+    if (depth_ != record_depth_ + 1) return;
+    member_ = key;
+    member_rank_ = std::ranges::find(data_keys, key) - data_keys.begin();
+  }
+
+  void on_value(Json& value, std::size_t line) override {
+    if (depth_ == record_depth_) refuse_record(line);
+    const bool is_member = is_object_ && depth_ == record_depth_ + 1;
+    if (is_member && value.is_null()) return;
+    if (is_member) start_member();
+    to_rows([&] { rows_.on_value(value, line); });
+    if (!is_member) return;
+    if (fields_.size() == most_fields) refuse_record(line);
+    fields_[member_] = {json_text(value), line};
+  }
+
+  void on_open(Json::value_t kind, std::size_t line) override {
+    // An object shows that the outermost list holds records, and is not one.
+    if (depth_ == 1 && !is_object_ && kind == Json::value_t::object && rows_.empty())
+      record_depth_ = 1;
+    if (depth_ == record_depth_) {
+      start_record(kind == Json::value_t::object, line);
+    } else if (is_object_ && depth_ == record_depth_ + 1) {
+      start_member();
+    }
+    ++depth_;
+    to_rows([&] { rows_.on_open(kind, line); });
+  }
+
+  void on_close() override {
+    if (--depth_ < record_depth_) {
+      record_depth_ = 0;
+      return;
+    }
+    to_rows([&] { rows_.on_close(); });
+    if (depth_ == record_depth_ + 1 && is_object_) in_data_ = false;
+    if (depth_ == record_depth_) end_record();
   }
 
   void finish() const {
@@ -39,36 +72,82 @@ class RecordReader {
   }
 
  private:
-  std::size_t line_of(const Json& value) const { return document_->line_of(value); }
+  struct Field {
+    std::string text;
+    std::size_t line;
+  };
 
-  void read(const Json& record) {
-    if (!items_of(record).empty() && items_of(record)[0].is_object()) {
-      for (const Json& item : items_of(record)) read(item);
-      return;
+  void start_record(bool is_object, std::size_t line) {
+    is_object_ = is_object;
+    line_ = line;
+    fields_.clear();
+    data_rank_ = data_keys.size();
+    // A bare list is as if it were "logical_count".
+    member_rank_ = is_object ? data_keys.size() : 1;
+    start_member();
+  }
+
+  void start_member() {
+    in_data_ = member_rank_ < data_rank_;
+    if (!in_data_) return;
+    data_rank_ = member_rank_;
+    fault_ = nullptr;
+    rows_.restart(data_rank_ == 0);
+  }
+
+  /// A fault under a doubtful key waits, in case a better key follows.
+  template <class Event>
+  void to_rows(const Event& event) {
+    if (!in_data_) return;
+    try {
+      event();
+    } catch (const InputError&) {
+      if (data_rank_ < first_doubtful_key) throw;
+      fault_ = std::current_exception();
+      in_data_ = false;
     }
-    const Json* ids = json_member(record, {"topk_ids"});
-    const Json* counts =
-        record.is_array() ? &record : json_member(record, {"logical_count", "weight", "load"});
+  }
+
+  void end_record() {
+    in_data_ = false;
     // Tracers often write a line about the run before the tokens.
     const bool first = std::exchange(skipped_line_, 0) == 0 && records_ == 0;
-    if (ids == nullptr && counts == nullptr) {
-      if (!first) refuse_record(line_of(record));
-      skipped_line_ = line_of(record);
+    if (data_rank_ == data_keys.size()) {
+      if (!first) refuse_record(line_);
+      skipped_line_ = line_;
       return;
     }
-    if (records_++ == 0) {
-      is_trace_ = ids != nullptr;
-      collector_.expect_labels(label_names(record), line_of(record));
-    }
-    if (is_trace_ != (ids != nullptr)) {
+    if (fault_) std::rethrow_exception(fault_);
+    if (records_ == 0) is_trace_ = data_rank_ == 0;
+    if (is_trace_ != (data_rank_ == 0)) {
       throw InputError("{}, line {}: the file mixes tokens and counts; keep one kind", file_,
-                       line_of(record));
+                       line_);
     }
-    if (ids != nullptr) {
-      read_tokens(key_of(record), *ids);
-    } else {
-      read_counts(key_of(record), *counts);
+    rows_.hand_over(record_key(), collector_);
+    ++records_;
+  }
+
+  RoutingKey record_key() {
+    if (records_ == 0 || !layer_name_ || !fields_.contains(*layer_name_)) {
+      std::vector<std::string> names;
+      for (const auto& field : fields_) names.push_back(field.first);
+      if (records_ == 0) collector_.expect_labels(names, line_);
+      if (names != layerless_names_) {
+        const auto found = collector_.find_layer(names);
+        layer_name_ = found ? std::optional(names[*found]) : std::nullopt;
+        if (!found) layerless_names_ = std::move(names);
+      }
     }
+    RoutingKey key{.line = line_};
+    for (const auto& [name, field] : fields_) {
+      if (name == layer_name_) {
+        key.layer = layer_number(field.text);
+        if (!key.layer) rows_.refuse(field.line, field.text, "a layer number");
+      } else if (!is_trace_ || collector_.selects(name)) {
+        key.labels.push_back({name, field.text});
+      }
+    }
+    return key;
   }
 
   [[noreturn]] void refuse_record(std::size_t line) const {
@@ -78,93 +157,28 @@ class RecordReader {
         file_, line);
   }
 
-  [[noreturn]] void refuse(const Json& value, std::string_view expected) const {
-    throw InputError("{}, line {}: found '{}' in place of {}; correct it", file_, line_of(value),
-                     excerpt(json_text(value)), expected);
-  }
-
-  static const Json* layer_in(const Json& record) {
-    return json_member(record, {"layer", "layer_id", "layer_idx", "layer_index"});
-  }
-
-  static bool is_label(const Json& record, const Json& value) {
-    return record.is_object() && value.is_primitive() && &value != layer_in(record);
-  }
-
-  static std::vector<std::string> label_names(const Json& record) {
-    std::vector<std::string> names;
-    for (const auto& [name, value] : record.items()) {
-      if (is_label(record, value)) names.push_back(name);
-    }
-    return names;
-  }
-
-  RoutingKey key_of(const Json& record) const {
-    RoutingKey key{.line = line_of(record)};
-    if (const Json* layer = layer_in(record)) {
-      key.layer = json_integer(*layer);
-      if (!key.layer) refuse(*layer, "a layer number");
-    }
-    for (const auto& [name, value] : record.items()) {
-      if ((!is_trace_ || collector_.selects(name)) && is_label(record, value)) {
-        key.labels.push_back({name, json_text(value)});
-      }
-    }
-    return key;
-  }
-
-  /// One token's ids, or a list of tokens.
-  void read_tokens(RoutingKey key, const Json& list) {
-    for (const Json& token : rows_of(list)) {
-      if (!token.is_array()) refuse(token, "a list of expert ids");
-      ids_.clear();
-      for (const Json& id : items_of(token)) {
-        const auto value = json_integer(id);
-        if (!value) refuse(id, "an expert id");
-        ids_.push_back(*value);
-      }
-      key.line = line_of(token);
-      collector_.add_token(key, ids_);
-    }
-  }
-
-  /// [expert], [layer][expert], or SGLang's [step][layer][expert], whose steps add up.
-  void read_counts(RoutingKey key, const Json& list) {
-    const bool has_steps = holds_lists(list) && holds_lists(items_of(list)[0]);
-    const auto steps = has_steps ? items_of(list) : std::span(&list, 1);
-    const auto layers = rows_of(steps[0]);
-    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      std::vector<double> counts(items_of(layers[0]).size());
-      for (const Json& step : steps) {
-        if (rows_of(step).size() != layers.size()) refuse(step, counted(layers.size(), "layer"));
-        add_row(rows_of(step)[layer], counts);
-      }
-      key.line = line_of(layers[layer]);
-      if (layers.size() > 1) key.layer = layer;
-      collector_.add_counts(key, std::move(counts));
-    }
-  }
-
-  void add_row(const Json& row, std::vector<double>& counts) const {
-    if (items_of(row).empty()) refuse(row, "a list of counts");
-    if (row.size() != counts.size()) {
-      throw InputError("{}, line {}: a layer has {} but the first has {}; give all the same number",
-                       file_, line_of(row), counted(row.size(), "count"), counts.size());
-    }
-    for (std::size_t i = 0; i < counts.size(); ++i) {
-      const double count = json_number(row[i]).value_or(-1);
-      if (count < 0) refuse(row[i], "a count, which is a number and not negative");
-      counts[i] += count;
-    }
-  }
-
   const std::string& file_;
   RoutingCollector& collector_;
-  const JsonDocument* document_ = nullptr;
   std::size_t records_ = 0;
   std::size_t skipped_line_ = 0;
   bool is_trace_ = false;
-  std::vector<std::int64_t> ids_;
+  /// Records mostly have the same names, so the layer's is not sought in each.
+  std::optional<std::string> layer_name_;
+  std::vector<std::string> layerless_names_;
+  /// The lists and objects that are open, and those among them that are outside the record.
+  std::size_t depth_ = 0;
+  std::size_t record_depth_ = 0;
+
+  // Of the current record. A rank is a place in `data_keys`.
+  bool is_object_ = false;
+  std::size_t line_ = 0;
+  std::map<std::string, Field> fields_;
+  std::string member_;
+  std::size_t member_rank_ = 0;
+  std::size_t data_rank_ = 0;
+  bool in_data_ = false;
+  JsonRows rows_;
+  std::exception_ptr fault_;
 };
 
 }  // namespace
@@ -176,13 +190,13 @@ void collect_json(LineReader& lines, RoutingCollector& collector) {
   // A value that ends with the first line, with more to come, makes it JSON Lines.
   if (first_line.size() < trim(text).size() && is_json(first_line)) {
     while (const auto line = lines.next()) {
-      if (!trim(*line).empty()) reader.read(JsonDocument(*line, lines.name(), lines.line()));
+      if (!trim(*line).empty()) stream_json(*line, lines.name(), lines.line(), reader);
     }
   } else if (text.size() > largest_document) {
     throw InputError("{} is over the limit of {} for one JSON value; write a record on each line",
                      lines.name(), format_bytes(largest_document));
   } else {
-    reader.read(JsonDocument(text, lines.name()));
+    stream_json(text, lines.name(), 1, reader);
   }
   reader.finish();
 }

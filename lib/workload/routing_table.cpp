@@ -2,6 +2,7 @@
 
 #include "base/strings.hpp"
 #include "text/table_reader.hpp"
+#include "workload/layer_column.hpp"
 #include "workload/routing_collector.hpp"
 
 namespace moebench {
@@ -92,7 +93,7 @@ void collect_table(LineReader lines, RoutingCollector& collector) {
                                  : is_wide ? counts
                                            : pair_columns(table.keys()),
                                  table, file);
-  const auto layer = table.find({"layer", "layer_id", "layer_idx", "layer_index"});
+  const auto layer = collector.find_layer(table.names());
 
   std::vector<bool> is_data(table.keys().size());
   for (const std::size_t column : data) is_data[column] = true;
@@ -114,7 +115,8 @@ void collect_table(LineReader lines, RoutingCollector& collector) {
   while (table.next()) {
     if (is_total(table)) continue;
     key.line = table.line();
-    if (layer) key.layer = table.integer(*layer);
+    if (layer) key.layer = layer_number(table.text(*layer));
+    if (layer && !key.layer) key.layer = table.integer(*layer);
     for (std::size_t i = 0; i < key.labels.size(); ++i) {
       key.labels[i].value = table.text(label_columns[i]);
     }
@@ -124,7 +126,7 @@ void collect_table(LineReader lines, RoutingCollector& collector) {
     } else if (is_wide) {
       std::vector<double> row(data.size());
       for (std::size_t i = 0; i < data.size(); ++i) row[i] = table.number(data[i]);
-      collector.add_counts(key, std::move(row));
+      collector.add_counts(key, row);
     } else {
       collector.add_count(key, table.integer(data[0]), table.number(data[1]));
     }

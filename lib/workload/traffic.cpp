@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/statistics.hpp"
 
@@ -12,45 +13,63 @@ std::size_t node_count(std::span<const int> node_of) {
   return static_cast<std::size_t>(*std::ranges::max_element(node_of)) + 1;
 }
 
-std::size_t sum(const std::vector<std::size_t>& counts) {
-  return std::accumulate(counts.begin(), counts.end(), std::size_t{0});
+}  // namespace
+
+TrafficCounter::TrafficCounter(const MoeShape& shape, std::span<const int> node_of)
+    : topk_(shape.topk),
+      node_of_(node_of),
+      rank_of_(shape.experts),
+      last_at_rank_(node_of.size()),
+      last_at_node_(node_count(node_of)),
+      traffic_{.selections_to_rank = last_at_rank_,
+               .tokens_to_rank = last_at_rank_,
+               .tokens_to_node = last_at_node_,
+               .selections_to_expert = std::vector<std::size_t>(shape.experts)} {
+  const Blocks blocks(shape.experts, node_of.size());
+  for (std::size_t slot = 0; slot < shape.experts; ++slot) {
+    rank_of_[slot] = static_cast<std::uint32_t>(blocks.owner(slot));
+  }
 }
 
-}  // namespace
+const SourceTraffic& TrafficCounter::count(std::span<const std::int32_t> ids) {
+  SourceTraffic& traffic = traffic_;
+  for (const std::uint32_t slot : std::exchange(traffic.reached_slots, {})) {
+    const std::uint32_t rank = rank_of_[slot];
+    traffic.selections_to_expert[slot] = traffic.selections_to_rank[rank] = 0;
+    traffic.tokens_to_rank[rank] = traffic.tokens_to_node[node_of_[rank]] = 0;
+  }
+  traffic.reached_ranks.clear();
+  traffic.reached_nodes.clear();
+  traffic.tokens = ids.size() / topk_;
+  traffic.selections = traffic.rank_pairs = traffic.node_pairs = 0;
+
+  for (std::size_t at = 0; at < ids.size(); at += topk_) {
+    const std::size_t token = ++token_;
+    for (const std::int32_t id : ids.subspan(at, topk_)) {
+      if (id < 0) continue;
+      const std::size_t rank = rank_of_[id];
+      const int node = node_of_[rank];
+      if (traffic.selections_to_expert[id]++ == 0) {
+        traffic.reached_slots.push_back(id);
+        if (traffic.tokens_to_rank[rank] == 0) traffic.reached_ranks.push_back(rank);
+        if (traffic.tokens_to_node[node] == 0) traffic.reached_nodes.push_back(node);
+      }
+      traffic.tokens_to_rank[rank] += std::exchange(last_at_rank_[rank], token) != token ? 1 : 0;
+      traffic.tokens_to_node[node] += std::exchange(last_at_node_[node], token) != token ? 1 : 0;
+    }
+  }
+  for (const std::uint32_t slot : traffic.reached_slots) {
+    traffic.selections_to_rank[rank_of_[slot]] += traffic.selections_to_expert[slot];
+    traffic.selections += traffic.selections_to_expert[slot];
+  }
+  for (const auto rank : traffic.reached_ranks) traffic.rank_pairs += traffic.tokens_to_rank[rank];
+  for (const auto node : traffic.reached_nodes) traffic.node_pairs += traffic.tokens_to_node[node];
+  return traffic;
+}
 
 SourceTraffic count_traffic(std::span<const std::int32_t> ids, const MoeShape& shape,
                             std::span<const int> node_of) {
-  const std::size_t ranks = node_of.size();
-  const std::size_t topk = shape.topk;
-  const Blocks blocks(shape.experts, ranks);
-  std::vector<std::uint32_t> rank_of(shape.experts);
-  for (std::size_t slot = 0; slot < shape.experts; ++slot) {
-    rank_of[slot] = static_cast<std::uint32_t>(blocks.owner(slot));
-  }
-
-  SourceTraffic traffic{.tokens = ids.size() / topk,
-                        .selections_to_rank = std::vector<std::size_t>(ranks),
-                        .tokens_to_rank = std::vector<std::size_t>(ranks),
-                        .tokens_to_node = std::vector<std::size_t>(node_count(node_of)),
-                        .selections_to_expert = std::vector<std::size_t>(shape.experts)};
-  // The last token, counted from 1, that went to each rank and node.
-  std::vector<std::size_t> last_at_rank(std::min(ranks, shape.experts));
-  std::vector<std::size_t> last_at_node(traffic.tokens_to_node.size());
-  for (std::size_t token = 1; token * topk <= ids.size(); ++token) {
-    for (const std::int32_t id : ids.subspan((token - 1) * topk, topk)) {
-      if (id < 0) continue;
-      const std::size_t rank = rank_of[id];
-      const int node = node_of[rank];
-      ++traffic.selections_to_expert[id];
-      traffic.tokens_to_rank[rank] += std::exchange(last_at_rank[rank], token) != token ? 1 : 0;
-      traffic.tokens_to_node[node] += std::exchange(last_at_node[node], token) != token ? 1 : 0;
-    }
-  }
-  for (std::size_t slot = 0; slot < shape.experts; ++slot) {
-    traffic.selections_to_rank[rank_of[slot]] += traffic.selections_to_expert[slot];
-  }
-  traffic.selections = sum(traffic.selections_to_expert);
-  return traffic;
+  return TrafficCounter(shape, node_of).count(ids);
 }
 
 std::vector<ConventionBytes> convention_bytes(const SourceTraffic& traffic,
@@ -60,14 +79,13 @@ std::vector<ConventionBytes> convention_bytes(const SourceTraffic& traffic,
   const auto bytes = [&](std::size_t rows, std::size_t header = 0) {
     return static_cast<double>(rows) * static_cast<double>(row_bytes + header);
   };
-  const std::size_t node_pairs = sum(traffic.tokens_to_node);
   return {{"tokens_topk", bytes(traffic.tokens * shape.topk)},
           {"selections_plus16", bytes(traffic.selections, 16)},
           {"rank_dedup", bytes(received_tokens)},
-          {"node_dedup", bytes(node_pairs)},
+          {"node_dedup", bytes(traffic.node_pairs)},
           {"min_ranks_topk", bytes(traffic.tokens * std::min(node_of.size(), shape.topk))},
-          {"remote_ranks", bytes(sum(traffic.tokens_to_rank) - traffic.tokens_to_rank[rank])},
-          {"remote_nodes", bytes(node_pairs - traffic.tokens_to_node[node_of[rank]])}};
+          {"remote_ranks", bytes(traffic.rank_pairs - traffic.tokens_to_rank[rank])},
+          {"remote_nodes", bytes(traffic.node_pairs - traffic.tokens_to_node[node_of[rank]])}};
 }
 
 double skew(std::span<const double> loads) {

@@ -19,9 +19,36 @@ struct SourceTraffic {
   std::vector<std::size_t> tokens_to_rank;  ///< Distinct (token, rank) pairs.
   std::vector<std::size_t> tokens_to_node;  ///< Distinct (token, node) pairs.
   std::vector<std::size_t> selections_to_expert;
+  /// The sums of `tokens_to_rank` and `tokens_to_node`.
+  std::size_t rank_pairs = 0;
+  std::size_t node_pairs = 0;
+  /// Those whose counts are not zero, in no order.
+  std::vector<std::uint32_t> reached_slots;
+  std::vector<std::uint32_t> reached_ranks;
+  std::vector<std::uint32_t> reached_nodes;
 };
 
-/// `ids` holds top-k slot ids or -1 for each token; `node_of[rank]` is that rank's node.
+/// Counts one source after another, each in a time that does not grow with the cluster.
+class TrafficCounter {
+ public:
+  /// `node_of[rank]` is that rank's node, and must outlive the counter.
+  TrafficCounter(const MoeShape& shape, std::span<const int> node_of);
+
+  /// `ids` holds top-k slot ids or -1 for each token. The result is valid until the next call.
+  const SourceTraffic& count(std::span<const std::int32_t> ids);
+
+ private:
+  std::size_t topk_;
+  std::span<const int> node_of_;
+  std::vector<std::uint32_t> rank_of_;
+  /// The last token that went to each rank and node, counted from 1 over all sources.
+  std::size_t token_ = 0;
+  std::vector<std::size_t> last_at_rank_;
+  std::vector<std::size_t> last_at_node_;
+  SourceTraffic traffic_;
+};
+
+/// For a single source.
 SourceTraffic count_traffic(std::span<const std::int32_t> ids, const MoeShape& shape,
                             std::span<const int> node_of);
 

@@ -66,12 +66,22 @@ std::vector<Dtype> chosen_dtypes(const Arguments& arguments) {
   return dtypes;
 }
 
+StatedModel stated_model(const Arguments& arguments) {
+  const auto first = [&](std::string_view name, std::size_t most) {
+    return override_or(arguments, name, most, 0).front();
+  };
+  return {first("--hidden", most_hidden), first("--experts", most_experts),
+          first("--topk", most_topk),
+          arguments.given("--routing") && lower(trim(arguments.text("--routing"))) != "gate",
+          arguments.given("--dropped")};
+}
+
 /// The model once for each expert count and top-k.
 std::vector<Model> model_variants(const Arguments& arguments) {
   const bool custom = !arguments.given("--model") && arguments.given("--hidden") &&
                       arguments.given("--experts") && arguments.given("--topk");
-  const Model base =
-      custom ? Model{std::string(custom_model)} : load_model(arguments.text("--model"));
+  const Model base = custom ? Model{std::string(custom_model)}
+                            : load_model(arguments.text("--model"), stated_model(arguments));
   std::vector<Model> variants;
   for (const auto experts : override_or(arguments, "--experts", most_experts, base.experts)) {
     for (const auto topk : override_or(arguments, "--topk", most_topk, base.topk)) {
@@ -79,7 +89,13 @@ std::vector<Model> model_variants(const Arguments& arguments) {
         throw InputError("top-k {} is above the expert count {}; lower --topk or raise --experts",
                          topk, experts);
       }
-      variants.push_back({base.name, base.hidden, experts, topk, base.gate, base.feed_forward});
+      Model& variant = variants.emplace_back(base);
+      variant.experts = experts;
+      variant.topk = topk;
+      // A model that is scaled down keeps the share of its selections that travel.
+      if (base.identity_experts > 0)
+        variant.identity_experts =
+            (base.identity_experts * experts + base.experts / 2) / base.experts;
     }
   }
   return variants;
@@ -144,7 +160,7 @@ struct Request {
 };
 
 std::vector<Workload> expand(const Request& request, std::span<const int> node_of,
-                             std::uint64_t seed) {
+                             std::uint64_t seed, Warnings& warnings) {
   const std::size_t ranks = node_of.size();
   const std::vector<int> empty = parse_empty_ranks(request.empty_ranks, ranks);
   std::string suffix;
@@ -159,7 +175,8 @@ std::vector<Workload> expand(const Request& request, std::span<const int> node_o
   }
   std::vector<Workload> workloads;
   for (const auto& [model, choice] : routed) {
-    const auto& [router, label] = choice;
+    const auto& [router, label, warning] = choice;
+    warnings.insert({model.warning, warning});
     std::shared_ptr<const Replicas> replicas;
     if (request.redundant > 0) {
       replicas = std::make_shared<const Replicas>(balance_experts(
@@ -196,12 +213,19 @@ std::vector<Workload> expand(const Request& request, std::span<const int> node_o
   return workloads;
 }
 
+/// Whether --uneven-tokens takes a token from any rank of the cluster.
+bool is_uneven(const Request& request, std::size_t ranks) {
+  const auto most = static_cast<double>(std::ranges::max(request.tokens));
+  return ranks - parse_empty_ranks(request.empty_ranks, ranks).size() > 1 &&
+         most * request.uneven_percent / 100 >= 0.5;
+}
+
 }  // namespace
 
 std::vector<Option> workload_options() {
   return {
-      {"--model", "NAME|FILE", "A config.json, its folder, or one of " + preset_names(),
-       "deepseek-v3"},
+      {"--model", "NAME|FILE",
+       "A config.json or params.json, its folder, or one of " + preset_names(), "deepseek-v3"},
       {"--tokens", "LIST", "Tokens on each rank", "128,4096"},
       {"--hidden", "LIST", "Elements in a token, in place of the model's"},
       {"--experts", "LIST", "Experts over all ranks, in place of the model's"},
@@ -216,7 +240,8 @@ std::vector<Option> workload_options() {
       {"--redundant-experts", "N", "Also run with N spare slots for copies of hot experts", "0"},
       {"--uneven-tokens", "PERCENT", "Ranks have from --tokens down to this much fewer", "0"},
       {"--empty-ranks", "LIST", "Ranks that have no tokens, as in 1,4-7"},
-      {"--dropped", "PERCENT", "The share of selections that become -1", "0"},
+      {"--dropped", "PERCENT",
+       "The share of selections that become -1, in place of a model's identity experts", "0"},
   };
 }
 
@@ -275,15 +300,26 @@ std::vector<std::int32_t> Workload::route(std::size_t rank, std::size_t draw) co
 }
 
 std::vector<Workload> make_workloads(const Arguments& arguments, std::span<const int> node_of,
-                                     std::uint64_t seed) {
-  return expand(Request(arguments), node_of, seed);
+                                     std::uint64_t seed, Warnings* warnings) {
+  const std::vector<int> cluster(node_of.begin(), node_of.end());
+  return make_workloads_for_each(arguments, {&cluster, 1}, seed, warnings).front();
 }
 
 std::vector<std::vector<Workload>> make_workloads_for_each(
-    const Arguments& arguments, std::span<const std::vector<int>> clusters, std::uint64_t seed) {
+    const Arguments& arguments, std::span<const std::vector<int>> clusters, std::uint64_t seed,
+    Warnings* warnings) {
   const Request request(arguments);
+  Warnings found;
   std::vector<std::vector<Workload>> workloads;
-  for (const auto& node_of : clusters) workloads.push_back(expand(request, node_of, seed));
+  for (const auto& node_of : clusters) workloads.push_back(expand(request, node_of, seed, found));
+  const auto uneven = [&](const auto& node_of) { return is_uneven(request, node_of.size()); };
+  if (request.uneven_percent > 0 && std::ranges::none_of(clusters, uneven)) {
+    throw InputError(
+        "--uneven-tokens has no effect: it needs two ranks with tokens, and a share of --tokens "
+        "that is a whole token; raise those, or leave it out");
+  }
+  found.erase("");
+  if (warnings != nullptr) warnings->merge(found);
   return workloads;
 }
 

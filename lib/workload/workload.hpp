@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,15 +40,18 @@ struct Workload {
   std::shared_ptr<const State> state;
 };
 
+using Warnings = std::set<std::string>;
+
 /// The product of the list options. `node_of[rank]` is that rank's node, numbered from 0. With
 /// --redundant-experts each workload comes twice with the same choice of experts: unbalanced, then
-/// balanced. Validates everything, and throws InputError.
+/// balanced. Validates everything, and throws InputError. Doubts about files go to `warnings`.
 std::vector<Workload> make_workloads(const Arguments& arguments, std::span<const int> node_of,
-                                     std::uint64_t seed);
+                                     std::uint64_t seed, Warnings* warnings = nullptr);
 
 /// The same for several clusters, while a routing file is read only once.
 std::vector<std::vector<Workload>> make_workloads_for_each(
-    const Arguments& arguments, std::span<const std::vector<int>> clusters, std::uint64_t seed);
+    const Arguments& arguments, std::span<const std::vector<int>> clusters, std::uint64_t seed,
+    Warnings* warnings = nullptr);
 
 /// The ranks named by items such as "3" and "4-7", sorted. Throws InputError unless they exist and
 /// leave a rank with tokens.

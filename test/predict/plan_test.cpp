@@ -120,6 +120,36 @@ TEST(Plan, GatheringMovesEveryTokenAndWinsOnFewRanks) {
                 "ranks. The faster one changes between 2 and 8 ranks."));
 }
 
+TEST(Plan, GatheringEqualsSendingEveryTokenToEveryRank) {
+  // The last node is smaller, so its ranks are the gateways of unequal numbers of sources.
+  const Json list = plan(
+      split("--hidden 500 --experts 11 --topk 11 --tokens 3 --ranks 11 --ranks-per-node 4 --route "
+            "alltoall,allgather",
+            ' '));
+  EXPECT_EQ(list[1].at("dispatch_bytes"), list[0].at("dispatch_bytes"));
+  EXPECT_EQ(list[1].at("dispatch_bytes_no_dedup"), list[0].at("dispatch_bytes_no_dedup"));
+}
+
+TEST(Plan, IdentityExpertsLowerTheTrafficAndUnknownKeysAreWarnedOf) {
+  const Scratch scratch;
+  const Words words{"--ranks", "8", "--tokens", "4096", "--model", scratch.write("m.json", R"({
+    "hidden_size": 1024, "n_routed_experts": 64, "zero_expert_num": 32, "moe_topk": 6,
+    "odd_experts": 2})")};
+  const Json item = plan(words).at(0);
+  // A token misses a rank's 8 experts in C(88, 6) of C(96, 6) cases.
+  EXPECT_NEAR(number(item, {"dispatch_bytes_by_convention", "remote_ranks"}), 24.39e6, 0.05e6);
+  EXPECT_NEAR(number(item, {"dispatch_bytes_by_convention", "selections_plus16"}), 33.82e6, 0.07e6);
+  EXPECT_THAT(run_moebench(Words{"plan"} + words).err,
+              AllOf(HasSubstr("moebench: warning: "), HasSubstr("odd_experts (line 3)")));
+}
+
+TEST(Plan, TheLargestClusterIsNotCountedPairByPair) {
+  // That takes over a minute. The limit is of processor time, which a busy machine does not raise.
+  const std::string script =
+      "ulimit -t 15; exec \"$0\" plan --ranks 65536 --tokens 8 --route alltoall,allgather";
+  EXPECT_EQ(run_program({"sh", "-c", script, moebench_path()}).status, 0);
+}
+
 TEST(Plan, BadInputExitsWithTwoAndPrintsNoResult) {
   const std::vector<Words> bad{{"--ranks", "0"},          {"--ranks", "1M"},
                                {"--ranks-per-node", "0"}, {"--inter-node", "50"},

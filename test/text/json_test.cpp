@@ -62,6 +62,12 @@ TEST(Json, DepthIsLimited) {
   EXPECT_FALSE(is_json(nested(1000000)));
 }
 
+TEST(Json, TheValuesOfADocumentAreLimited) {
+  std::string text = "[";
+  for (int i = 0; i < 1'000'000; ++i) text += "0,";
+  EXPECT_THAT(json_refusal(text + "0]"), HasSubstr("over the limit of 1000000 values"));
+}
+
 TEST(Json, AnyTextCanBeQuoted) {
   EXPECT_EQ(quote_json("a \"b\"\\\n\u00e9"), "\"a \\\"b\\\"\\\\\\n\u00e9\"");
   EXPECT_EQ(quote_json("\xff"), "\"\ufffd\"");

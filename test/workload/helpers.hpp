@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/strings.hpp"
 #include "support/fixtures.hpp"
 #include "support/process.hpp"
 #include "workload/traffic.hpp"
@@ -19,14 +20,20 @@ inline std::vector<int> nodes_of(std::size_t ranks, std::size_t ranks_per_node =
 /// `words` are options and their values in turn.
 inline std::vector<Workload> workloads(const Words& words,
                                        const std::vector<int>& node_of = nodes_of(8),
-                                       std::uint64_t seed = 1) {
+                                       std::uint64_t seed = 1, Warnings* warnings = nullptr) {
   Arguments arguments(workload_options());
   for (std::size_t i = 0; i < words.size(); i += 2) arguments.add(words[i], words.at(i + 1));
-  return make_workloads(arguments, node_of, seed);
+  return make_workloads(arguments, node_of, seed, warnings);
 }
 
 inline std::string refusal_of(const Words& words, std::size_t ranks = 8) {
   return refusal([&] { workloads(words, nodes_of(ranks)); });
+}
+
+inline std::string warnings_of(const Words& words) {
+  Warnings warnings;
+  workloads(words, nodes_of(8), 1, &warnings);
+  return join(Words(warnings.begin(), warnings.end()), "\n");
 }
 
 /// The selections of each slot over all ranks and some draws.

@@ -1,6 +1,7 @@
 #include "workload/model.hpp"
 
 #include <map>
+#include <numeric>
 
 #include "base/units.hpp"
 #include "helpers.hpp"
@@ -8,6 +9,7 @@
 namespace moebench::test {
 namespace {
 
+using Loads = std::vector<double>;
 using Sizes = std::vector<std::size_t>;
 
 Sizes sizes_of(const Model& model) {
@@ -44,7 +46,10 @@ TEST(Model, RealFilesGiveTheirShapes) {
   const auto load = [](const std::string& name) {
     return load_model(data_path("models/" + name + ".json").string());
   };
-  for (const auto& [name, sizes] : expected) EXPECT_EQ(sizes_of(load(name)), sizes) << name;
+  for (const auto& [name, sizes] : expected) {
+    EXPECT_EQ(sizes_of(load(name)), sizes) << name;
+    EXPECT_EQ(load(name).warning, "");
+  }
   EXPECT_THAT(refusal([&] { load("Qwen3-8B"); }), HasSubstr("dense"));
   for (const auto& [name, widths] :
        std::map<std::string, Sizes>{{"DBRX-neuron-training-copy", {10752, 0}},
@@ -139,6 +144,116 @@ TEST(Model, FindsTheLanguageModelInAnyEncodingOrFolder) {
       EXPECT_EQ(model.name, "tiny");
     }
   }
+}
+
+TEST(Model, ReadsEachFamilysSpellings) {
+  // The sizes, then an expert's width, the shared experts and the MoE layers.
+  const std::map<std::string, Sizes> expected{
+      {R"({"hidden_size": 1024, "num_hidden_layers": 4, "num_experts": [32], "n_group": false,
+           "moe_topk": [4, 4, 4, 4], "num_shared_expert": [1, 1, 1, 1], "topk_group": null,
+           "moe_intermediate_size": [0, 96, 96, 96], "moe_layer_num_skipped": 1})",
+       {1024, 32, 4, 1, 1, 96, 1, 3}},
+      {R"({"dim": 1024, "moe_inter_dim": 256, "n_routed_experts": 64, "n_shared_experts": 1,
+           "n_activated_experts": 6, "n_expert_groups": 8, "n_limited_groups": 2, "n_layers": 9,
+           "n_dense_layers": 2, "score_func": "sigmoid"})",
+       {1024, 64, 6, 8, 2, 256, 1, 7}},
+      {R"({"dim": 1024, "hidden_dim": 4096, "n_layers": 8, "vision_encoder": {"hidden_size": 640},
+           "moe": {"expert_hidden_dim": 512, "num_expert_groups": 4, "num_experts": 32,
+                   "num_expert_groups_per_tok": 2, "num_experts_per_tok": 4, "route_every_n": 2,
+                   "num_shared_experts": 1, "expert_parallel": 1}})",
+       {1024, 32, 4, 4, 2, 512, 1, 4}},
+      {R"({"dim": 64, "hidden_dim": 224, "moe": {"num_experts": 8, "num_experts_per_tok": 2}})",
+       {64, 8, 2, 1, 1, 224, 0, 0}},
+      {R"({"dim": 64, "top_k": 50, "moe_args": {"num_experts": 8, "top_k": 3, "hidden_size": 16}})",
+       {64, 8, 3, 1, 1, 16, 0, 0}},
+      {R"({"hidden_size": 1024, "num_routed_experts": 48, "experts_top_k": 6})",
+       {1024, 48, 6, 1, 1, 0, 0, 0}},
+      {R"({"hidden_size": 64, "moe_hidden_size": 32, "moe_intermediate_size": 48,
+           "num_moe_experts": 8, "moe_router_topk": 2, "moe_layers_enum": "3,4,5"})",
+       {32, 8, 2, 1, 1, 48, 0, 3}},
+      {R"({"model_type": "ernie4_5_moe_vl", "hidden_size": 64, "moe_num_experts": [8, 4],
+           "moe_intermediate_size": [48, 16], "moe_k": 2, "num_hidden_layers": 9,
+           "moe_layer_start_index": [1, 1], "moe_layer_end_index": [6, 5]})",
+       {64, 8, 2, 1, 1, 48, 0, 6}}};
+  const Scratch scratch;
+  for (const auto& [text, sizes] : expected) {
+    scratch.write("tiny/params.json", text);
+    const Model model = load_model(scratch.path("tiny"));
+    Sizes read = sizes_of(model);
+    const FeedForward& experts = model.feed_forward;
+    read.insert(read.end(), {experts.intermediate, experts.shared_experts, experts.layers});
+    EXPECT_EQ(read, sizes) << text;
+    EXPECT_EQ(model.name, "tiny");
+    EXPECT_EQ(model.warning, "");
+  }
+}
+
+TEST(Model, DeepSeeksOwnFilesDefaultToTheGateOfV2) {
+  const Scratch scratch;
+  const auto gate = [&](const std::string& more) {
+    const std::string keys = R"({"dim": 8, "n_routed_experts": 8, "n_activated_experts": 2)";
+    const Gate read = load_model(scratch.write("m.json", keys + more + "}")).gate;
+    return fmt::format("{} {}", read.scoring, read.scored_experts);
+  };
+  EXPECT_EQ(gate(""), "softmax 1");
+  EXPECT_EQ(gate(R"(, "score_func": "sigmoid")"), "sigmoid 2");
+}
+
+TEST(Model, TheOptionThatARefusalNamesIsEnough) {
+  const Scratch scratch;
+  const std::string whole = R"("hidden_size": 8, "num_experts": 4, "moe_k": 2, )";
+  const std::map<std::string, Words> fixes{
+      {R"("num_experts": 4, "moe_k": 2)", {"--hidden", "8"}},
+      {whole + R"("moe_latent_size": "small")", {"--hidden", "8"}},
+      {R"("hidden_size": 8, "moe_k": 2)", {"--experts", "4"}},
+      {R"("hidden_size": 8, "num_experts": [4, 6], "moe_k": 2)", {"--experts", "4"}},
+      {R"("hidden_size": 8, "num_experts": 4)", {"--topk", "2"}},
+      {R"("hidden_size": 8, "num_experts": 4, "moe_topk": [1, 3])", {"--topk", "2"}},
+      {R"("hidden_size": 8)", {"--experts", "4", "--topk", "2"}},
+      {whole + R"("n_group": 2, "topk_group": 3)", {"--routing", "uniform"}},
+      {whole + R"("zero_expert_num": -1)", {"--dropped", "10"}}};
+  for (const auto& [keys, fix] : fixes) {
+    const Words model{"--model", scratch.write("m.json", "{" + keys + "}")};
+    EXPECT_THAT(refusal_of(model), HasSubstr("add " + fix[0]));
+    const MoeShape shape = workloads(model + fix)[0].shape;
+    EXPECT_EQ((Sizes{shape.hidden, shape.experts, shape.topk}), (Sizes{8, 4, 2})) << keys;
+  }
+}
+
+TEST(Model, UnknownKeysAboutExpertsAreWarnedOf) {
+  const Scratch scratch;
+  const std::string file = scratch.write("m.json", R"({"hidden_size": 8, "num_experts": 4,
+    "moe_k": 2, "use_expert_bias": true, "spare_experts": 0, "moe_eps": 0.1, "use_moe": true,
+    "copy_expert_num": 3, "vision_config": {"image_experts": 2},
+    "moe": {"fan_out": 2}})");
+  EXPECT_THAT(warnings_of({"--model", file}),
+              HasSubstr("ignored: fan_out (line 4), copy_expert_num (line 3);"));
+}
+
+TEST(Model, SelectionsOfIdentityExpertsDoNotTravel) {
+  const Scratch scratch;
+  const Words model{"--tokens", "4096", "--model", scratch.write("m.json", R"({"hidden_size": 8,
+    "n_routed_experts": 64, "zero_expert_num": 32, "zero_expert_type": "identity", "moe_topk": 6})")};
+  const auto travelling = [&](const Words& more) {
+    const Loads loads = slot_loads(workloads(model + more).back(), 8);
+    return std::reduce(loads.begin(), loads.end()) / (8 * 4096);
+  };
+  const auto counts = [&](int routed, int identity) {
+    Words row(routed, "1");
+    row.resize(routed + identity, "2");
+    return Words{"--routing", scratch.write("r.json", "[" + join(row, ",") + "]")};
+  };
+  EXPECT_EQ(workloads(model)[0].routing, "uniform identity=32");
+  EXPECT_EQ(warnings_of(model), "");
+  EXPECT_NEAR(travelling({}), 4, 0.03);
+  EXPECT_NEAR(travelling({"--routing", "skew:2", "--redundant-experts", "8"}), 4, 0.03);
+  EXPECT_NEAR(travelling({"--experts", "16"}), 4, 0.03);
+  EXPECT_NEAR(travelling({"--dropped", "10"}), 5.4, 0.03);
+  EXPECT_NEAR(travelling(counts(64, 0)), 4, 0.03);
+  EXPECT_NEAR(travelling(counts(64, 32)), 3, 0.03);
+  EXPECT_THAT(refusal_of(model + counts(64, 8)), HasSubstr("64 and 32 identity experts"));
+  const std::string trace = scratch.write("r.jsonl", R"({"topk_ids": [0, 63, 64, 95, 7, 8]})");
+  EXPECT_EQ(travelling({"--routing", trace}), 4);
 }
 
 TEST(Model, BadFilesAreRefusedWithTheCause) {

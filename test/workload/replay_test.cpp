@@ -107,6 +107,68 @@ TEST_F(RoutingFiles, LayersAndLabelsAreSelected) {
   EXPECT_THAT(refusal_of({"--layer", "1"}), HasSubstr("add --routing FILE"));
 }
 
+TEST_F(RoutingFiles, TheLayerMayHaveAnyOfItsNames) {
+  for (const std::string name :
+       {"layer_num", "Layer No.", "Layer #", "moe_layer_idx", "LayerName", "block", "il"}) {
+    const std::string record = "{\"" + name + "\": ";
+    for (const std::string& text :
+         {name + ",id0,id1\n4,0,1\n7,2,3\n",
+          name + ",expert,count\nL4,0,1\nL4,1,1\nL7,2,1\nL7,3,1\n",
+          name + ",e0,e1,e2,e3\nmodel.layers.7.mlp,0,0,1,1\nmodel.layers.4.mlp,1,1,0,0\n",
+          record + "4, \"topk_ids\": [0, 1]}\n" + record + "7, \"topk_ids\": [2, 3]}\n"}) {
+      EXPECT_THAT(chances(load(text, {"--layer", "7"})), ElementsAre(0, 0, 1, 1)) << text;
+      EXPECT_THAT(load(text, {"--layer", "worst"}).routing, HasSubstr("layer=")) << text;
+    }
+  }
+  const std::string trace = "layer_num,block,id0,id1\n0,0,0,1\n1,0,2,3\n1,1,2,3\n";
+  EXPECT_THAT(refusal_of(words_for(trace)), HasSubstr("add --layer N (one of 0-1)"));
+  EXPECT_THAT(chances(load(trace, {"--select", "layer_num=1"})), ElementsAre(0, 0, 1, 1));
+}
+
+TEST_F(RoutingFiles, ALayerCannotBeChosenWhereThereAreNone) {
+  for (const char* text : {"stage,id0,id1\n0,0,1\n1,2,3\n", "expert,count\n0,1\n3,1\n",
+                           R"({"num_layers": 2, "topk_ids": [0, 3]})"}) {
+    for (const char* layer : {"0", "1", "worst", "all"}) {
+      EXPECT_THAT(refusal_of(words_for(text, {"--layer", layer})),
+                  HasSubstr("nothing numbers the layers"));
+    }
+  }
+}
+
+TEST_F(RoutingFiles, ASmallerModelsFileIsRefusedInEveryLayout) {
+  std::string wide = "e0";
+  std::string complete = "expert,count\n";
+  std::string sparse = complete;
+  std::string trace;
+  for (int expert = 0; expert < 64; ++expert) {
+    if (expert > 0) wide += fmt::format(",e{}", expert);
+    complete += fmt::format("{},5\n", expert);
+    if (expert % 3 == 0) sparse += fmt::format("{},5\n", expert);
+    if (expert < 57) trace += fmt::format("{{\"topk_ids\": [0,1,2,3,4,5,6,{}]}}\n", expert + 7);
+  }
+  const std::string row = join(Words(64, "5"), ",");
+  const auto on_qwen = [&](const std::string& text) {
+    return Words{"--model", "qwen3-30b", "--routing", words_for(text).back()};
+  };
+  for (const std::string& text : {wide + "\n" + row, "[" + row + "]", complete, sparse}) {
+    EXPECT_THAT(refusal_of(on_qwen(text)),
+                HasSubstr("has counts for 64 experts, but qwen3-30b is set to top-8 of 128"));
+  }
+  EXPECT_EQ(warnings_of(on_qwen(complete + "127,0\n")), "");
+  EXPECT_EQ(warnings_of(on_qwen(sparse + "121,3\n")), "");
+  EXPECT_THAT(refusal_of(on_qwen(trace)), HasSubstr("add --experts 128"));
+  EXPECT_THAT(warnings_of(on_qwen(trace) + Words{"--experts", "128"}),
+              HasSubstr("line 57: the largest expert id is 63"));
+}
+
+TEST_F(RoutingFiles, TheMembersOfARecordMayComeInAnyOrder) {
+  const std::string text = R"([
+    {"weight": [-1, {}], "load": 2, "logical_count": [1, 1, 0, 0], "domain": "web", "layer": 3},
+    {"logical_count": [0, 0, 1, 1], "more": {"load": [1]}, "load": [1], "layer": 3, "domain": "law"}])";
+  EXPECT_THAT(chances(load(text, {"--select", "domain=web"})), ElementsAre(1, 1, 0, 0));
+  EXPECT_THAT(chances(load(text, {"--select", "domain=law"})), ElementsAre(0, 0, 1, 1));
+}
+
 TEST_F(RoutingFiles, FaultsNameTheFileLineAndCause) {
   const std::map<std::string, std::string> causes{
       {"e0,e1,e2,e3\n1,-2,3,4\n", "line 2: expert 1 has the negative count -2"},
@@ -128,6 +190,10 @@ TEST_F(RoutingFiles, FaultsNameTheFileLineAndCause) {
       {"{\"topk_ids\": [0, 1]}\n{\"topk_ids\": [0]}\n", "line 2: the token has 1 id"},
       {"{\"topk_ids\": [0, 1]}\n{\"ids\": [0, 1]}\n", "line 2: found neither"},
       {"{\"topk_ids\": [0, 1]}\n\n{\"topk_ids\": [0,", "line 3: broken JSON"},
+      {"{\"load\": [1,\n[1], 1, 1]}", "line 2: found '[...]' in place of a count"},
+      {"[[1, 1, 1, 1],\n1]", "line 2: found '1' in place of a list of counts"},
+      {"[[[1, 1]],\n[[1, 1], [1, 1]]]", "line 2: found '[...]' in place of 1 layer"},
+      {"[" + join(Words(65537, "1"), ",") + "]", "line 1: a list is over the limit of 65536"},
       {"{\"hidden_size\": 8}", "line 1: found neither"},
       {"{\"logical_count\": [[1, 1, 1, 1],\n[1, -1, 1, 1]]}", "line 2: found '-1'"},
       {"{\"logical_count\": [[1, 1, 1, 1],\n[1, 1, 1]]}", "line 2: a layer has 3 counts"}};

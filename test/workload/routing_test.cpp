@@ -114,6 +114,26 @@ TEST(Traffic, CountsAreExactOnInterleavedNodes) {
                                  "remote_nodes 20"));
 }
 
+TEST(Traffic, ACounterForgetsTheSourceBefore) {
+  const std::vector<int> node_of{0, 1, 0, 1};
+  TrafficCounter counter({.experts = 6, .topk = 2}, node_of);
+  counter.count(std::vector<std::int32_t>{0, 2, 4, 5});
+  const SourceTraffic& traffic = counter.count(std::vector<std::int32_t>{5, 3});
+  EXPECT_THAT(traffic.selections_to_expert, ElementsAre(0, 0, 0, 1, 0, 1));
+  EXPECT_THAT(traffic.selections_to_rank, ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(traffic.tokens_to_rank, ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(traffic.tokens_to_node, ElementsAre(0, 1));
+  EXPECT_THAT(traffic.reached_ranks, ElementsAre(3, 1));
+  EXPECT_THAT(traffic.reached_nodes, ElementsAre(1));
+}
+
+TEST(Workloads, UnevenTokensThatChangeNothingAreRefused) {
+  EXPECT_THAT(refusal_of({"--uneven-tokens", "50"}, 1), HasSubstr("has no effect"));
+  EXPECT_THAT(refusal_of({"--uneven-tokens", "10", "--tokens", "4"}), HasSubstr("has no effect"));
+  EXPECT_EQ(workloads({"--uneven-tokens", "10", "--tokens", "4,5"}, nodes_of(2))[1].all_tokens(),
+            9);
+}
+
 TEST(Traffic, RanksMayOutnumberExperts) {
   const std::vector<std::int32_t> ids{1, 0, 1, -1};
   const auto traffic = count_traffic(ids, {.hidden = 1, .experts = 2, .topk = 2}, nodes_of(4, 2));

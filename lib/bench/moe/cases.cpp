@@ -1,5 +1,6 @@
 #include "bench/moe/cases.hpp"
 
+#include <cstdio>
 #include <numeric>
 
 #include "record/keys.hpp"
@@ -17,13 +18,14 @@ std::string MoeVariant::title(std::string_view benchmark) const {
 std::vector<MoeVariant> read_moe_variants(const Arguments& arguments, const Context& context,
                                           const std::vector<std::string>& layouts) {
   std::vector<MoeVariant> variants;
+  Warnings warnings;
   agree_on_input(context.world, [&] {
     const std::vector<MoeLayout> chosen = layouts.empty()
                                               ? std::vector{MoeLayout::expert}
                                               : parse_names(moe_layout_names, layouts, "--layout");
     const std::vector<MoeRoute> routes = read_moe_routes(arguments);
     for (const Workload& workload :
-         make_workloads(arguments, context.world.node_of(), context.seed)) {
+         make_workloads(arguments, context.world.node_of(), context.seed, &warnings)) {
       for (const MoeLayout layout : chosen) {
         for (const MoeRoute route : routes)
           variants.push_back(
@@ -31,6 +33,10 @@ std::vector<MoeVariant> read_moe_variants(const Arguments& arguments, const Cont
       }
     }
   });
+  for (std::size_t number = 0; const std::string& warning : warnings) {
+    if (context.world.rank() == 0) fmt::print(stderr, "moebench: warning: {}\n", warning);
+    context.note(fmt::format("{}workload{}", keys::warning, ++number), warning);
+  }
   return variants;
 }
 

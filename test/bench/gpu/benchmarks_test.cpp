@@ -114,9 +114,9 @@ TEST_P(Options, Register) {
   passes("coll --op all --sizes 100K --register", "nccl", all_collectives, {{"register", "1"}});
 }
 
-TEST_P(Options, BlocksAndUnevenRouting) {
-  passes(moe + std::string(" --blocks 1 --empty-ranks 1 --dropped 20 --uneven-tokens 50"),
-         stream_backends(), moe_operations, {{"blocks", "1"}});
+TEST_P(Options, BlocksAndAnEmptyRank) {
+  passes(moe + std::string(" --blocks 1 --empty-ranks 1 --dropped 20"), stream_backends(),
+         moe_operations, {{"blocks", "1"}});
 }
 
 TEST_P(Options, Fp4) {
