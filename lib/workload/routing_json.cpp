@@ -185,14 +185,15 @@ class RecordReader : public JsonHandler {
 
 void collect_json(LineReader& lines, RoutingCollector& collector) {
   RecordReader reader(lines.name(), collector);
-  const std::string_view text = lines.ahead(largest_document + 1);
+  // The first line, however long, and what follows it.
+  std::string_view text = lines.ahead(lines.ahead(mib).size() + mib);
   const std::string_view first_line = trim(text).substr(0, trim(text).find('\n'));
   // A value that ends with the first line, with more to come, makes it JSON Lines.
   if (first_line.size() < trim(text).size() && is_json(first_line)) {
     while (const auto line = lines.next()) {
       if (!trim(*line).empty()) stream_json(*line, lines.name(), lines.line(), reader);
     }
-  } else if (text.size() > largest_document) {
+  } else if (text = lines.ahead(largest_document + 1); text.size() > largest_document) {
     throw InputError("{} is over the limit of {} for one JSON value; write a record on each line",
                      lines.name(), format_bytes(largest_document));
   } else {

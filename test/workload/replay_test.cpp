@@ -1,5 +1,7 @@
 #include "workload/router.hpp"
 
+#include <sys/resource.h>
+
 #include <map>
 #include <set>
 
@@ -167,6 +169,23 @@ TEST_F(RoutingFiles, TheMembersOfARecordMayComeInAnyOrder) {
     {"logical_count": [0, 0, 1, 1], "more": {"load": [1]}, "load": [1], "layer": 3, "domain": "law"}])";
   EXPECT_THAT(chances(load(text, {"--select", "domain=web"})), ElementsAre(1, 1, 0, 0));
   EXPECT_THAT(chances(load(text, {"--select", "domain=law"})), ElementsAre(0, 0, 1, 1));
+}
+
+TEST_F(RoutingFiles, JsonCountsNeedAFewTimesTheirSizeInMemory) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer keeps freed memory";
+#endif
+  const auto peak_bytes = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return static_cast<std::size_t>(usage.ru_maxrss) * 1024;
+  };
+  std::string text = "[";
+  while (text.size() < 10 * mib) text += "[[1,1,1,1],[0,3,3,0]],\n";
+  const Words words = words_for(text + "[[1,1,1,1],[0,3,3,0]]]", {"--layer", "1"});
+  const std::size_t before = peak_bytes();
+  EXPECT_THAT(chances(workloads(words, nodes_of(2)).back()), ElementsAre(0, 1, 1, 0));
+  EXPECT_LT(peak_bytes() - before, 5 * text.size());
 }
 
 TEST_F(RoutingFiles, FaultsNameTheFileLineAndCause) {
