@@ -7,7 +7,6 @@
 #include <system_error>
 
 #include "base/error.hpp"
-#include "base/strings.hpp"
 #include "base/units.hpp"
 
 namespace moebench {
@@ -15,9 +14,7 @@ namespace moebench {
 std::string system_reason() { return std::generic_category().message(errno); }
 
 ByteReader::ByteReader(const std::filesystem::path& path, std::size_t limit_bytes)
-    : name_(one_line(path.native())),
-      limit_bytes_(limit_bytes),
-      file_(std::fopen(path.c_str(), "rb")) {
+    : name_(path), limit_bytes_(limit_bytes), file_(std::fopen(path.c_str(), "rb")) {
   // NOLINTNEXTLINE(clang-analyzer-unix.Stream): it does not see unique_ptr close the file.
   if (!file_) throw InputError("cannot read {}: {}; check the path", name_, system_reason());
   std::error_code no_size;
