@@ -61,7 +61,8 @@ void realized_fused(SeriesShape shape, std::span<const float> input, std::span<d
                     ThreadPool& pool) {
   const auto sum = [&](const Cutting::Piece& piece) {
     const std::size_t at = piece.series * shape.length + piece.first;
-    return tuned::realized_sums(input.subspan(at, piece.size), piece.first > 0 ? input[at - 1] : 0);
+    return tuned::realized_sums(input.subspan(at, piece.size), piece.first > 0 ? input[at - 1] : 0,
+                                at);
   };
   reduce_series(shape, pool, sum, [&](std::size_t series, const tuned::RealizedSums& sums) {
     const std::span<double> out = statistics.subspan(series * realized::count);

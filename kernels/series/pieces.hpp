@@ -19,8 +19,8 @@ struct RealizedSums {
   void add(const RealizedSums& more);
 };
 
-/// `previous` is the return before the first, or 0.
-RealizedSums realized_sums(std::span<const float> returns, float previous);
+/// `previous` is the return before the first, or 0. `index` is the first one's in the whole input.
+RealizedSums realized_sums(std::span<const float> returns, float previous, std::size_t index);
 
 /// Means, and sums of products about them.
 struct Moments {

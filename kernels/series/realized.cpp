@@ -43,7 +43,7 @@ HWY_INLINE void add_line(D d, const float* returns, const float* filter, V& bipo
 }
 
 template <class T>
-RealizedSums sums_in(std::span<const float> returns, float previous) {
+RealizedSums sums_in(std::span<const float> returns, float previous, std::size_t index) {
   // A lane adds this many terms, and its share of the two ends, before FP64 takes over. That keeps
   // its error under 1e-5.
   constexpr std::size_t most_terms = 128;
@@ -55,7 +55,9 @@ RealizedSums sums_in(std::span<const float> returns, float previous) {
     for (std::size_t i = 1; i < returns.size(); ++i) add_return(sums, returns[i], returns[i - 1]);
     return sums;
   }
-  const std::size_t head = floats_to_boundary(&returns[1], line_floats);
+  // Lines are counted from the input's start, where a large one is aligned. Going by the address
+  // would make the lanes, and so the rounding, differ from run to run.
+  const std::size_t head = line_floats - 1 - index % line_floats;
   const std::size_t tail = (returns.size() - 1 - head) % line_floats;
   const std::size_t last = returns.size() - tail;
   std::size_t at = 1 + head;
@@ -88,11 +90,11 @@ RealizedSums sums_in(std::span<const float> returns, float previous) {
   return sums;
 }
 
-RealizedSums realized_sums(std::span<const float> returns, float previous) {
-  const RealizedSums sums = sums_in<float>(returns, previous);
+RealizedSums realized_sums(std::span<const float> returns, float previous, std::size_t index) {
+  const RealizedSums sums = sums_in<float>(returns, previous, index);
   // Fourth powers leave FP32's range first, for returns beyond about 1e9 or under 1e-7.
   const bool in_range = std::isfinite(sums.fourth) && sums.fourth > 0x1p-90;
-  return in_range ? sums : sums_in<double>(returns, previous);
+  return in_range ? sums : sums_in<double>(returns, previous, index);
 }
 
 }  // namespace moebench::tuned::HWY_NAMESPACE
@@ -103,8 +105,8 @@ namespace moebench::tuned {
 
 HWY_EXPORT(realized_sums);
 
-RealizedSums realized_sums(std::span<const float> returns, float previous) {
-  return HWY_DYNAMIC_DISPATCH(realized_sums)(returns, previous);
+RealizedSums realized_sums(std::span<const float> returns, float previous, std::size_t index) {
+  return HWY_DYNAMIC_DISPATCH(realized_sums)(returns, previous, index);
 }
 
 void RealizedSums::add(const RealizedSums& more) {

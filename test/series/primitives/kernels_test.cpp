@@ -156,6 +156,31 @@ TEST(Threads, ChangeNoBitOfTheOutput) {
   }
 }
 
+TEST(Kernels, AddressesChangeNoBitOfTheOutput) {
+  ThreadPool pool(1);
+  for (const Primitive primitive : values_in(primitive_names)) {
+    for (const std::size_t length : {39, 5003}) {
+      const SeriesProblem problem = standard_problem(primitive, {2, length});
+      const std::vector<float> input = input_for(problem, InputKind::returns);
+      const auto output_at = [&](std::size_t offset) {
+        std::vector<float> moved(offset);
+        moved.insert(moved.end(), input.begin(), input.end());
+        std::vector<double> values(problem.statistics_count());
+        std::vector<float> room(offset + problem.windows_count());
+        const std::span<float> windows = std::span(room).subspan(offset);
+        run_on_cpu(problem, std::span(moved).subspan(offset), {values, windows}, pool);
+        values.insert(values.end(), windows.begin(), windows.end());
+        return values;
+      };
+      cpu::for_each_simd_target([&] {
+        for (std::size_t offset = 1; offset < 16; ++offset)
+          EXPECT_TRUE(output_at(offset) == output_at(0))
+              << name_in(primitive_names, primitive) << ", " << cpu::simd_target();
+      });
+    }
+  }
+}
+
 TEST(Threads, HandleEachItemOnceInEveryJob) {
   ThreadPool pool(4);
   for (std::size_t items = 0; items < 300; ++items) {
