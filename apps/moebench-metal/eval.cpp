@@ -45,6 +45,16 @@ ExitStatus eval_main(const Arguments& arguments, const std::string& /*command_li
   const std::string source =
       fmt::format("{} of {} on lines {} to {}", counted(columns.lines.size(), "row"),
                   join(columns.names, " and "), columns.lines.front(), columns.lines.back());
+  const bool ordered =
+      problem.primitive != Primitive::regression_stats || arguments.given("--log-returns");
+  if (columns.descending && ordered) {
+    columns.notes.push_back(
+        fmt::format("moebench: warning: {}: the dates {} descend, so the series is read backwards "
+                    "in time; sort the rows oldest first",
+                    columns.place(0),
+                    columns.descending->empty() ? "in the unnamed column"
+                                                : "in column " + excerpt(*columns.descending)));
+  }
   if (arguments.given("--log-returns")) take_log_returns(columns);
   const Evaluation evaluation = evaluate(problem, columns);
   for (const auto& notes : {{source}, columns.notes, evaluation.notes}) {

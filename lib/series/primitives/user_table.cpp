@@ -6,10 +6,14 @@
 #include <utility>
 
 #include "base/strings.hpp"
+#include "series/primitives/date_order.hpp"
 #include "text/table_reader.hpp"
 
 namespace moebench {
 namespace {
+
+/// Enough to tell which way the dates run.
+constexpr std::size_t most_dated_rows = 10'000;
 
 /// With either decimal mark.
 bool is_number(std::string_view cell) {
@@ -172,6 +176,7 @@ UserColumns read_columns(const std::filesystem::path& path, const std::vector<st
     columns.push_back(*column);
   }
   read.values.resize(std::max<std::size_t>(columns.size(), 1));
+  std::vector<DateOrder> dates(table.keys().begin(), table.keys().end());
   std::size_t row = 0;
   // A ticker can be called SUM, but then it is on the first row too.
   bool summary_is_data = false;
@@ -187,7 +192,13 @@ UserColumns read_columns(const std::filesystem::path& path, const std::vector<st
     for (std::size_t i = 0; i < columns.size(); ++i)
       read.values[i].push_back(table.number(columns[i]));
     read.lines.push_back(table.line());
+    for (std::size_t i = 0; i < dates.size() && read.lines.size() <= most_dated_rows; ++i) {
+      if (std::ranges::count(columns, i) == 0) dates[i].add(table.text(i));
+    }
   }
+  const auto dated = std::ranges::find_if(dates, &DateOrder::moves);
+  if (dated != dates.end() && dated->descends())
+    read.descending = table.names()[dated - dates.begin()];
   if (row == 0) throw InputError("{} has no rows below its header; check the file", read.file);
   if (row < rows.last.value_or(rows.first)) {
     throw InputError("{} has {}, so --rows cannot reach row {}", read.file, counted(row, "row"),

@@ -27,6 +27,8 @@ struct UserColumns {
   std::vector<std::size_t> lines;
   /// What the user should know about how the file was read.
   std::vector<std::string> notes;
+  /// The column whose dates or times descend; otherwise nothing.
+  std::optional<std::string> descending;
 
   /// "prices.csv, line 7".
   std::string place(std::size_t row) const;

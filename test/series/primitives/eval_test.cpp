@@ -2,6 +2,7 @@
 #include <map>
 #include <sstream>
 
+#include "base/strings.hpp"
 #include "program.hpp"
 
 namespace moebench::test {
@@ -73,6 +74,33 @@ TEST(Eval, ReadsWhatSpreadsheetsSave) {
     EXPECT_EQ(values_of({"realized_fused", file})["RV"], 6.5) << content;
     EXPECT_EQ(values_of({"realized_fused", file, "--column", "r"})["RV"], 6.5) << content;
   }
+}
+
+TEST(Eval, WarnsOfDatesThatDescend) {
+  const Scratch scratch;
+  const auto messages = [&](const Words& dates) {
+    const std::string file = scratch.write("p.csv", "Date;p\n" + join(dates, ";1.5\n") + ";2.5\n");
+    const Outcome outcome =
+        run_metal({"eval", "realized_fused", file, "--column", "p", "--log-returns"});
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.err;
+  };
+  for (const char* rising :
+       {"2023-12-29|2024-01-02|2024-01-03", "29.12.2023|02.01.2024|03.01.2024",
+        "12/29/2023|1/2/2024|1/3/2024", "11/01/24|12/01/24|01/02/24", "20231229|20240102|20240103",
+        "29-Dec-23|2-Jan-24|3-Jan-24", "Dec 29, 2023|Jan 2, 2024|Feb 1, 2024",
+        "Fri, 29 December 2023|Tue, 2 January 2024|Wed, 3 January 2024", "2023-12|2024-01|2024-02",
+        "Dec 2023|Jan 2024|Feb 2024", "2023Q4|2024Q1|2024Q2", "9:59:59|10:00:00|10:00:01",
+        "2024-01-02T09:30:00-05:00|2024-01-02T09:31:00-05:00|2024-01-02T10:00:00-05:00",
+        "1/2/2024 11:59 AM|1/2/2024 12:00 PM|1/2/2024 1:00 PM",
+        "1704153600|1704240000|1704326400"}) {
+    const Words dates = split(rising, '|');
+    EXPECT_THAT(messages(dates), Not(HasSubstr("warning"))) << rising;
+    EXPECT_THAT(messages({dates.rbegin(), dates.rend()}),
+                HasSubstr("line 2: the dates in column Date descend"))
+        << rising;
+  }
+  EXPECT_THAT(messages({"9", "7", "8", "2"}), Not(HasSubstr("warning")));
 }
 
 TEST(Eval, RowsCountFromOneAndIncludeBothEnds) {
