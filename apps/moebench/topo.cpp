@@ -1,11 +1,12 @@
 #include <cstdio>
 
 #include "base/files.hpp"
+#include "base/strings.hpp"
 #include "base/units.hpp"
 #include "commands.hpp"
 #include "text/text_file.hpp"
 #include "topology/binding.hpp"
-#include "topology/node_topology.hpp"
+#include "topology/sources.hpp"
 
 namespace moebench {
 namespace {
@@ -13,20 +14,29 @@ namespace {
 constexpr std::size_t largest_file = 64 * mib;
 constexpr std::uint64_t most_node_ranks = 4096;
 
-std::optional<TopologyText> saved(const Arguments& arguments, std::string_view option) {
-  if (!arguments.given(option)) return std::nullopt;
-  const std::string& path = arguments.text(option);
-  return TopologyText{path, read_text(path, largest_file)};
+/// Nothing if no file is named.
+std::optional<TopologySources> saved_sources(const Arguments& arguments) {
+  std::optional<TopologySources> sources;
+  const auto add = [&](const std::string& path, SourceKind stated) {
+    add_source(sources ? *sources : sources.emplace(),
+               {one_line(path), read_text(path, largest_file)}, stated);
+  };
+  for (const auto& [option, kind] : {std::pair{"--hwloc-xml", &TopologySources::hwloc_xml},
+                                     {"--nccl-xml", &TopologySources::nccl_xml},
+                                     {"--nvlink-status", &TopologySources::nvlink_status}}) {
+    if (arguments.given(option)) add(arguments.text(option), kind);
+  }
+  for (const std::string& path : arguments.values("FILE")) add(path, nullptr);
+  return sources;
 }
 
 ExitStatus run_topo(const Arguments& arguments, const std::string& /*command_line*/) {
   const std::size_t ranks =
       arguments.given("--ranks") ? arguments.count("--ranks", 1, most_node_ranks) : 0;
-  const TopologySources sources{saved(arguments, "--hwloc-xml"), saved(arguments, "--nccl-xml"),
-                                saved(arguments, "--nvlink-status")};
-  const bool live = !sources.hwloc_xml && !sources.nccl_xml && !sources.nvlink_status;
-  const NodeTopology topology = live ? live_topology() : read_topology(sources);
-  const std::vector launched(ranks, live ? Binder().current_cpus() : topology.machine.allowed_cpus);
+  const std::optional<TopologySources> sources = saved_sources(arguments);
+  const NodeTopology topology = sources ? read_topology(*sources) : live_topology();
+  const std::vector launched(ranks,
+                             sources ? topology.machine.allowed_cpus : Binder().current_cpus());
   const Placement placement = plan_placement(topology.machine, Bind::automatic, launched);
   const auto format = arguments.given("--json") ? topo_json : topo_text;
   std::fputs(format(topology, placement).c_str(), stdout);
@@ -36,17 +46,18 @@ ExitStatus run_topo(const Arguments& arguments, const std::string& /*command_lin
 }  // namespace
 
 Command topo_command() {
-  return {
-      .name = "topo",
-      .summary = "Show a node, its GPU links and where ranks would sit",
-      .examples = {"moebench topo --ranks 8", "moebench topo --hwloc-xml node.xml --ranks 4 --json",
-                   "moebench topo --nccl-xml topo.xml --nvlink-status nvlink.txt"},
-      .options = {{"--hwloc-xml", "FILE", "A node saved by 'lstopo node.xml'"},
-                  {"--nccl-xml", "FILE", "NCCL's topology, as NCCL_TOPO_DUMP_FILE saves it"},
-                  {"--nvlink-status", "FILE", "The output of 'nvidia-smi nvlink --status'"},
-                  {"--ranks", "N", "Show where --bind auto would pin N ranks on the node"},
-                  {"--json", "", "Print JSON instead of tables"}},
-      .run = run_topo};
+  return {.name = "topo",
+          .summary = "Show a node, its GPU links and where ranks would sit",
+          .examples = {"moebench topo --ranks 8", "moebench topo node.xml --ranks 4 --json",
+                       "moebench topo topo-m.txt nvlink.txt"},
+          .options = {{"FILE", "[FILE]",
+                       "The output of 'nvidia-smi topo -m', or any of the files below [this node]"},
+                      {"--hwloc-xml", "FILE", "A node saved by 'lstopo node.xml'"},
+                      {"--nccl-xml", "FILE", "NCCL's topology, as NCCL_TOPO_DUMP_FILE saves it"},
+                      {"--nvlink-status", "FILE", "The output of 'nvidia-smi nvlink --status'"},
+                      {"--ranks", "N", "Show where --bind auto would pin N ranks on the node"},
+                      {"--json", "", "Print JSON instead of tables"}},
+          .run = run_topo};
 }
 
 }  // namespace moebench

@@ -7,6 +7,7 @@
 
 #include "base/strings.hpp"
 #include "base/units.hpp"
+#include "topology/processors.hpp"
 #include "topology/xml.hpp"
 
 namespace moebench {
@@ -58,7 +59,7 @@ class Reader {
       if (host.empty() || host == first_host) read_cpu(cpu);
     }
     topology_.hosts = std::max<std::size_t>(hosts.size(), 1);
-    list_processors();
+    set_processors(topology_.machine, cpus_by_node_);
     list_devices();
     for (std::size_t from = 0; from < gpus_.size(); ++from) read_links(from);
     return std::move(topology_);
@@ -69,39 +70,45 @@ class Reader {
     pugi::xml_node element;  ///< Empty in a vendor's file.
   };
 
-  [[noreturn]] void reject(pugi::xml_node element, const char* key, std::string_view wanted) const {
-    throw xml_.error(element, fmt::format("<{}> has {}=\"{}\", which is not {}", element.name(),
-                                          key, excerpt(attribute(element, key)), wanted));
+  static std::string complaint(pugi::xml_node element, const char* key, std::string_view wanted) {
+    return fmt::format("<{}> has {}=\"{}\", which is not {}", element.name(), key,
+                       excerpt(attribute(element, key)), wanted);
   }
 
-  int number(pugi::xml_node element, const char* key, int least) const {
-    constexpr int most = 100'000'000;
+  /// Drivers and plugins write odd values, and the rest of their dump is still good.
+  void pass_over(pugi::xml_node element, const char* key, std::string_view wanted) {
+    if (attribute(element, key).empty() || topology_.oddities.contains(key)) return;
+    topology_.oddities[key] = fmt::format("{}: {}; such values are taken as unknown.",
+                                          xml_.place(element), complaint(element, key, wanted));
+  }
+
+  /// -1 if it is absent or odd, which is also how NCCL says "unknown".
+  int number(pugi::xml_node element, const char* key) {
+    constexpr int most = 10'000'000;  // As a speed, 10 Tb/s.
     const auto value = to_integer(attribute(element, key));
-    if (!value || *value < least || *value > most) {
-      reject(element, key, fmt::format("a whole number from {} to {}", least, most));
-    }
-    return static_cast<int>(*value);
+    if (value && *value >= -1 && *value <= most) return static_cast<int>(*value);
+    pass_over(element, key, fmt::format("a whole number from 0 to {}", most));
+    return -1;
   }
 
-  /// 0 if the attribute is absent.
-  unsigned hex(pugi::xml_node element, const char* key) const {
-    if (attribute(element, key).empty()) return 0;
+  std::optional<unsigned> hex(pugi::xml_node element, const char* key) {
     const auto value = to_hex(attribute(element, key));
-    if (!value) reject(element, key, "a hexadecimal number");
-    return *value;
+    if (!value) pass_over(element, key, "a hexadecimal number");
+    return value;
   }
 
   /// The mask is in words of 32 bits, the highest first.
-  std::vector<int> affinity(pugi::xml_node cpu) const {
+  std::vector<int> affinity(pugi::xml_node cpu) {
     constexpr std::size_t longest = 4096;
     const std::string_view mask = attribute(cpu, "affinity");
-    if (mask.empty()) return {};
-    if (mask.size() > longest) reject(cpu, "affinity", "a CPU mask");
-    const std::vector<std::string> words = split(mask, ',');
+    const std::vector<std::string> words = split(mask.size() > longest ? "" : mask, ',');
     std::vector<int> cpus;
     for (std::size_t i = 0; i < words.size(); ++i) {
       const auto word = to_hex(trim(words[words.size() - 1 - i]));
-      if (!word) reject(cpu, "affinity", "a CPU mask");
+      if (!word) {
+        pass_over(cpu, "affinity", "a CPU mask");
+        return {};
+      }
       for (unsigned bit = 0; bit < 32; ++bit) {
         if ((*word >> bit & 1U) != 0) cpus.push_back(static_cast<int>(32 * i + bit));
       }
@@ -117,7 +124,7 @@ class Reader {
 
   void read_cpu(pugi::xml_node cpu) {
     check_room(cpu, cpu_elements_++);
-    const PciDevice place{.cpus = affinity(cpu), .numa = number(cpu, "numaid", -1)};
+    const PciDevice place{.cpus = affinity(cpu), .numa = number(cpu, "numaid")};
     cpus_by_node_[place.numa].insert(place.cpus.begin(), place.cpus.end());
     read_children(cpu, place);
   }
@@ -130,7 +137,7 @@ class Reader {
   }
 
   void read_pci(pugi::xml_node pci, const PciDevice& place) {
-    const unsigned pci_class = hex(pci, "class") >> 8U;
+    const unsigned pci_class = hex(pci, "class").value_or(0) >> 8U;
     const pugi::xml_node gpu = pci.child("gpu");
     const pugi::xml_node nic = pci.child("nic");
     const auto device = [&] {
@@ -141,7 +148,7 @@ class Reader {
     };
     topology_.machine.devices_known |= pci_class != 0 || !gpu.empty();
     // Vendors' files often leave the vendor out.
-    const unsigned vendor = attribute(pci, "vendor").empty() ? nvidia_vendor : hex(pci, "vendor");
+    const unsigned vendor = hex(pci, "vendor").value_or(nvidia_vendor);
     if (!gpu.empty() || is_gpu_class(pci_class, vendor)) {
       check_room(pci, gpus_.size());
       gpus_.push_back({device(), gpu});
@@ -154,7 +161,7 @@ class Reader {
   void add_nic(pugi::xml_node where, pugi::xml_node nic, PciDevice device) {
     std::map<std::string, double> ports;
     for (const pugi::xml_node net : nic.children("net")) {
-      const int megabits = attribute(net, "speed").empty() ? 0 : number(net, "speed", -1);
+      const int megabits = number(net, "speed");
       ports[excerpt(attribute(net, "name"))] = megabits * 1e6 / 8;
     }
     for (const auto& [name, rate] : ports) {
@@ -175,17 +182,6 @@ class Reader {
     nics.push_back(std::move(device));
   }
 
-  void list_processors() {
-    Machine& machine = topology_.machine;
-    std::set<int> all;
-    for (const auto& [id, cpus] : cpus_by_node_) {
-      if (id >= 0) machine.numa_nodes.push_back({id, {cpus.begin(), cpus.end()}});
-      all.insert(cpus.begin(), cpus.end());
-    }
-    machine.allowed_cpus.assign(all.begin(), all.end());
-    for (const int cpu : all) machine.cores.push_back({cpu});
-  }
-
   void list_devices() {
     number_by_bus(topology_.machine.nics);
     number_by_bus(gpus_);
@@ -194,8 +190,7 @@ class Reader {
 
     std::map<int, Gpu> by_dev;
     for (const Gpu& gpu : gpus_) {
-      if (attribute(gpu.element, "dev").empty()) continue;
-      by_dev.emplace(number(gpu.element, "dev", 0), gpu);
+      if (const int dev = number(gpu.element, "dev"); dev >= 0) by_dev.emplace(dev, gpu);
     }
     // Where each rank saw only its own GPU, every one is device 0 and the bus order stands.
     if (by_dev.size() == gpus_.size()) {
@@ -214,8 +209,9 @@ class Reader {
     for (const pugi::xml_node link : gpus_[from].element) {
       if (link.name() != "nvlink"sv && link.name() != "xgmi"sv) continue;
       ++topology_.link_entries;
-      const double count = number(link, "count", 0);
-      const unsigned target_class = hex(link, "tclass");
+      const double count = number(link, "count");
+      if (count < 0) throw xml_.error(link, complaint(link, "count", "a number of links"));
+      const unsigned target_class = hex(link, "tclass").value_or(0);
       const std::string target = lower(attribute(link, "target"));
       const std::size_t to = std::ranges::find(gpus_, target, &Gpu::bus_id) - gpus_.begin();
       if (target_class == switch_class) {

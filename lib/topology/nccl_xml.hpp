@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +20,8 @@ struct NcclTopology {
   std::size_t stray_entries = 0;
   std::vector<GpuLink> links;  ///< Amounts are link counts.
   std::size_t hosts = 1;       ///< Only the first is read.
+  /// For each kind of attribute that was passed over, what was wrong with the first.
+  std::map<std::string, std::string> oddities;
 };
 
 /// Throws InputError, naming `source_name` and the line.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "base/statistics.hpp"
 #include "topology/nccl_xml.hpp"
+#include "topology/smi_matrix.hpp"
 
 namespace moebench {
 namespace {
@@ -82,6 +84,7 @@ void add_nccl(NodeTopology& topology, const TopologyText& source) {
   const auto note = [&](const std::string& text) {
     topology.notes.push_back(source.name + " " + text);
   };
+  for (const auto& oddity : nccl.oddities) topology.notes.push_back(oddity.second);
   if (nccl.hosts > 1) note(fmt::format("covers {} hosts; this is the first.", nccl.hosts));
   if (!nccl.dumped) {
     note(fmt::format(
@@ -100,6 +103,43 @@ void add_nccl(NodeTopology& topology, const TopologyText& source) {
   if (machine.gpus.size() > 1 && (nccl.stray_entries == 0 || !nccl.links.empty())) {
     count_links(topology, nccl.links);
   }
+}
+
+/// Adds what the other sources left unknown.
+void add_smi_matrix(NodeTopology& topology, const TopologyText& source) {
+  const SmiMatrix smi = parse_smi_matrix(source.text, source.name);
+  Machine& machine = topology.machine;
+  const std::size_t gpus = smi.machine.gpus.size();
+  if (smi.matrices > 1) {
+    topology.notes.push_back(
+        fmt::format("{} holds {} matrices; this is the first.", source.name, smi.matrices));
+  }
+  if (machine.devices_known) note_other_gpu_count(topology, source.name, gpus, machine.gpus.size());
+  machine.devices_known = true;
+  if (machine.cores.empty()) {
+    machine.numa_nodes = smi.machine.numa_nodes;
+    machine.cores = smi.machine.cores;
+    machine.allowed_cpus = smi.machine.allowed_cpus;
+  }
+  if (machine.nics.empty()) machine.nics = smi.machine.nics;
+  if (topology.links.links_per_gpu_pair) return;
+  if (machine.gpus.size() != gpus) {
+    machine.gpus = smi.machine.gpus;
+    machine.gpu_bandwidths.clear();
+  }
+  if (gpus == 1) return;
+  topology.links.matrix = smi.links;
+  topology.links.links_per_gpu_pair = median_of_positive(smi.links).value_or(0);
+}
+
+/// Only through switches can a GPU show more links to its peers than it has.
+bool shares_links_among_peers(const NodeTopology& topology) {
+  constexpr std::size_t most_nvlinks = 18;  // Of Hopper and Blackwell.
+  std::size_t own = 0;
+  for (const GpuStatus& gpu : topology.status) own = std::max(own, gpu.links_up());
+  return std::ranges::any_of(topology.links.matrix, [&](const std::vector<double>& row) {
+    return std::reduce(row.begin(), row.end()) > static_cast<double>(own > 0 ? own : most_nvlinks);
+  });
 }
 
 void add_status(NodeTopology& topology, const TopologyText& source) {
@@ -147,12 +187,15 @@ NodeTopology read_topology(const TopologySources& sources) {
     links.switched = reach_a_switch(machine.gpu_bandwidths);
   }
   if (sources.nccl_xml) add_nccl(topology, *sources.nccl_xml);
+  const bool links_dumped = links.links_per_gpu_pair.has_value();
+  if (sources.smi_matrix) add_smi_matrix(topology, *sources.smi_matrix);
   try {
     if (sources.nvlink_status) add_status(topology, *sources.nvlink_status);
   } catch (const InputError& error) {
     if (!sources.gathered) throw;
     topology.notes.emplace_back(error.what());
   }
+  if (sources.smi_matrix && !links_dumped) links.switched |= shares_links_among_peers(topology);
   if (machine.devices_known) links.gpus = machine.gpus.size();
   const double per_pair = links.links_per_gpu_pair.value_or(0);
   if (per_pair > 0 && links.link_bytes_per_second) {

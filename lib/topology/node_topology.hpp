@@ -23,6 +23,7 @@ struct TopologySources {
   std::optional<TopologyText> nvlink_status;
   /// Whether moebench gathered them itself. A status that it cannot read is then only a note.
   bool gathered = false;
+  std::optional<TopologyText> smi_matrix;
 };
 
 /// Each figure is absent where the sources do not tell. Rates are one way.

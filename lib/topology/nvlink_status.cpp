@@ -60,7 +60,22 @@ bool add_link(GpuStatus& gpu, const Entry& link) {
   return true;
 }
 
+bool says_all_inactive(std::string_view line) {
+  return lower(line).find("all links are inactive") != npos;
+}
+
 }  // namespace
+
+bool has_nvlink_status(std::string_view text) {
+  for (bool after_gpu = false; !text.empty();) {
+    const std::string line = with_plain_spaces(take_line(text));
+    GpuStatus any;
+    const auto link = find_entry(line, "link ");
+    if (after_gpu && ((link && add_link(any, *link)) || says_all_inactive(line))) return true;
+    after_gpu = after_gpu || find_entry(line, "gpu ");
+  }
+  return false;
+}
 
 std::vector<GpuStatus> parse_nvlink_status(std::string_view text, std::string_view source_name) {
   std::vector<GpuStatus> gpus;
@@ -81,7 +96,7 @@ std::vector<GpuStatus> parse_nvlink_status(std::string_view text, std::string_vi
       if (gpus.empty()) throw error("comes before any GPU");
       if (!links_seen.insert(link->number).second) throw error("repeats a link");
       if (!add_link(gpus.back(), *link)) throw error("has neither a rate in GB/s nor <inactive>");
-    } else if (!gpus.empty() && lower(line).find("all links are inactive") != npos) {
+    } else if (!gpus.empty() && says_all_inactive(line)) {
       gpus.back().all_inactive = true;
     } else if (trim(line).starts_with("Link ")) {
       throw error("is no link's status");

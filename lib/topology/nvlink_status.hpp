@@ -21,6 +21,9 @@ struct GpuStatus {
   std::size_t links_up() const { return active_bytes_per_second.size() + asleep; }
 };
 
+/// Whether any line tells a link's state. Other output lists "GPU 0: ..." too.
+bool has_nvlink_status(std::string_view text);
+
 /// Passes over prompts and other foreign lines. Throws InputError, naming `source_name`.
 std::vector<GpuStatus> parse_nvlink_status(std::string_view text, std::string_view source_name);
 

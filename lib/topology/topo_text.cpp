@@ -115,7 +115,9 @@ std::string notes(const NodeTopology& topology, const Placement& placement) {
   const LinkSummary& links = topology.links;
   const bool paired = links.gpus.value_or(0) > 1;
   if (paired && !links.links_per_gpu_pair && !links.directed_xml_entries) {
-    lines.emplace_back("For links per pair, give --nccl-xml a file from NCCL_TOPO_DUMP_FILE.");
+    lines.emplace_back(
+        "For links per pair, add the output of 'nvidia-smi topo -m', or give --nccl-xml a file "
+        "from NCCL_TOPO_DUMP_FILE.");
   }
   if (paired && links.links_per_gpu_pair != 0 && topology.status.empty()) {
     lines.emplace_back(

@@ -37,9 +37,12 @@ XmlDocument::XmlDocument(std::string_view text, std::string_view source_name,
                    closed ? "broken" : "truncated", lower(result.description()), format.remedy);
 }
 
+std::string XmlDocument::place(pugi::xml_node element) const {
+  return fmt::format("{}:{}", source_name_, line_at(element.offset_debug()));
+}
+
 InputError XmlDocument::error(pugi::xml_node element, std::string_view cause) const {
-  return InputError("{}:{}: {}; {}", source_name_, line_at(element.offset_debug()), cause,
-                    format_.remedy);
+  return InputError("{}: {}; {}", place(element), cause, format_.remedy);
 }
 
 std::size_t XmlDocument::line_at(std::size_t offset) const {

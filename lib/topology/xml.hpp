@@ -23,6 +23,8 @@ class XmlDocument {
   XmlDocument(std::string_view text, std::string_view source_name, const XmlFormat& format);
 
   pugi::xml_node root() const { return document_.document_element(); }
+  /// "topo.xml:7".
+  std::string place(pugi::xml_node element) const;
   /// Names the file, the element's line, the cause and the format's remedy.
   InputError error(pugi::xml_node element, std::string_view cause) const;
 

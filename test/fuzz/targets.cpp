@@ -21,7 +21,7 @@
 #include "tools/import/import.hpp"
 #include "tools/import/node_links.hpp"
 #include "tools/nccl_tests/flags.hpp"
-#include "topology/node_topology.hpp"
+#include "topology/sources.hpp"
 #include "topology/switch_tree.hpp"
 #include "workload/model.hpp"
 #include "workload/routing_file.hpp"
@@ -128,7 +128,9 @@ void nccl_xml(std::string_view bytes, const fs::path& /*folder*/) {
 void link_file(std::string_view bytes, const fs::path& /*folder*/) {
   any_of(
       [&] {
-        topo_text(read_topology({.nvlink_status = TopologyText{"x", std::string(bytes)}}), {});
+        TopologySources sources;
+        add_source(sources, {"x", std::string(bytes)}, nullptr);
+        topo_text(read_topology(sources), {});
       },
       [&] {
         const auto kind = recognise_link_file(bytes, "x");

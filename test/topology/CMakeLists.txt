@@ -1,5 +1,6 @@
 moebench_test(topology SOURCES links_test.cpp machine_test.cpp network_test.cpp placement_test.cpp
-              switch_tree_test.cpp LIBRARIES moebench_topology pugixml::pugixml)
+              smi_matrix_test.cpp switch_tree_test.cpp
+              LIBRARIES moebench_topology pugixml::pugixml)
 moebench_test(topo_command SOURCES topo_command_test.cpp LIBRARIES moebench_topology LAUNCHES)
 if(MOEBENCH_SANITIZE)
   # One of hwloc's optional plugins leaks, and is unloaded before a suppression could name it.

@@ -133,8 +133,6 @@ TEST(Links, BadInputNamesFileLineAndCause) {
   };
   EXPECT_THAT(why(replaced(nccl, "count=\"3\"", "count=\"-3\"")),
               HasSubstr("topo.xml:7: <nvlink> has count=\"-3\""));
-  EXPECT_THAT(why(replaced(nccl, "00000033", "0-3")), HasSubstr("topo.xml:3: <cpu> has affinity"));
-  EXPECT_THAT(why(replaced(nccl, "0x060400", "bridge")), HasSubstr("topo.xml:4: <pci> has class"));
   EXPECT_THAT(why("<system><planet/></system>"), HasSubstr("holds no <cpu>"));
   EXPECT_THAT(why(dump(std::vector<std::string>(1025))), HasSubstr("too many for one node"));
   EXPECT_THAT(why("", nccl), HasSubstr("status.txt is not NVLink status"));
@@ -146,6 +144,21 @@ TEST(Links, BadInputNamesFileLineAndCause) {
   EXPECT_THAT(why("", "Link 0: 25 GB/s"), HasSubstr("before any GPU"));
   EXPECT_THAT(read_topology({.nvlink_status = TopologyText{"tool", "?"}, .gathered = true}).notes,
               ElementsAre(HasSubstr("tool is not NVLink status")));
+}
+
+TEST(Links, AnOddAttributeCostsOnlyItsValue) {
+  const std::string nccl = sample_text("node.nccl.xml");
+  for (const auto& [from, to, note] :
+       {std::tuple{"00000033", "0-3", "topo.xml:3: <cpu> has affinity"},
+        {"0x060400", "bridge", "topo.xml:4: <pci> has class"},
+        {"numaid=\"0", "numaid=\"any", "<cpu> has numaid"},
+        {" dev=\"1", " dev=\"4294967295", "<gpu> has dev"},
+        {"speed=\"200000", "speed=\"200000000", "<net> has speed=\"200000000\""}}) {
+    const NodeTopology found = topology(replaced(nccl, from, to));
+    EXPECT_EQ(figures(found), "2 GPUs, 2 entries, 3 x ? = ?, ? inactive");
+    EXPECT_THAT(found.notes, ElementsAre(HasSubstr(note)));
+    EXPECT_EQ(found.machine.nics.at(0).port_bytes_per_second.has_value(), *from != 's');
+  }
 }
 
 TEST(Links, RealNcclFilesGiveTheirAnswers) {

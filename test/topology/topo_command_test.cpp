@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/strings.hpp"
 #include "samples.hpp"
 #include "support/process.hpp"
 #include "text/json.hpp"
@@ -48,6 +49,19 @@ TEST(Topo, JsonHasThePromisedKeys) {
                                 "inactive_links", "link_GBs", "link_matrix", "links_per_gpu_pair",
                                 "network_GBs", "network_ports", "nic_devices", "notes",
                                 "numa_nodes", "packages", "pair_capacity_GBs", "placement"));
+}
+
+TEST(Topo, TellsTheKindsOfFilesItself) {
+  const Words named = all_samples();
+  EXPECT_EQ(topo({named[5], named[1], "--ranks", "2", named[3]}), topo(named));
+  const std::string matrix = sample_path("node.matrix.txt");
+  const Json json = topo({matrix});
+  EXPECT_EQ(headline(json), "[4,4,null,null]");
+  EXPECT_EQ(json.at("gpu_devices").at(2).at("numa"), 1);
+  EXPECT_EQ(format_ranges(json.at("numa_nodes").at(1).at("cpus").get<std::vector<int>>()), "16-31");
+  EXPECT_EQ(topo({"--nvlink-status", matrix}), json);
+  EXPECT_THAT(complaint({named[1], "--nccl-xml", named[1]}), HasSubstr("of the same kind"));
+  EXPECT_THAT(complaint({source_path("ruff.toml")}), HasSubstr("nothing that topo reads"));
 }
 
 TEST(Topo, TextShowsDevicesLinksAndBindings) {
