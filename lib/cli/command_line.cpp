@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/printable.hpp"
 #include "base/strings.hpp"
 #include "base/version.hpp"
 #include "cli/command.hpp"
@@ -69,6 +70,16 @@ std::string unmarked(std::string text) {
   return text;
 }
 
+/// In the shell's notation for any bytes, so that the command stays both text and exact.
+std::string with_escapes(std::string_view word) {
+  std::string escaped = "$'";
+  for (const unsigned char byte : word) {
+    const bool plain = byte >= ' ' && byte < 0x7f && byte != '\'' && byte != '\\';
+    escaped += plain ? std::string(1, static_cast<char>(byte)) : fmt::format("\\{:03o}", byte);
+  }
+  return escaped + '\'';
+}
+
 }  // namespace
 
 Request parse_command_line(const Program& program, std::span<const std::string> typed) {
@@ -119,6 +130,10 @@ Request parse_command_line(const Program& program, std::span<const std::string> 
 
 std::string quoted(std::vector<std::string> words) {
   for (std::string& word : words) {
+    if (printable(word) != word) {
+      word = with_escapes(word);
+      continue;
+    }
     if (!word.empty() && word.find_first_of(" \t\n'\"\\$`;&|<>()*?#~") == std::string::npos)
       continue;
     word = "'" + join(split(word, '\''), "'\\''") + "'";

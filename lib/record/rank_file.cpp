@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/files.hpp"
+#include "base/printable.hpp"
 #include "base/units.hpp"
 #include "record/hdf5_tables.hpp"
 
@@ -110,7 +111,8 @@ RankRecord read_record(const Hdf5Tables& file) {
 
 std::string rank_file_bytes(const RankRecord& record) {
   RankTables tables;
-  for (const auto& [name, value] : record.environment) tables.environment.add(name, value);
+  for (const auto& [name, value] : record.environment)
+    tables.environment.add(name, printable(value));
   for (const auto& [name, value] : record.attachments) tables.attachments.add(name, value);
   Reals samples;
   for (std::size_t i = 0; i < record.cases.size(); ++i) {

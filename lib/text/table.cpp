@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/printable.hpp"
 #include "base/strings.hpp"
 #include "base/units.hpp"
 
@@ -16,9 +17,10 @@ std::string csv_field(const Cell& cell) {
   // A leading apostrophe stops a spreadsheet from running the text as a formula.
   const bool formula = std::string_view("=+-@\t\r").find(cell.text[0]) != std::string_view::npos &&
                        !to_finite(cell.text);
-  if (!formula && cell.text.find_first_of(",;\"\t\r\n") == std::string::npos) return cell.text;
+  std::string text = printable(cell.text);
+  if (!formula && text.find_first_of(",;\"\t\n") == std::string::npos) return text;
   std::string field = formula ? "\"'" : "\"";
-  for (const char c : cell.text) field.append(c == '"' ? 2 : 1, c);
+  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
   return field + '"';
 }
 

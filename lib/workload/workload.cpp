@@ -179,8 +179,8 @@ std::vector<Workload> expand(const Request& request, std::span<const int> node_o
           Workload workload{.shape = {hidden, model.experts, model.topk, dtype},
                             .model_experts = model.experts,
                             .tokens = tokens,
-                            .model = model.name,
-                            .routing = label + suffix,
+                            .model = one_line(model.name),
+                            .routing = one_line(label + suffix),
                             .feed_forward = model.feed_forward,
                             .state = unbalanced};
           workloads.push_back(workload);

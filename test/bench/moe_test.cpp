@@ -289,6 +289,26 @@ TEST(Moe, ATokenCrossesToAnotherNodeOnce) {
   EXPECT_EQ(run.table("moe/mpi/traffic_matrix.csv"), run.table("moe/shm/traffic_matrix.csv"));
 }
 
+TEST(Moe, TheNamesOfItsFilesStayHarmlessText) {
+  const Scratch scratch;
+  const std::string name = "\x1b[2Jcaf\xe9";
+  const Launched run(
+      2, std::string(small) + "--tokens 4", {},
+      {"--model",
+       scratch.write(name + ".json",
+                     R"({"hidden_size":64,"num_experts":4,"num_experts_per_tok":2})"),
+       "--routing", scratch.write(name + ".csv", "e0,e1,e2,e3\n4,3,2,1\n")});
+  ASSERT_TRUE(run.passed(6));
+  const std::string command = run.rank(0).setting("command");
+  EXPECT_THAT(command, HasSubstr("\\033[2Jcaf\\351.csv'"));
+  EXPECT_THAT(run.text("summary.csv"), HasSubstr("[2Jcaf\u00e9"));
+  std::string all =
+      run.outcome.out + run.outcome.err + run.text("summary.csv") + run.text("summary.md");
+  for (const auto& setting : run.rank(0).environment) all += setting.second;
+  for (const CaseRecord& one : run.rank(0).cases) all += one.key.describe();
+  EXPECT_EQ(all.find_first_of("\x1b\xe9"), std::string::npos);
+}
+
 TEST(Moe, MeasuredRoutingKeepsItsSkewAndReplicasLowerIt) {
   SKIP_WITHOUT_DATA();
   const Launched run(8,

@@ -63,6 +63,51 @@ TEST(TableReader, ThreeDecimalsFollowTheFileOrAreRefused) {
   }
 }
 
+/// Every cell of the table, as `read` takes it.
+std::vector<double> all_cells(const std::string& content,
+                              double (TableReader::*read)(std::size_t) const) {
+  const Scratch scratch;
+  TableReader table(
+      LineReader(scratch.write("t.csv", content), gib), [](auto keys) { return keys[0] == "e0"; },
+      "e0");
+  std::vector<double> cells;
+  while (table.next()) {
+    for (std::size_t i = 0; i < table.names().size(); ++i) cells.push_back((table.*read)(i));
+  }
+  return cells;
+}
+
+TEST(TableReader, AThousandsMarkIsNeverTakenForADecimalOne) {
+  for (const std::string gap : {"\t", ",", ";", "|", " "}) {
+    for (const std::string marked : {"1.002", "\"1,002\""}) {
+      SCOPED_TRACE(gap + marked);
+      const std::string table = fmt::format("e0{0}e1\n{1}{0}998\n", gap, marked);
+      EXPECT_THAT(all_cells(table, &TableReader::count), ElementsAre(1002, 998));
+      const char* proof = marked == "1.002" ? "1.002,5" : "1,002.5";
+      EXPECT_THAT(all_cells(fmt::format("{}\"{}\"{}0\n", table, proof, gap), &TableReader::number),
+                  ElementsAre(1002, 998, 1002.5, 0));
+      if (gap == "," && marked != "1.002") continue;
+      EXPECT_THAT(refusal([&] { all_cells(table, &TableReader::number); }),
+                  AllOf(HasSubstr("line 2"), HasSubstr("could be"), HasSubstr("1002")));
+    }
+  }
+  EXPECT_THAT(all_cells("e0\te1\n45.120\t3\n", &TableReader::count), ElementsAre(45120, 3));
+  std::string late = "e0\n";
+  while (late.size() < mib) late += "1.002\n";
+  EXPECT_THAT(refusal([&] { all_cells(late + "998\n", &TableReader::number); }),
+              AllOf(HasSubstr("'998'"), HasSubstr("the '.' on line 2")));
+}
+
+TEST(TableReader, OrdinaryDecimalsBesideWholeNumbersStayDecimals) {
+  for (const auto read : {&TableReader::number, &TableReader::count}) {
+    EXPECT_THAT(all_cells("e0\tx\n1.002\t998\n", read), ElementsAre(1.002, 998));
+    EXPECT_THAT(all_cells("e0\n99.500\n100\n0\n", read), ElementsAre(99.5, 100, 0));
+    EXPECT_THAT(all_cells("e0\n1.125\n12\n", read), ElementsAre(1.125, 12));
+    EXPECT_THAT(all_cells("e0\n1.002\n998\n1500\n", read), ElementsAre(1.002, 998, 1500));
+    EXPECT_THAT(all_cells("e0\n1.002\n998\n2.5\n", read), ElementsAre(1.002, 998, 2.5));
+  }
+}
+
 TEST(TableReader, FaultsNameTheLineAndCause) {
   const std::map<std::string, std::string> causes{
       {"\n", "t.csv is empty"},
@@ -109,6 +154,20 @@ TEST(LineReader, LargeFilesGiveTheSameLinesInEveryForm) {
   EXPECT_THAT(refusal([&] { LineReader(scratch.path("big"), 2 * mib); }), HasSubstr("limit"));
   LineReader binary(scratch.write("big", text + '\0'), gib);
   EXPECT_THAT(refusal([&] { binary.ahead(gib); }), HasSubstr("binary"));
+}
+
+TEST(LineReader, NulsAfterTextEndALineWherePaddingIsAllowed) {
+  using namespace std::string_literals;
+  const Scratch scratch;
+  const auto open = [&](const std::string& bytes) {
+    return LineReader(scratch.write("log", bytes), gib, mib, Padding::allowed);
+  };
+  EXPECT_EQ(open("a\nb\n").padded_line(), 0);
+  LineReader lines = open("a\r\nb" + std::string(3 * mib, '\0') + "c\n\0\0"s);
+  EXPECT_EQ(lines.ahead(gib), "a\nb\nc\n\n");
+  EXPECT_EQ(lines.padded_line(), 2);
+  for (const std::string& bytes : {"\0\0a\n"s, "name\0\0text\n"s, "\x89HDF\r\n\x1a\n\0\0"s})
+    EXPECT_THAT(refusal([&] { open(bytes); }), HasSubstr("binary"));
 }
 
 TEST(LineReader, DropsColoursAndLimitsLinesAcrossPieces) {

@@ -1,5 +1,6 @@
 #include "base/error.hpp"
 #include "base/statistics.hpp"
+#include "base/strings.hpp"
 #include "base/units.hpp"
 #include "support/fixtures.hpp"
 #include "text/host_names.hpp"
@@ -101,6 +102,23 @@ TEST(Files, RefusalsNameFileAndCause) {
        {"ab\0c"s, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR"s, "\xff\xfe\0\0a\0\0\0"s}) {
     EXPECT_THAT(refusal([&] { read_text(scratch.write("bin", bytes), kib); }), HasSubstr("binary"));
   }
+}
+
+TEST(Files, AStreamIsTakenWholeOrRefusedBeforeItIsParsed) {
+  EXPECT_THAT(refusal([] { ByteReader("/dev/zero", 16 * gib); }), HasSubstr("limit of 256 MiB"));
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(popen("printf 'a\\0b\\0'", "r"),
+                                                             pclose);
+  EXPECT_EQ(read_bytes(fmt::format("/dev/fd/{}", fileno(pipe.get())), 4), std::string("a\0b\0", 4));
+  EXPECT_EQ(read_bytes("/dev/null", kib), "");
+}
+
+TEST(Names, AnyBytesBecomeHarmlessUtf8) {
+  const std::string name = "\x1b[2Jcaf\xe9 \xc2\x9b\x9b\u00e9\U0001f600\xed\xa0\xa0";
+  const std::string shown = " [2Jcaf\u00e9   \u00e9\U0001f600\u00ed\u00a0\u00a0";
+  EXPECT_EQ(one_line(name), shown);
+  EXPECT_EQ(csv_line({name}), shown + '\n');
+  EXPECT_EQ(describe_failure(InputError("{}", name)), shown);
+  EXPECT_EQ(excerpt(std::string(59, 'a') + "\u20ac"), std::string(59, 'a') + "...");
 }
 
 TEST(Table, TextStaysText) {

@@ -275,7 +275,7 @@ class Job {
   }
 
   void say(const std::string& text) const {
-    if (world_.rank() == 0) std::fprintf(stderr, "moebench: %s\n", text.c_str());
+    if (world_.rank() == 0) std::fprintf(stderr, "moebench: %s\n", one_line(text).c_str());
   }
 
   const Benchmark& benchmark_;

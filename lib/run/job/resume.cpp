@@ -156,7 +156,7 @@ std::string canonical_command(const std::string& name, std::span<const Option> o
       text += fmt::format(" {} {}", option.name, value);
     }
   }
-  return text;
+  return one_line(text);
 }
 
 EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRecord& planned,
