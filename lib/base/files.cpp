@@ -24,14 +24,16 @@ ByteReader::ByteReader(const std::filesystem::path& path, std::size_t limit_byte
   }
   // A pipe or a device may never end. Taking all of it first shows that at the speed of copying,
   // and in bounded memory, whatever its parser would cost.
-  constexpr std::size_t longest_stream = 256 * mib;
+  // The only device with an end is a terminal, which gives little.
+  const std::size_t longest_stream =
+      (std::filesystem::is_character_file(path, no_size) ? 16 : 256) * mib;
   std::unique_ptr<std::FILE, CloseFile> copy(
       fmemopen(nullptr, std::min(limit_bytes, longest_stream) + 1, "w+b"));
   if (!copy) throw std::bad_alloc();
   for (std::string piece; !(piece = next()).empty();) {
     if (read_bytes_ > longest_stream) {
       throw InputError(
-          "{} goes on past the limit of {} for a pipe or a device; if it has an end, "
+          "{} goes on past the limit of {} for such a stream; if it has an end, "
           "save it as a file first",
           name_, format_bytes(longest_stream));
     }

@@ -105,10 +105,13 @@ TEST(Files, RefusalsNameFileAndCause) {
 }
 
 TEST(Files, AStreamIsTakenWholeOrRefusedBeforeItIsParsed) {
-  EXPECT_THAT(refusal([] { ByteReader("/dev/zero", 16 * gib); }), HasSubstr("limit of 256 MiB"));
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(popen("printf 'a\\0b\\0'", "r"),
-                                                             pclose);
-  EXPECT_EQ(read_bytes(fmt::format("/dev/fd/{}", fileno(pipe.get())), 4), std::string("a\0b\0", 4));
+  EXPECT_THAT(refusal([] { ByteReader("/dev/zero", 16 * gib); }), HasSubstr("limit of 16 MiB"));
+  const auto output_of = [](const char* command, std::size_t limit_bytes) {
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(popen(command, "r"), pclose);
+    return read_bytes(fmt::format("/dev/fd/{}", fileno(pipe.get())), limit_bytes);
+  };
+  EXPECT_THAT(refusal([&] { output_of("yes 0,1", 16 * gib); }), HasSubstr("limit of 256 MiB"));
+  EXPECT_EQ(output_of("printf 'a\\0b\\0'", 4), std::string("a\0b\0", 4));
   EXPECT_EQ(read_bytes("/dev/null", kib), "");
 }
 
