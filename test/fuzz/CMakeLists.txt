@@ -1,6 +1,7 @@
 # The sources from elsewhere are compiled again: their layers would bring MPI and the kernels.
 add_library(moebench_fuzz_targets STATIC targets.cpp
   "${PROJECT_SOURCE_DIR}/lib/tools/nccl_tests/flags.cpp"
+  "${PROJECT_SOURCE_DIR}/lib/series/primitives/date_order.cpp"
   "${PROJECT_SOURCE_DIR}/lib/series/primitives/user_table.cpp")
 target_include_directories(moebench_fuzz_targets PRIVATE "${PROJECT_SOURCE_DIR}/lib")
 moebench_test_code(moebench_fuzz_targets)
