@@ -123,10 +123,10 @@ void collect_table(LineReader lines, RoutingCollector& collector) {
       collector.add_token(key, token);
     } else if (is_wide) {
       std::vector<double> row(data.size());
-      for (std::size_t i = 0; i < data.size(); ++i) row[i] = table.number(data[i]);
+      for (std::size_t i = 0; i < data.size(); ++i) row[i] = table.count(data[i]);
       collector.add_counts(key, std::move(row));
     } else {
-      collector.add_count(key, table.integer(data[0]), table.number(data[1]));
+      collector.add_count(key, table.integer(data[0]), table.count(data[1]));
     }
   }
 }

@@ -72,6 +72,13 @@ TEST_F(RoutingFiles, EveryFormOfATraceReplaysItsTokensAndLoads) {
   for (const std::string& form : forms) EXPECT_EQ(load(form).route(0, 0), ids) << form;
 }
 
+TEST_F(RoutingFiles, CountsWithThousandsMarksAreWhole) {
+  for (const char* form :
+       {"expert\tcount\n0\t1.400\n1\t900\n2\t800\n3\t700\n", "e0;e1;e2;e3\n1,400;900;800;700\n"}) {
+    EXPECT_EQ(load(form).route(1, 2), load("e0,e1,e2,e3\n1400,900,800,700\n").route(1, 2)) << form;
+  }
+}
+
 TEST_F(RoutingFiles, ASmallBatchSamplesAllOfASortedTrace) {
   std::string text = "layer,domain,id0,id1\n";
   for (int i = 0; i < 100000; ++i) text += i < 75000 ? "5,web,0,1\n" : "5,code,2,3\n6,web,1,2\n";
