@@ -137,7 +137,7 @@ class SmiScan {
         if (table_.rows.empty()) table_.header = std::exchange(header_, {});
         in_header = false;
         in_row_ = table_.rows.size() < most_devices;
-        if (in_row_) table_.rows.push_back({*gpu_label(word), line});
+        if (in_row_) table_.rows.push_back({gpu_label(word).value_or(0), line});
         continue;
       }
       in_row_ = in_row_ && table_.rows.back().take(word);
