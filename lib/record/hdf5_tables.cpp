@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/blocks.hpp"
 #include "base/error.hpp"
 #include "base/units.hpp"
 
@@ -12,6 +13,7 @@ namespace moebench {
 namespace {
 
 constexpr std::size_t number_bytes = 8;
+constexpr std::size_t chunk_bytes = 256 * kib;
 
 #ifdef H5_HAVE_PARALLEL
 // Started after MPI, a parallel HDF5 calls it, and crashes if it was built for another MPI.
@@ -53,17 +55,30 @@ void get(const char* field, std::size_t /*width*/, auto& number) {
   std::memcpy(&number, field, sizeof number);
 }
 
-/// Has HDF5 read `image` where it is. By default it makes three copies while it opens one.
+/// Has HDF5 read and write `image` where it is. By default it makes three copies to open one.
 H5FD_file_image_callbacks_t lending(std::string& image) {
   using Operation = H5FD_file_image_op_t;
-  return {.image_malloc = [](std::size_t, Operation, void* data) { return data; },
+  return {.image_malloc = [](std::size_t, Operation, void* lent) -> void* {
+            return static_cast<std::string*>(lent)->data();
+          },
           .image_memcpy = [](void* to, const void* from, std::size_t, Operation,
                              void*) { return to == from ? to : nullptr; },
-          .image_realloc = [](void*, std::size_t, Operation, void*) -> void* { return nullptr; },
+          .image_realloc = [](void*, std::size_t size, Operation, void* lent) -> void* {
+            static_cast<std::string*>(lent)->resize(size);
+            return static_cast<std::string*>(lent)->data();
+          },
           .image_free = [](void*, Operation, void*) -> herr_t { return 0; },
-          .udata_copy = [](void* data) { return data; },
+          .udata_copy = [](void* lent) { return lent; },
           .udata_free = [](void*) -> herr_t { return 0; },
-          .udata = image.data()};
+          .udata = &image};
+}
+
+/// Stores the rows in chunks with a checksum each. Only the last chunk is padded, and hardly.
+void add_checksums(hid_t creation, hsize_t rows, std::size_t row_bytes, std::string_view action) {
+  const hsize_t chunks = ceil_div(rows * row_bytes, chunk_bytes);
+  const hsize_t chunk_rows = ceil_div(rows, chunks);
+  check(H5Pset_chunk(creation, 1, &chunk_rows), action);
+  check(H5Pset_fletcher32(creation), action);
 }
 
 }  // namespace
@@ -86,13 +101,18 @@ Hdf5Tables::Hdf5Tables(std::string image) : image_(std::move(image)) {
   check(H5Pset_fapl_core(access, 64 * kib, false), "keep a file in memory");
   // HDF5 wants a name that is unique among open files and that no real file can have.
   const std::string name = fmt::format("/dev/null/{}", static_cast<const void*>(this));
+  H5FD_file_image_callbacks_t callbacks = lending(image_);
+  check(H5Pset_file_image_callbacks(access, &callbacks), "keep a file in memory");
   if (image_.empty()) {
-    file_ = std::make_unique<Handle>(H5Fcreate(name.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access),
-                                     "create a file");
+    const char* action = "create a file";
+    const Handle creation(H5Pcreate(H5P_FILE_CREATE), action);
+    check(H5Pset_obj_track_times(creation, false), action);
+    // The first format in which all metadata has checksums, the indexes of chunks too.
+    check(H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110), action);
+    file_ =
+        std::make_unique<Handle>(H5Fcreate(name.c_str(), H5F_ACC_TRUNC, creation, access), action);
     return;
   }
-  H5FD_file_image_callbacks_t callbacks = lending(image_);
-  check(H5Pset_file_image_callbacks(access, &callbacks), "take the file");
   check(H5Pset_file_image(access, image_.data(), image_.size()), "take the file");
   file_ = std::make_unique<Handle>(H5Fopen(name.c_str(), H5F_ACC_RDONLY, access), "open it");
 }
@@ -140,6 +160,7 @@ void Hdf5Tables::write(const char* name, const Columns& columns) {
   // Without a time stamp, the same tables give the same bytes.
   const Handle creation(H5Pcreate(H5P_DATASET_CREATE), action);
   check(H5Pset_obj_track_times(creation, false), action);
+  if (rows > 0) add_checksums(creation, rows, row_bytes, action);
   const Handle table(H5Dcreate2(*file_, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT),
                      action);
   if (rows > 0) check(H5Dwrite(table, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, packed.data()), action);
@@ -187,11 +208,13 @@ Columns Hdf5Tables::read(const char* name) const {
   return columns;
 }
 
-std::string Hdf5Tables::image() const {
+std::string Hdf5Tables::image() {
   check(H5Fflush(*file_, H5F_SCOPE_LOCAL), "finish the file");
-  std::string bytes(check(H5Fget_file_image(*file_, nullptr, 0), "finish the file"), '\0');
-  check(H5Fget_file_image(*file_, bytes.data(), bytes.size()), "finish the file");
-  return bytes;
+  const auto size = check(H5Fget_file_image(*file_, nullptr, 0), "finish the file");
+  // HDF5's own copy of an open file has a wrong checksum in its superblock.
+  file_.reset();
+  image_.resize(static_cast<std::size_t>(size));
+  return std::move(image_);
 }
 
 }  // namespace moebench

@@ -18,7 +18,8 @@ using Columns = std::vector<std::pair<std::string, Column>>;
 
 /// An HDF5 file of flat tables and integer attributes, held in memory. HDF5 thus never meets a
 /// full disk, from which it does not recover, nor asks for a lock, which cluster file systems
-/// often refuse. Failures throw InputError with the cause, for the caller to add the file's name.
+/// often refuse. A new file has checksums on all that is read of it. Failures throw InputError with
+/// the cause, for the caller to add the file's name.
 class Hdf5Tables {
  public:
   /// Without an image, a new file.
@@ -31,12 +32,12 @@ class Hdf5Tables {
   std::int64_t attribute(const char* name) const;
   void write(const char* name, const Columns& columns);
   Columns read(const char* name) const;
-  /// The bytes of the file.
-  std::string image() const;
+  /// Closes a new file, and gives its bytes.
+  std::string image();
 
  private:
   class Handle;
-  /// What an opened file is read from.
+  /// Where HDF5 has the file.
   std::string image_;
   std::unique_ptr<Handle> file_;
 };
