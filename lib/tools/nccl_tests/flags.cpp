@@ -129,8 +129,12 @@ void require_compatible(const NcclTestsCall& call, const std::string& backends) 
 std::uint64_t read_size(const std::string& text, const char* what) {
   constexpr std::uint64_t most = std::uint64_t{1} << 40U;
   const std::size_t unit = std::min(text.find_first_of("kKmMgG"), text.size());
-  const auto scale = static_cast<double>(parse_count("1" + text.substr(unit), what, 1, most));
-  const double bytes = to_finite(trim(text.substr(0, unit))).value_or(0) * scale;
+  double bytes = to_finite(trim(text.substr(0, unit))).value_or(0);
+  try {
+    bytes *= static_cast<double>(parse_count("1" + text.substr(unit), what, 1, most));
+  } catch (const InputError&) {
+    throw InputError("{}: '{}' has an unknown unit; end it in one K, M or G", what, excerpt(text));
+  }
   if (bytes < 1 || bytes > static_cast<double>(most))
     throw InputError("{}: '{}' is not a size from 1 to 1024G", what, excerpt(text));
   return static_cast<std::uint64_t>(bytes);

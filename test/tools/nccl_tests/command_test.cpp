@@ -177,6 +177,7 @@ TEST(NcclTestsLink, AFlagThatCannotBeHonouredIsAnError) {
                                                     {"-n 0", "--iters"},
                                                     {"-b 8Q", "--minbytes"},
                                                     {"-b 1KX", "--minbytes"},
+                                                    {"-e 8MM", "--maxbytes: '8MM'"},
                                                     {"-b 0", "--minbytes"},
                                                     {"-b 64M", "is above"},
                                                     {"-b 8 -i 1", "give -f 2"},
