@@ -15,6 +15,7 @@ import pytest
 
 from made_up import SLOW_RANK, Case, write_rank
 from moebench_analysis import InputError, Run, _folder, load
+from moebench_analysis._record import read_hdf5
 from moebench_analysis._summary import EXPECTED
 from programs import ENVIRONMENT, ROOT, contents, data, launch, program, run_program
 
@@ -92,6 +93,46 @@ def test_torn_or_damaged_journal(tmp_path: Path) -> None:
         run = load_then_report(folder, status=3)
         # The last entry is the one that found wrong data.
         assert list(run.cases["status"][1:]) == ["skipped", "incomplete", "incomplete"]
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_flipped_bits_in_a_journal(tmp_path: Path, alone: bool) -> None:
+    whole = (RELEASE / "interrupted/raw/rank00001.journal").read_bytes()
+    second = int.from_bytes(whole[:8], "little") + 16
+    finished = load(RELEASE / "interrupted").cases.query("status == 'ok'")["median_us"]
+    # In the plan, and in the length, the index and the checksum of the entry after it.
+    third = second + int.from_bytes(whole[second : second + 8], "little") + 16
+    for at, lost in ((2, 0), (200, 0), (second + 3, 1), (second + 8, 1), (third - 1, 1)):
+        folder = shutil.copytree(RELEASE / "interrupted", tmp_path / str(at))
+        if alone:
+            (folder / "raw/rank00000.journal").unlink()
+        flipped = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
+        (folder / "raw/rank00001.journal").write_bytes(flipped)
+        run = load_then_report(folder, status=3)
+        place = f"{second}-{third - 1}" if lost else f"0-{second - 1} (its plan)"
+        assert f"rank00001.journal is damaged in bytes {place}," in run.problems[0]
+        assert run.problems[0] in (folder / "summary.md").read_text().replace("\\", "")
+        assert run.ranks == 2
+        kept = run.cases.query("status == 'ok'")["median_us"]
+        assert list(kept) == ([] if alone else list(finished[lost:]))
+
+
+def test_flipped_bits_in_a_rank_file(live: dict[str, Path], tmp_path: Path) -> None:
+    whole = (live["async"] / "raw/rank00001.h5").read_bytes()
+    intact = read_hdf5(live["async"] / "raw/rank00001.h5")
+    path, named = tmp_path / "rank00001.h5", 0
+    for at in range(0, len(whole), 1 if "MOEBENCH_EVERY_BYTE" in os.environ else 37):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        try:
+            record = read_hdf5(path)
+        except InputError as error:
+            assert f"{path} is truncated, damaged" in str(error)
+            named += 1
+            continue
+        assert (record.rank, record.ranks, record.environment) == (1, 2, intact.environment), at
+        for name, table in intact.tables.items():
+            assert record.tables[name].tobytes() == table.tobytes(), at
+    assert named > 0
 
 
 @pytest.mark.parametrize(("name", "journals"), [("suite", []), ("interrupted", [0, 1])])

@@ -1,6 +1,7 @@
 #include "tools/ab/ab.hpp"
 
 #include "commands.hpp"
+#include "record/claim.hpp"
 
 namespace moebench {
 Command ab_command() {
@@ -12,6 +13,8 @@ Command ab_command() {
                        "--candidate-env NCCL_ALGO=Tree allreduce_16m"},
           .options = ab_options(),
           .run = [](const Arguments& arguments, const std::string& /*command_line*/) {
+            std::optional<OutputLock> lock;
+            if (arguments.given("--out")) lock.emplace(arguments.text("--out"), "ab");
             return run_ab(arguments);
           }};
 }

@@ -4,6 +4,7 @@
 #include "base/files.hpp"
 #include "base/units.hpp"
 #include "commands.hpp"
+#include "record/claim.hpp"
 #include "record/run_directory.hpp"
 #include "tools/compare/report.hpp"
 #include "tools/compare/unmatched.hpp"
@@ -94,12 +95,13 @@ ExitStatus compare_main(const Arguments& arguments, const std::string& /*command
     throw InputError("compare takes two sides; join a side's runs with commas, as a1,a2 b1,b2");
   }
   const std::vector<std::string> ignored = arguments.list("--ignore");
+  const fs::path out = arguments.text("--out");
+  std::optional<OutputLock> lock;
+  if (arguments.given("--out")) lock.emplace(out, "compare");
   SideLoader loader(arguments);
   const RunSides sides{loader.load("BASE"), loader.load("NEW")};
   loader.require_hints_needed();
   const Comparison comparison = compare_runs(sides, tolerance, ignored);
-  const fs::path out = arguments.text("--out");
-  if (arguments.given("--out")) require_writable_folder(out, "--out");
 
   const Document document = describe_comparison(sides, comparison);
   // First, since a pager that quits ends this process.

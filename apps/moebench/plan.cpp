@@ -12,6 +12,7 @@
 #include "predict/collective_plan.hpp"
 #include "predict/prediction.hpp"
 #include "predict/run_curves.hpp"
+#include "record/claim.hpp"
 #include "record/run_directory.hpp"
 
 namespace moebench {
@@ -112,12 +113,15 @@ ExitStatus run_plan(const Arguments& arguments, const std::string& /*command_lin
   refuse_idle_options(arguments);
   const System system = read_planned_system(arguments);
   const std::filesystem::path out = named_run(arguments);
-  if (!out.empty()) require_unused(out);
+  std::optional<OutputLock> lock;
+  if (!out.empty()) {
+    require_unused(out);
+    lock.emplace(out, "plan");
+  }
   const Answer answer =
       arguments.given("--op") ? plan_collectives(arguments, system) : plan_moe(arguments, system);
   const std::string json = dump_json(answer.json);
   if (!out.empty()) {
-    require_writable_folder(out, "--out");
     replace_file(out / "plan.json", json);
     replace_file(out / "plan.txt", answer.text);
   }

@@ -165,6 +165,8 @@ Estimate RunCurves::collective(const System& system, std::string_view backend,
 
 System fit_to_run(const std::filesystem::path& path) {
   const Run run = load_run(path);
+  for (const std::string& problem : run.problems)
+    fmt::print(stderr, "moebench: warning: --system: {}\n", one_line(problem));
   if (!run.marks().empty()) {
     throw InputError("--system: in {}, {}; give a run on real hardware", one_line(path.string()),
                      (*run.marks().begin())->warning());

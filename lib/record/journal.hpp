@@ -45,7 +45,7 @@ class Journal {
   std::uint64_t id_ = 0;
 };
 
-/// The record as of the last whole entry. Throws InputError if not even the plan is whole.
+/// The record as of the last whole entry. Throws InputError if it is damaged or has no plan.
 RankRecord read_journal(const std::filesystem::path& path);
 
 /// A record as bytes for another rank of the same build, and back.

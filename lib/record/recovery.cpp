@@ -75,11 +75,20 @@ void settle_rank(const fs::path& run, int rank, std::uint64_t id, const Texts& n
   return;
 }
 
-std::optional<RankRecord> find_rank(const fs::path& run, int rank) {
+std::optional<Salvage> take_over_rank(const fs::path& run, int rank) {
   const bool journal = !present(file_of(run, rank, false));
   const fs::path path = file_of(run, rank, journal);
   if (journal && (!present(path) || journal_lacks_plan(path))) return std::nullopt;
-  return read_rank(path, rank);
+  Salvage read = salvage_rank(path, rank);
+  if (read.damage.empty()) return read;
+  if (read.record.ranks == 0) throw InputError("{}; copy it again", read.damage);
+  // Named by its bytes, so that it takes the place of no other.
+  const std::string bytes = read_bytes(path, 16 * gib);
+  const std::string copy =
+      fmt::format("{}.{:x}.damaged", path.string(), std::hash<std::string>()(bytes));
+  replace_file(copy, bytes, Sync::yes);
+  read.damage += "; it is kept as " + copy;
+  return read;
 }
 
 std::unique_ptr<Journal> restart_rank(const fs::path& run, RankRecord planned) {

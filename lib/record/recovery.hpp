@@ -8,6 +8,7 @@
 #include <string>
 
 #include "record/journal.hpp"
+#include "record/salvage.hpp"
 
 // Single ranks' files in a run that ended early, or whose nodes share no folder.
 namespace moebench {
@@ -24,11 +25,13 @@ std::optional<RankImage> load_image(const std::filesystem::path& run, int rank);
 void store_image(const std::filesystem::path& run, int rank, const RankImage& image);
 
 /// Turns the journal with that `id`, whose rank will write no more, into an HDF5 file, adding
-/// `notes` to its environment. Another job's journal stays, as does any on a full disk.
+/// `notes` to its environment. Another job's journal stays, as does a damaged one, or any on a
+/// full disk.
 void settle_rank(const std::filesystem::path& run, int rank, std::uint64_t id, const Texts& notes);
 
-/// What the rank has stored, or nothing. Throws InputError for a file that cannot be read.
-std::optional<RankRecord> find_rank(const std::filesystem::path& run, int rank);
+/// What the rank has stored, or nothing, for a job that will replace its file. A damaged journal is
+/// therefore copied aside. Throws InputError for a file whose plan cannot be read.
+std::optional<Salvage> take_over_rank(const std::filesystem::path& run, int rank);
 
 /// Starts a journal in place of the rank's files. A kill leaves the old record or the new.
 std::unique_ptr<Journal> restart_rank(const std::filesystem::path& run, RankRecord planned);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <numeric>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -86,7 +87,19 @@ class Reducer {
         std::string(trim(environment[keys::gpu_name] + " " + environment[keys::gpu_bus_id])),
         record.setting(keys::switches),
         record.setting(keys::nic)};
-    for (CaseRecord& one : record.cases) add_case(one, record.rank);
+    add_cases(record);
+  }
+
+  /// Without the rank's place, which is in its plan.
+  void add_cases(RankRecord& record) {
+    present_.insert(record.rank);
+    for (CaseRecord& one : record.cases) {
+      if (run_.places.empty()) {
+        run_.ranks = std::max(run_.ranks, one.key.ranks);
+        for (const Mark* mark : marks_in(one.key.axes)) run_.environment[mark->key] = "1";
+      }
+      add_case(one, record.rank);
+    }
   }
 
   const std::map<int, RankPlace>& places() const { return run_.places; }
@@ -169,9 +182,9 @@ class Reducer {
   void note_missing_ranks() {
     std::vector<std::string> gaps;
     for (int next = 0; next < run_.ranks;) {
-      const auto present = run_.places.lower_bound(next);
+      const auto present = present_.lower_bound(next);
       const int last =
-          (present == run_.places.end() ? run_.ranks : std::min(present->first, run_.ranks)) - 1;
+          (present == present_.end() ? run_.ranks : std::min(*present, run_.ranks)) - 1;
       if (last >= next)
         gaps.push_back(last == next ? std::to_string(next) : fmt::format("{}-{}", next, last));
       next = std::max(next, last) + 1;
@@ -184,6 +197,7 @@ class Reducer {
   }
 
   Run run_;
+  std::set<int> present_;
   std::vector<Progress> progress_;
   std::unordered_multimap<std::uint64_t, std::size_t> indices_;
 };
@@ -226,15 +240,19 @@ bool Run::cores_shared() const {
 Run load_run(const std::filesystem::path& path) {
   // Any file may be the foreign one, so each run is reduced and the one with most files is kept.
   std::map<std::string, Reducer> runs;
+  // Journals whose plans are damaged, and so do not say of which run they are.
+  std::vector<RankRecord> unplanned;
   std::vector<std::string> problems = for_each_rank(path, [&](RankRecord&& record) {
+    if (record.ranks == 0) return unplanned.push_back(std::move(record));
     Reducer& reducer = runs[record.setting(keys::run_id)];
     reducer.add(std::move(record));
   });
-  if (runs.empty()) throw InputError("{}", problems.front());
+  if (runs.empty() && unplanned.empty()) throw InputError("{}", problems.front());
   const auto claim = [](const auto& entry) {
     return std::pair(entry.second.places().size(), -entry.second.places().begin()->first);
   };
-  Reducer& main = std::ranges::max_element(runs, {}, claim)->second;
+  Reducer& main = runs.empty() ? runs[""] : std::ranges::max_element(runs, {}, claim)->second;
+  for (RankRecord& record : unplanned) main.add_cases(record);
   for (const auto& [id, other] : runs) {
     if (&other == &main) continue;
     for (const auto& [rank, place] : other.places()) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <ctime>
@@ -12,10 +13,18 @@
 #include "base/units.hpp"
 #include "record/rank_file.hpp"
 #include "record/recovery.hpp"
+#include "record/salvage.hpp"
 
 namespace moebench {
 namespace fs = std::filesystem;
 namespace {
+
+[[noreturn]] void refuse_used(const fs::path& run) {
+  throw InputError(
+      "--out {} already holds a run, which is never overwritten; name a new folder, or, if it is "
+      "an interrupted MPI benchmark's, finish it with --resume",
+      run.string());
+}
 
 /// Each rank's file. Where both exist the HDF5 file is whole, since it got its name last.
 std::map<std::int64_t, fs::path> rank_files(const fs::path& run) {
@@ -33,14 +42,24 @@ std::map<std::int64_t, fs::path> rank_files(const fs::path& run) {
 }
 
 /// A journal's rank may have converted it since the folder was listed.
-RankRecord read_listed(const fs::path& path, std::int64_t rank) {
+Salvage read_listed(const fs::path& path, std::int64_t rank) {
   try {
-    return read_rank(path, rank);
+    return salvage_rank(path, rank);
   } catch (const InputError&) {
     const fs::path converted = fs::path(path).replace_extension(".h5");
     std::error_code unknown;
     if (converted == path || !fs::exists(converted, unknown)) throw;
-    return read_rank(converted, rank);
+    return salvage_rank(converted, rank);
+  }
+}
+
+/// Throws InputError if `run` has a run's tables, or a rank's file other than `own`.
+void require_no_other_run(const fs::path& run, const fs::path& own) {
+  std::error_code unknown;
+  const auto is_other = [&](const auto& entry) { return entry.second != own; };
+  if (std::ranges::any_of(rank_files(run), is_other) || fs::exists(run / "summary.csv", unknown) ||
+      fs::exists(run / "summary.md", unknown)) {
+    refuse_used(run);
   }
 }
 
@@ -87,20 +106,14 @@ void require_unused(const fs::path& run) {
   if (fs::exists(run, unknown) && !fs::is_directory(run, unknown)) {
     throw InputError("--out {} is a file; name a new folder", run.string());
   }
-  if (is_run(run) || fs::exists(run / "summary.csv", unknown) ||
-      fs::exists(run / "summary.md", unknown)) {
-    throw InputError(
-        "--out {} already holds a run, which is never overwritten; name a new folder, or, if it is "
-        "an interrupted MPI benchmark's, finish it with --resume",
-        run.string());
-  }
+  require_no_other_run(run, {});
 }
 
 fs::path rank_path(const fs::path& run, int rank, const char* extension) {
   return run / "raw" / fmt::format("rank{:05}{}", rank, extension);
 }
 
-void make_run_folder(const fs::path& run) {
+void make_raw_folder(const fs::path& run) {
   std::error_code failure;
   fs::create_directories(run / "raw", failure);
   if (failure) {
@@ -110,9 +123,21 @@ void make_run_folder(const fs::path& run) {
 }
 
 std::unique_ptr<Journal> start_rank(const fs::path& run, RankRecord planned) {
-  make_run_folder(run);
+  make_raw_folder(run);
   const fs::path path = rank_path(run, planned.rank, ".journal");
-  return std::make_unique<Journal>(path, std::move(planned));
+  if (planned.rank != 0) return std::make_unique<Journal>(path, std::move(planned));
+  // Only one command can create this name, and it stays taken until that one has other files. So
+  // the folder is checked afterwards.
+  std::unique_ptr<Journal> journal;
+  try {
+    journal = std::make_unique<Journal>(path, std::move(planned));
+    require_no_other_run(run, path);
+  } catch (const InputError&) {
+    if (journal) unlink(path.c_str());
+    require_unused(run);
+    throw;
+  }
+  return journal;
 }
 
 void remove_superseded(const fs::path& path) {
@@ -137,13 +162,6 @@ void finish_rank(const Journal& journal) {
   convert_journal(journal.path(), journal.record());
 }
 
-RankRecord read_rank(const fs::path& path, std::int64_t rank) {
-  RankRecord record = path.extension() == ".h5" ? read_rank_file(path) : read_journal(path);
-  if (record.rank != rank)
-    throw InputError("{} holds rank {}; give it its own name back", path.string(), record.rank);
-  return record;
-}
-
 std::vector<std::string> for_each_rank(const fs::path& run,
                                        const std::function<void(RankRecord&&)>& visit) {
   const auto files = rank_files(run);
@@ -155,8 +173,9 @@ std::vector<std::string> for_each_rank(const fs::path& run,
   for (const auto& [rank, path] : files) {
     try {
       const std::uint64_t journal = path.extension() == ".h5" ? 0 : journal_id(path);
-      RankRecord record = read_listed(path, rank);
-      if (journal != 0 && died_on_this_host(run, record))
+      auto [record, damage] = read_listed(path, rank);
+      if (!damage.empty()) problems.push_back(damage + "; copy it again, or use --resume");
+      if (journal != 0 && damage.empty() && died_on_this_host(run, record))
         settle_rank(run, record.rank, journal, {});
       visit(std::move(record));
     } catch (const InputError& error) {

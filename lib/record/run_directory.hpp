@@ -36,10 +36,11 @@ void require_unused(const std::filesystem::path& run);
 /// A rank's file in `run`, with the extension ".h5" or ".journal".
 std::filesystem::path rank_path(const std::filesystem::path& run, int rank, const char* extension);
 
-/// Makes the folders of a run. Throws InputError where it cannot.
-void make_run_folder(const std::filesystem::path& run);
+/// Makes the folders of a run, without claiming them. Throws InputError where it cannot.
+void make_raw_folder(const std::filesystem::path& run);
 
-/// Makes the folders and the journal of `planned.rank`. Throws InputError where it cannot.
+/// Makes the folders and the journal of `planned.rank`. Throws InputError where it cannot. Rank 0's
+/// claims the folder, and so must come first: of several commands, exactly one gets it.
 std::unique_ptr<Journal> start_rank(const std::filesystem::path& run, RankRecord planned);
 
 /// Removes a rank's file once the name of its successor, a file beside it, is on the disk.
@@ -51,13 +52,10 @@ void convert_journal(const std::filesystem::path& journal, const RankRecord& rec
 /// Converts the rank's own journal. Throws RunError if another job's has taken its place.
 void finish_rank(const Journal& journal);
 
-/// Reads a journal or an HDF5 file. Throws InputError unless it is whole and holds `rank`.
-RankRecord read_rank(const std::filesystem::path& path, std::int64_t rank);
-
 /// Passes on each readable rank, in order and one at a time, so that memory does not grow with
 /// their number. A journal becomes an HDF5 file only if its rank died on this host, since nothing
-/// proves that of another. Returns a message for each file that could not be read. Throws
-/// InputError if `run` is no run.
+/// proves that of another. Returns a message for each file that could not be read whole, and
+/// passes on what is intact of a damaged journal. Throws InputError if `run` is no run.
 std::vector<std::string> for_each_rank(const std::filesystem::path& run,
                                        const std::function<void(RankRecord&&)>& visit);
 

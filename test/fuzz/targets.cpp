@@ -11,6 +11,7 @@
 #include "record/journal.hpp"
 #include "record/keys.hpp"
 #include "record/run.hpp"
+#include "record/salvage.hpp"
 #include "report/report.hpp"
 #include "series/primitives/user_table.hpp"
 #include "text/host_names.hpp"
@@ -160,7 +161,7 @@ void words(std::string_view text, const fs::path& /*folder*/) {
 /// Random bytes never pass a checksum. So they are edits to a real journal, whose sums are mended.
 void journal(std::string_view edits, const fs::path& folder) {
   const fs::path path = folder / "rank00000.journal";
-  any_of([&] { read_journal(put(path, edits)); }, [] {});
+  any_of([&] { salvage_journal(put(path, edits)); }, [] {});
   fs::remove(path);
   const CaseRecord one{.key = {"coll", "reduce", "mpi", 1, 1, "fp32", 8, {{"root", "0"}}},
                        .facts = {{"batch", 1}},
@@ -172,6 +173,7 @@ void journal(std::string_view edits, const fs::path& folder) {
     std::memcpy(&place, edits.data(), 2);
     bytes[place % bytes.size()] = edits[2];
   }
+  any_of([&] { salvage_journal(put(path, bytes)); }, [] {});
   for (std::uint64_t at = 0, length = 0; at + 16 <= bytes.size(); at += length + 16) {
     std::memcpy(&length, &bytes[at], 8);
     if (length > bytes.size() - at - 16) break;
@@ -180,7 +182,7 @@ void journal(std::string_view edits, const fs::path& folder) {
       sum = (sum ^ static_cast<unsigned char>(c)) * 0x100000001b3ULL;
     std::memcpy(&bytes[at + 8 + length], &sum, 8);
   }
-  any_of([&] { read_journal(put(path, bytes)); }, [] {});
+  any_of([&] { salvage_journal(put(path, bytes)); }, [] {});
 }
 
 /// All that is read must reach the report, each case under a key of its own.

@@ -71,32 +71,6 @@ TEST(RankFile, NamesWhatItCannotRead) {
               HasSubstr("upgrade"));
 }
 
-TEST(Journal, ACutOrDamagedOneKeepsEveryEntryBeforeTheFault) {
-  const Scratch scratch;
-  RankRecord planned = make_rank(Status::incomplete);
-  planned.attachments.clear();
-  Journal journal(scratch.path("j"), planned);
-  std::vector<std::pair<std::size_t, RankRecord>> stages{{scratch.read("j").size(), planned}};
-  for (const int index : {0, 1}) {
-    journal.finish_case(index, make_case(index, Status::ok));
-    stages.emplace_back(scratch.read("j").size(), journal.record());
-  }
-  const std::string whole = scratch.read("j");
-  EXPECT_TRUE(read_journal(scratch.path("j")) == journal.record());
-  for (std::size_t at = 0; at < whole.size(); ++at) {
-    std::string damaged = whole;
-    damaged[at] ^= 0x40;
-    for (const std::string& bytes : {whole.substr(0, at), damaged}) {
-      const std::string path = scratch.write("torn", bytes);
-      if (at < stages[0].first) {
-        ASSERT_THAT(refusal([&] { read_journal(path); }), HasSubstr("torn"));
-      } else {
-        ASSERT_TRUE(read_journal(path) == stages[at < stages[1].first ? 0 : 1].second) << at;
-      }
-    }
-  }
-}
-
 TEST(RunDirectory, AReaderLeavesEvenAnUnlockedJournal) {
   const Scratch scratch;
   auto journal = start_rank(scratch.path("run"), make_rank(Status::incomplete));

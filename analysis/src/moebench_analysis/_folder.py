@@ -54,8 +54,13 @@ def _gaps(present: list[int], ranks: int) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in spans)
 
 
+def count_ranks(records: list[Record]) -> int:
+    """The job's, from the first record's plan, or else from its cases."""
+    return records[0].ranks or int(records[0].read("cases")["cases"]["ranks"].max(initial=0))
+
+
 def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
-    """The run's records by rank, and a sentence for each file that is left out or missing."""
+    """The run's records by rank, and a sentence for each file that is damaged or missing."""
     records, problems, held, released = [], [], 0, 0
     for rank, path in _rank_files(run).items():
         try:
@@ -63,6 +68,7 @@ def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
             if record.rank != rank:
                 raise InputError(f"{path} holds rank {record.rank}; give it its own name back")
             records.append(record)
+            problems += [record.damage] if record.damage else []
             held += sum(table.nbytes for table in record.tables.values())
             while held > _MOST_HELD_BYTES and released < len(records):
                 records[released].release()
@@ -72,16 +78,18 @@ def read_ranks(run: Path) -> tuple[list[Record], list[str]]:
     if not records:
         raise InputError(problems[0])
     # Any file may be the foreign one, so the run with the most files is kept.
-    ids = {record.rank: record.environment.get("run_id") for record in records}
-    ((main, _),) = Counter(ids.values()).most_common(1)
-    own = [record for record in records if ids[record.rank] == main]
+    ids = {record.rank: record.environment.get("run_id") for record in records if record.ranks}
+    main = next((run_id for run_id, _ in Counter(ids.values()).most_common(1)), None)
+    own = [record for record in records if record.ranks and ids[record.rank] == main]
+    # A journal whose plan is damaged does not say of which run it is.
+    own += [record for record in records if not record.ranks]
     problems += [
         f"{record.path} is from another run than the file of rank {own[0].rank}; "
         "put the right one back"
         for record in records
-        if ids[record.rank] != main
+        if ids.get(record.rank, main) != main
     ]
-    if gaps := _gaps([record.rank for record in own], own[0].ranks):
+    if gaps := _gaps(sorted(record.rank for record in own), count_ranks(own)):
         problems.append(
             f"raw/ has no readable file of rank {gaps}; if nodes do not share the folder, "
             "copy their files into it"

@@ -72,6 +72,8 @@ class Record:
     tables: dict[str, NDArray[Any]]
     #: A journal has none, since it may still grow.
     stamp: _Stamp | None = None
+    #: What was left out of a journal. If that is its plan, `ranks` is 0.
+    damage: str = ""
 
     def __post_init__(self) -> None:
         def require(name: str, values: NDArray[Any], most: float) -> None:
@@ -121,8 +123,11 @@ def _table(file: h5py.File, name: str, file_bytes: int) -> NDArray[Any]:
     if dtype.hasobject:
         raise ValueError(f"the table '{name}' has a column of variable width")
     rows = np.empty(count, dtype)
-    if count:
-        dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, rows, dataset.get_type())
+    try:
+        if count:
+            dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, rows, dataset.get_type())
+    except OSError as error:
+        raise ValueError(f"HDF5 cannot read the table '{name}'") from error
     return rows
 
 

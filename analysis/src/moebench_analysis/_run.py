@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._folder import read_findings, read_nodes, read_ranks, read_reduced
+from ._folder import count_ranks, read_findings, read_nodes, read_ranks, read_reduced
 from ._ragged import spans
 from ._record import TIME, InputError
 from ._summary import EXPECTED, read_expected, read_slow
@@ -56,14 +56,15 @@ class Run:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         records, self.problems = read_ranks(self.path)
-        self.ranks = records[0].ranks
+        self.ranks = count_ranks(records)
         self.journals = [record.rank for record in records if record.path.suffix == ".journal"]
         self.imported = "imported" in records[0].environment
         self.simulated = any("simulated" in record.environment for record in records)
         self.shared_gpu = any("shared_gpu" in record.environment for record in records)
+        planned = [record for record in records if record.ranks] or records
         self.environment = pd.DataFrame(
-            [record.environment for record in records],
-            index=pd.Index([record.rank for record in records], name="rank"),
+            [record.environment for record in planned],
+            index=pd.Index([record.rank for record in planned], name="rank"),
         ).fillna("")
         self.findings, self.nodes = map(self._diagnosis, (read_findings, read_nodes))
         self._records = records
@@ -216,8 +217,9 @@ class Run:
 def load(run: str | os.PathLike[str]) -> Run:
     """Reads the rank files of a live, interrupted, resumed or imported run, and changes nothing.
 
-    A file that cannot be used is named in `Run.problems`, and the cases that need it are
-    `incomplete`. A large run's samples stay in its files, which must not change while it is used.
+    A file that is damaged or cannot be used is named in `Run.problems`, and the cases that lost
+    something are `incomplete`. A large run's samples stay in its files, which must not change while
+    it is used.
 
     Raises:
         InputError: If the folder is no run, or none of its ranks can be read.

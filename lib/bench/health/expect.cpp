@@ -74,6 +74,8 @@ std::string name_of(const LinkKind& kind, const CaseKey& key, const RankLayout& 
 /// A line for each kind of link in the run: its name, a tab and its median.
 std::string medians_in(const std::string& path) {
   const Run run = load_run(path);
+  for (const std::string& problem : run.problems)
+    fmt::print(stderr, "moebench: warning: --expect: {}\n", one_line(problem));
   RankLayout layout;
   for (const auto& [rank, place] : run.places) layout.add(rank, place.host, place.node);
   std::map<std::string, std::vector<double>> rates;

@@ -9,6 +9,7 @@
 #include "base/files.hpp"
 #include "bench/node/node.hpp"
 #include "measure/harness.hpp"
+#include "record/claim.hpp"
 #include "record/recovery.hpp"
 #include "record/run_directory.hpp"
 #include "report/prometheus.hpp"
@@ -130,8 +131,8 @@ class Job {
 
     heartbeat_.begin(Phase::opening);
     RunFolder folder(path, world_, heartbeat_);
-    const auto journal = arguments_.given("--resume") ? resume(folder, std::move(record))
-                                                      : start(folder, std::move(record));
+    const auto journal =
+        arguments_.given("--resume") ? resume(folder, std::move(record)) : start(folder, record);
     bool stored = true;
     if (journal) {
       watchdog_.keep(path, folder.shared());
@@ -204,10 +205,15 @@ class Job {
   }
 
   /// Starts every rank's journal, or none.
-  std::unique_ptr<Journal> start(const RunFolder& folder, RankRecord record) const {
+  std::unique_ptr<Journal> start(const RunFolder& folder, const RankRecord& record) const {
     std::unique_ptr<Journal> journal;
     try {
-      agree_on_input(world_, [&] { journal = start_rank(folder.path(), std::move(record)); });
+      // Rank 0 goes first, or two jobs could each get some of the journals.
+      for (const bool my_turn : {world_.rank() == 0, world_.rank() != 0}) {
+        agree_on_input(world_, [&] {
+          if (my_turn) journal = start_rank(folder.path(), record);
+        });
+      }
     } catch (const InputError&) {
       std::error_code ignored;
       if (journal) fs::remove(journal->path(), ignored);
@@ -218,7 +224,13 @@ class Job {
 
   /// Null if the run is finished.
   std::unique_ptr<Journal> resume(RunFolder& folder, RankRecord record) const {
+    // Until the new journals show that the run is live.
+    std::optional<OutputLock> lock;
+    agree_on_input(world_, [&] {
+      if (world_.rank() == 0) lock.emplace(folder.path(), "resume");
+    });
     const EarlierAttempt earlier(folder, world_, record, heartbeat_);
+    if (earlier.unused()) return start(folder, record);
     if (world_.rank() == 0) remove_partial_files(folder.path());
     if (earlier.finished() &&
         (benchmark_.follow_up == nullptr || follow_up(earlier.record(), SIZE_MAX).empty())) {

@@ -169,11 +169,18 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRec
   const std::uint64_t journal = journal_id(rank_path(run, world.rank(), ".journal"));
   std::optional<RankRecord> own, copy;
   try {
-    agree_on_input(world, [&] { own = find_rank(run, world.rank()); });
-    copy = folder.fetch_copy();
+    agree_on_input(world, [&] {
+      auto stored = take_over_rank(run, world.rank());
+      if (!stored) return;
+      own = std::move(stored->record);
+      damage_ = stored->damage;
+    });
+    copy = folder.fetch_copy(damage_);
   } catch (const InputError& error) {
-    throw InputError("{}, or remove it to measure its cases again", error.what());
+    throw InputError("{}, or move it away to measure its cases again", error.what());
   }
+  const int damaged = static_cast<int>(largest(damage_.empty() ? 0 : world.rank(), world));
+  damage_ = world.broadcast(damage_, damaged);
   const bool writer_gone =
       journal == 0 ||
       (lock == Lock::free && own && own->setting(keys::host) == planned.setting(keys::host));
@@ -185,6 +192,7 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRec
   const auto first = std::ranges::find(have, 1);
   if (first == have.end()) {
     std::error_code unknown;
+    unused_ = world.agree(journal == 0);
     if (world.agree(!std::filesystem::exists(folder.path() / "summary.csv", unknown))) return;
     throw InputError("{} holds tables but no rank files to resume; name a new --out", run);
   }
@@ -208,8 +216,9 @@ EarlierAttempt::EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRec
 }
 
 bool EarlierAttempt::finished() const {
-  return world_.agree(record_.ranks > 0 && std::ranges::count(record_.cases, Status::incomplete,
-                                                              &CaseRecord::status) == 0);
+  return world_.agree(damage_.empty() && record_.ranks > 0 &&
+                      std::ranges::count(record_.cases, Status::incomplete, &CaseRecord::status) ==
+                          0);
 }
 
 void EarlierAttempt::carry_into(RankRecord& planned) const {
@@ -217,6 +226,10 @@ void EarlierAttempt::carry_into(RankRecord& planned) const {
   for (const char* name : {keys::run_id, keys::started})
     planned.environment[name] = world_.broadcast(record_.setting(name), first_stored_);
   planned.environment[keys::resumed] = std::to_string(largest(age(record_).first + 1, world_));
+  if (!damage_.empty()) {
+    planned.environment[std::string(keys::warning) + "damaged"] =
+        damage_ + ". The cases that were lost have been measured again";
+  }
   std::string earlier = record_.setting(keys::earlier_hosts);
   if (record_.ranks > 0 && record_.setting(keys::host) != planned.setting(keys::host))
     earlier += (earlier.empty() ? "" : ",") + record_.setting(keys::host);

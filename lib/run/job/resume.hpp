@@ -18,7 +18,9 @@ class EarlierAttempt {
   EarlierAttempt(RunFolder& folder, MpiRanks& world, const RankRecord& planned,
                  Heartbeat& heartbeat);
 
-  /// Whether every rank has a record, without an incomplete case.
+  /// Whether no rank has a file, so that this is a new run.
+  bool unused() const { return unused_; }
+  /// Whether every rank has an undamaged record, without an incomplete case.
   bool finished() const;
   const RankRecord& record() const { return record_; }
   /// Whether this rank's folder has a later record than rank 0's.
@@ -32,6 +34,9 @@ class EarlierAttempt {
   /// With 0 ranks if there is none.
   RankRecord record_;
   bool ahead_ = false;
+  bool unused_ = false;
+  /// That of one rank's journal, the same on all ranks.
+  std::string damage_;
   /// The lowest rank that has a record, or -1.
   int first_stored_ = -1;
 };

@@ -63,7 +63,7 @@ RunFolder::RunFolder(fs::path path, MpiRanks& world, Heartbeat& heartbeat)
   // A name that nobody has looked up before, so that no node has its absence cached.
   const fs::path marker =
       path_ / "raw" / world.broadcast(fmt::format("{:08x}.partial", std::random_device()()), 0);
-  agree_on_input(world, [&] { make_run_folder(path_); });
+  agree_on_input(world, [&] { make_raw_folder(path_); });
   agree_on_input(world, [&] {
     if (world.rank() == 0) replace_file(marker, "");
   });
@@ -88,14 +88,17 @@ void RunFolder::gather(bool offer) {
   error.raise_on_all(world_);
 }
 
-std::optional<RankRecord> RunFolder::fetch_copy() {
+std::optional<RankRecord> RunFolder::fetch_copy(std::string& damage) {
   FirstError error;
   const std::string bytes = shared() ? "" : receive_image(world_, 0).bytes;
   for (int rank = 1; world_.rank() == 0 && rank < world_.size(); ++rank) {
     if (shared_[rank] != 0) continue;
     RankImage copy;
     error.attempt([&] {
-      if (const auto record = find_rank(path_, rank)) copy.bytes = pack_record(*record);
+      const auto stored = take_over_rank(path_, rank);
+      if (!stored) return;
+      copy.bytes = pack_record(stored->record);
+      if (damage.empty()) damage = stored->damage;
     });
     send_image(world_, rank, copy);
     heartbeat_.beat();

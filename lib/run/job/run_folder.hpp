@@ -24,8 +24,9 @@ class RunFolder {
   /// one at a time, so its memory does not grow with the job. Throws InputError on all ranks if one
   /// could not be copied, after copying the rest.
   void gather(bool offer = true);
-  /// Rank 0's copy of this rank's record, where the folder is not shared.
-  std::optional<RankRecord> fetch_copy();
+  /// Rank 0's copy of this rank's record, where the folder is not shared. On rank 0, an empty
+  /// `damage` gets that of the first damaged copy.
+  std::optional<RankRecord> fetch_copy(std::string& damage);
 
  private:
   std::filesystem::path path_;

@@ -151,7 +151,6 @@ void add_niceness(int step) {
 ExitStatus run_ab(const Arguments& arguments) {
   const AbSetup setup = read_ab_setup(arguments);
   const std::filesystem::path out = arguments.text("--out");
-  if (arguments.given("--out")) require_writable_folder(out, "--out");
   if (!setup.profile_folder.empty()) require_writable_folder(setup.profile_folder, "--profile-dir");
   add_niceness(setup.nice);
 

@@ -3,6 +3,7 @@
 
 #include "base/marks.hpp"
 #include "base/version.hpp"
+#include "record/claim.hpp"
 #include "record/rank_file.hpp"
 #include "record/run_directory.hpp"
 #include "text/host_names.hpp"
@@ -134,7 +135,7 @@ void emit_parts(Imported& imported, const std::string& command_line, const RankS
 }  // namespace
 
 void store_import(Imported imported, const fs::path& run, const std::string& command_line) {
-  make_run_folder(run);
+  const RunClaim claim(run);
   emit_parts(imported, command_line, [&](const RankRecord& part) {
     write_rank_file(rank_path(run, part.rank, ".h5"), part);
   });

@@ -189,6 +189,37 @@ TEST(Resume, ConvertsTheJournalsOfARunThatWasKilledAfterItsLastCase) {
   EXPECT_TRUE(read_rank_file(run.path("raw/rank00001.h5")) == record);
 }
 
+TEST(Resume, MeasuresAgainWhatADamagedJournalLostAndKeepsThatJournal) {
+  const TroubledRun run;
+  run.launch("1 allreduce 6 kill;-1 init 0 orphan");
+  const std::string name = "run/raw/rank00001.journal";
+  const std::string whole = run.scratch.read(name);
+  std::uint64_t plan_bytes = 0;
+  whole.copy(reinterpret_cast<char*>(&plan_bytes), sizeof plan_bytes);
+  const auto flip = [&](std::size_t at) {
+    std::string bytes = whole;
+    bytes.at(at) ^= 1;
+    run.scratch.write(name, bytes);
+    return bytes;
+  };
+  // The plan then seems longer than the file, as if a kill had cut it off.
+  std::string damaged = flip(3);
+  expect_refused(run.resume(), "rank00001.journal is damaged in bytes 0-");
+  EXPECT_EQ(run.scratch.read(name), damaged);
+
+  damaged = flip(plan_bytes + 200);
+  EXPECT_EQ(run.report().status, 3);
+  const Rows before = run.cases("ok");
+  EXPECT_EQ(before.size(), 5U);
+  const Outcome outcome = run.resume();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr("rank00001.journal is damaged"));
+  EXPECT_EQ(run.cases("ok").size(), 8U);
+  EXPECT_TRUE(kept(before, run.cases("ok")));
+  ASSERT_THAT(run.files(), ElementsAre("rank00000.h5", "rank00001.h5", HasSubstr(".damaged")));
+  EXPECT_EQ(run.scratch.read("run/raw/" + run.files().back()), damaged);
+}
+
 template <class Result>
 bool ends_soon(const std::future<Result>& job) {
   return job.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready;
