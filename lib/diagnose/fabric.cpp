@@ -107,6 +107,7 @@ std::string LinkKind::describe() const {
 }
 
 std::string Fabric::end_name(int end) const {
+  if (!end_names.empty()) return end_names[end];
   return ends_are_ranks ? fmt::format("rank {}", end) : node_names[end];
 }
 

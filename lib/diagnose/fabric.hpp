@@ -122,6 +122,8 @@ struct Fabric {
   std::vector<std::string> switches;
   /// By end, likewise.
   std::vector<std::string> nics;
+  /// By end, for the GPUs of imported matrices, whose nodes were each tested alone.
+  std::vector<std::string> end_names;
   bool ends_are_ranks = true;
   /// Whether the run ended before its suspects had been retested.
   bool cut_short = false;
@@ -129,6 +131,10 @@ struct Fabric {
 
   const std::string& host(int node) const { return (hosts.empty() ? node_names : hosts)[node]; }
   std::string nic(int end) const { return nics.empty() ? "" : nics[end]; }
+  /// Where nodes were tested together, the links within one do not show that it is sound.
+  bool speaks_for_nodes(const LinkKind& kind) const {
+    return kind.traits.network || node_names.size() == 1 || !end_names.empty();
+  }
   /// "rank 3", or a node's name where the ends are nodes.
   std::string end_name(int end) const;
 };
@@ -146,10 +152,11 @@ class LinkCollector {
   std::map<Key, std::vector<Link>> retests_;
 };
 
-/// Of the run's `health` cases, or else of its imported two-node logs. Without groups if it has
-/// neither.
+/// Of the run's `health` cases, or else of its imported two-node logs, or else of its imported GPU
+/// matrices. Without groups if it has none of them.
 Fabric fabric_of(const Run& run);
 Fabric fabric_of_logs(const Run& run);
+Fabric fabric_of_gpu_matrices(const Run& run);
 
 /// A standard deviation as a share of the median, which outliers do not move. 0 without values.
 double relative_spread(std::vector<double> values);

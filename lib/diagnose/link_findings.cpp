@@ -129,8 +129,7 @@ class Diagnoser {
 
   void note_nodes(const LinkTest& links) {
     for (const JudgedLink& one : links) {
-      const bool counts =
-          one.link->measured() && (one.kind->traits.network || fabric_.node_names.size() == 1);
+      const bool counts = one.link->measured() && fabric_.speaks_for_nodes(*one.kind);
       const bool unreached = fabric_.ends_are_ranks && one.link->state == Link::State::unreached;
       for (const int end : {one.link->one, one.link->other}) {
         NodeLinks& node = evidence_.nodes[fabric_.node_of[end]];
@@ -160,7 +159,7 @@ class Diagnoser {
 
   /// The ranks of a finding about nodes, and the nodes of one about ranks.
   std::string location(const ScopedFinding& scoped) const {
-    if (!fabric_.ends_are_ranks) return "";
+    if (!fabric_.ends_are_ranks || !fabric_.end_names.empty()) return "";
     if (scoped.scope == Scope::rank) return "; on " + host_of(scoped.subject);
     if (scoped.scope == Scope::node) {
       const std::vector<int>& ranks = ranks_of_.at(scoped.subject);

@@ -91,7 +91,7 @@ Fabric fabric_of_logs(const Run& run) {
     if (std::isfinite(rate))
       pair.rows.emplace_back(tests.emplace(test_of(one.key), tests.size()).first->second, rate);
   }
-  if (pairs.size() < 2) return {};
+  if (pairs.size() < 2) return fabric_of_gpu_matrices(run);
   fabric.groups[{backend, 0, {.network = true}}] = {.links = links_of(pairs, tests.size()),
                                                     .evenness = LinkGroup::Evenness::close};
   return fabric;

@@ -73,12 +73,11 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
 }
 
 /// What the links were held against besides each other, or why that decided nothing.
-std::vector<std::string> standards(const Fabric& fabric, const Diagnosis& diagnosis) {
+std::vector<std::string> standards(const Fabric& fabric, const Diagnosis& diagnosis, bool imported) {
   std::vector<std::string> notes;
   bool decided = false;
   for (const auto& [kind, verdict] : diagnosis.verdicts) {
-    if (verdict.met || verdict.missed)
-      decided = decided || kind.traits.network || fabric.node_names.size() == 1;
+    if (verdict.met || verdict.missed) decided = decided || fabric.speaks_for_nodes(kind);
     if (!verdict.standard || verdict.missed || verdict.standard->source < Standard::Source::system)
       continue;
     const Standard& standard = *verdict.standard;
@@ -92,7 +91,7 @@ std::vector<std::string> standards(const Fabric& fabric, const Diagnosis& diagno
   if (!decided) {
     notes.push_back(fmt::format(
         "The links' speed was not judged: links that are all equally slow pass. Give {}.",
-        fabric.ends_are_ranks ? "--expect a rate or an earlier run" : "--system"));
+        imported ? "--system" : "--expect a rate or an earlier run"));
   }
   return notes;
 }
@@ -150,15 +149,16 @@ void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagno
   document.heading(2, "Health");
   const std::size_t found = diagnosis.findings.size();
   const std::string nodes = counted(fabric.node_names.size(), "node");
+  const std::size_t ranks = run.imported() ? fabric.end_names.size() : run.places.size();
   document.paragraph(fmt::format(
       "{} among {}. Rates are one direction's bus bandwidth.",
       found == 0 ? "No findings" : counted(found, "finding"),
-      fabric.ends_are_ranks ? fmt::format("{} on {}", counted(run.places.size(), "rank"), nodes)
+      fabric.ends_are_ranks ? fmt::format("{} on {}", counted(ranks, "rank"), nodes)
                             : nodes));
   document.list(nic_limitations(run, fabric));
   document.table(kinds_table(fabric, diagnosis));
   report_soak(run, document);
-  std::vector<std::string> notes = standards(fabric, diagnosis);
+  std::vector<std::string> notes = standards(fabric, diagnosis, run.imported());
   std::ranges::move(limitations(fabric, diagnosis), std::back_inserter(notes));
   document.list(notes, 12);
 }

@@ -27,16 +27,19 @@ std::string case_id(const Case& one) {
   std::string id =
       fmt::format("shape_{}_{}_{}_{}_{}", key.axis(keys::tokens), key.axis(keys::hidden),
                   key.axis(keys::topk), key.axis(keys::experts), key.ranks);
-  if (key.axis(keys::routing) != "uniform") id += "_" + key.axis(keys::routing);
+  if (value_or(key.axes, keys::routing, "uniform") != "uniform") id += "_" + key.axis(keys::routing);
   if (one.number(keys::redundant_experts) > 0)
     id += "_redundant" + key.axis(keys::redundant_experts);
   if (key.axis(keys::layout) == "rank") id += "_by_rank";
   if (key.axis(keys::route) == "allgather") id += "_allgather";
+  for (const char* label : {keys::log, keys::repeat}) {
+    if (key.axes.contains(label)) id += fmt::format("_{}_{}", label, key.axis(label));
+  }
   std::ranges::replace(id, ' ', '_');
   return id;
 }
 
-Table perf_summary(const Cases& cases) {
+Table perf_summary(const Cases& cases, bool imported) {
   std::vector<PerfRow> rows;
   for (const Case* one : cases) {
     const std::int64_t bytes =
@@ -48,7 +51,7 @@ Table perf_summary(const Cases& cases) {
     for (const auto& [metric, series] :
          {std::pair("comm_only", keys::comm_us), {"full_op", keys::time_us}}) {
       const double time_us = one->find(series).largest_mean;
-      if (is_raw(*one) && std::isnan(time_us)) continue;
+      if (imported && std::isnan(time_us)) continue;
       // A rank's only worker is also its first.
       const double first_worker_us = is_raw(*one)
                                          ? one->fact(std::string(keys::first_worker) + series)
@@ -83,7 +86,7 @@ Table perf_summary(const Cases& cases) {
   return table;
 }
 
-Table raw_times(const Cases& cases) {
+Table imported_times(const Cases& cases) {
   Table table({"case", "backend", "operation", "type", "size", "time", "comm", "GB/s"});
   for (const Case* one : cases) {
     table.add({case_id(*one), one->key.backend, one->key.op, one->key.dtype,
@@ -130,15 +133,15 @@ std::string moe_label(const Case& one) {
   return one.key.axis(keys::tokens) + " x " + moe_shape_label(one, true);
 }
 
-void report_moe(const Run& /*run*/, const Cases& cases, Document& document) {
+void report_moe(const Run& run, const Cases& cases, Document& document) {
   for (const auto& [backend, own] : by_backend(cases)) {
     for (const std::string op : {"dispatch", "combine"})
-      document.file("moe", backend, op + "_perf_summary.csv", perf_summary(with_op(own, op)));
+      document.file("moe", backend, op + "_perf_summary.csv", perf_summary(with_op(own, op), run.imported()));
   }
   document.heading(2, "MoE dispatch and combine");
-  if (is_raw(*cases.front())) {
-    document.table(raw_times(cases));
-    document.paragraph("Means of the slowest rank. GB/s is one rank's DataSize over the time.");
+  if (run.imported()) {
+    document.table(imported_times(cases));
+    document.paragraph("Means of the slowest rank. GB/s is one rank's size over the time.");
     return;
   }
   const std::string& baseline = baseline_of(cases);

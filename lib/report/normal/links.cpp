@@ -12,6 +12,10 @@ void apply_system(const Expectations& expected, bool newly_named, Fabric& fabric
       nominal = {.system_gbs = Distribution(group.rates()).median() / share,
                  .guessed = expected.guessed,
                  .network = true};
+    } else if (!fabric.end_names.empty()) {
+      nominal = {.system_gbs = expected.system->nvlink_GBps,
+                 .guessed = expected.guessed,
+                 .kilobytes = static_cast<double>(kind.size_bytes) / 1e3};
     } else if (newly_named && nominal.kilobytes > 0 &&
                (nominal.network || nominal.system_gbs > 0)) {
       nominal.system_gbs =

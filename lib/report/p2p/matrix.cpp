@@ -2,6 +2,7 @@
 
 #include "base/blocks.hpp"
 #include "report/p2p/pairs.hpp"
+#include "report/sweeps.hpp"
 
 namespace moebench {
 namespace {
@@ -124,6 +125,47 @@ void report_matrix(const Run& run, const std::string& title, const Pairs& pairs,
     document.table(slowest_nodes(run, pairs, latency));
   }
   document.list(outliers(run, pairs, latency), most_listed);
+}
+
+void report_logged_matrices(const Cases& cells, Document& document) {
+  if (cells.empty()) return;
+  const auto tests = group_by(cells, [](const Case& cell) {
+    CaseKey key = cell.key;
+    if (const auto pattern = key.axes.extract(keys::pattern))
+      key.op = pattern.mapped().substr(0, pattern.mapped().find('_'));
+    for (const char* axis : {keys::src, keys::dst, keys::numa}) key.axes.erase(axis);
+    key.dtype.clear();
+    key.nodes = key.nodes > 1 ? key.nodes : 0;
+    return sweep_label(key, true);
+  });
+  document.heading(2, "GPU matrices, from logs");
+  if (refer_to_csv(tests.size(), document)) return;
+  if (tests.size() > most_printed_sweeps) document.heading(3, "All matrices", true);
+  Table digests({"test", "size", "cells", "median time", "median GB/s", "lowest", "slowest"});
+  const auto end_name = [](const Case& cell, const char* end) {
+    return value_or(cell.key.axes, end, "host");
+  };
+  for (const auto& [label, own] : tests) {
+    const Case& slowest = *std::ranges::max(own, {}, &Case::median_us);
+    digests.add({label, size_cell(slowest.bytes()), own.size(),
+                 time_cell(distribution_of(own, &Case::median_us).median()),
+                 rate_cell(distribution_of(own, &Case::busbw_gbs).median()),
+                 rate_cell(slowest.busbw_gbs()),
+                 value_or(slowest.key.axes, keys::pattern,
+                          end_name(slowest, keys::src) + " to " + end_name(slowest, keys::dst))});
+  }
+  document.table(digests.without_empty_columns());
+  document.paragraph("These rates are as the logs print them; a matrix shows one direction.");
+  for (const auto& [label, own] : tests) {
+    const Case& any = *own[0];
+    if (any.number(keys::src) < 0 || any.number(keys::dst) < 0) continue;
+    const bool latency = any.key.op == "latency";
+    const auto block = std::max(1, static_cast<int>(ceil_div(any.key.ranks, most_columns)));
+    document.heading(3, label + (latency ? "" : ": GB/s"), tests.size() > 2);
+    document.table(matrix(
+        pairs_of(own), latency, [&](int rank) { return rank - rank % block; },
+        block > 1 ? "from / to ranks starting at" : "from / to rank"));
+  }
 }
 
 }  // namespace moebench

@@ -40,4 +40,7 @@ SizeFigures figures_of(const Pairs& pairs);
 void report_matrix(const Run& run, const std::string& title, const Pairs& pairs, bool latency,
                    Document& document);
 
+/// A row for each GPU matrix of imported logs, and then those between GPUs in full.
+void report_logged_matrices(const Cases& cells, Document& document);
+
 }  // namespace moebench

@@ -181,6 +181,20 @@ Table host_table(const Cases& copies) {
   return table;
 }
 
+void write_pair_tables(const std::string& backend, const Cases& own, const Sizes& sizes,
+                       Document& document) {
+    Patterns patterns;
+    for (const Case* one : with_op(own, "pattern")) {
+      // The table has no column for the size, and is of the largest.
+      const Case*& kept = patterns[{one->number(keys::numa), one->key.axis(keys::pattern)}];
+      if (kept == nullptr || kept->key.size_bytes < one->key.size_bytes) kept = one;
+    }
+    document.file("p2p", backend, "pair_summary.csv", pair_summary(sizes));
+    document.file("p2p", backend, "size_summary.csv", size_summary(sizes));
+    document.file("p2p", backend, "concurrency_summary.csv", concurrency_summary(patterns));
+    document.file("p2p", backend, "summary.csv", overall_summary(*own.front(), sizes, patterns));
+}
+
 void report_peers(const Run& run, const Cases& cases, Document& document) {
   const auto backends = group_by(cases, route_of);
   document.list(mapped(backends, [&](const auto& own) { return coverage(run, *own.second[0]); }));
@@ -193,16 +207,7 @@ void report_peers(const Run& run, const Cases& cases, Document& document) {
   }
   for (const auto& [backend, own] : backends) {
     const Sizes sizes = pairs_by_size(with_op(own, "copy"));
-    Patterns patterns;
-    for (const Case* one : with_op(own, "pattern")) {
-      // The table has no column for the size, and is of the largest.
-      const Case*& kept = patterns[{one->number(keys::numa), one->key.axis(keys::pattern)}];
-      if (kept == nullptr || kept->key.size_bytes < one->key.size_bytes) kept = one;
-    }
-    document.file("p2p", backend, "pair_summary.csv", pair_summary(sizes));
-    document.file("p2p", backend, "size_summary.csv", size_summary(sizes));
-    document.file("p2p", backend, "concurrency_summary.csv", concurrency_summary(patterns));
-    document.file("p2p", backend, "summary.csv", overall_summary(*own.front(), sizes, patterns));
+    write_pair_tables(backend, own, sizes, document);
     if (!sizes.empty()) {
       const auto& [size, pairs] = *sizes.rbegin();
       report_matrix(run, fmt::format("{}: GB/s at {}", backend, format_bytes(size)), pairs, false,
@@ -218,10 +223,29 @@ void report_peers(const Run& run, const Cases& cases, Document& document) {
   document.table(pattern_table(patterns));
 }
 
+/// The cells of logs' GPU matrices, which alone among imports tell how a copy was made.
+void take_logged_matrices(const Run& run, Cases& cases, Document& document) {
+  const auto is_cell = [&](const Case* one) {
+    return run.imported() && one->key.axes.contains(keys::route);
+  };
+  const Cases cells = filtered(cases, is_cell);
+  std::erase_if(cases, is_cell);
+  report_logged_matrices(cells, document);
+  // The back ends' tables have no column to tell variants or several logs apart.
+  const Cases plain = filtered(cells, [&](const Case* one) {
+    const auto has = [&](const char* axis) { return one->key.axes.contains(axis); };
+    return !involves_host(*one) && !has(keys::mode) && !has(keys::log) && !has(keys::repeat) &&
+           one->key.axis(keys::node) == cells[0]->key.axis(keys::node);
+  });
+  for (const auto& [backend, own] : group_by(plain, route_of))
+    write_pair_tables(backend, own, pairs_by_size(with_op(own, "copy")), document);
+}
+
 }  // namespace
 
 void report_p2p(const Run& run, const Cases& cases, Document& document) {
   Cases sampled = cases;
+  take_logged_matrices(run, sampled, document);
   report_logged(run, "Peer to peer", sampled, document);
   if (sampled.empty()) return;
   Cases peers, host;
