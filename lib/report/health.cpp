@@ -73,7 +73,8 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
 }
 
 /// What the links were held against besides each other, or why that decided nothing.
-std::vector<std::string> standards(const Fabric& fabric, const Diagnosis& diagnosis, bool imported) {
+std::vector<std::string> standards(const Fabric& fabric, const Diagnosis& diagnosis,
+                                   bool imported) {
   std::vector<std::string> notes;
   bool decided = false;
   for (const auto& [kind, verdict] : diagnosis.verdicts) {
@@ -153,8 +154,7 @@ void report_health(const Run& run, const Fabric& fabric, const Diagnosis& diagno
   document.paragraph(fmt::format(
       "{} among {}. Rates are one direction's bus bandwidth.",
       found == 0 ? "No findings" : counted(found, "finding"),
-      fabric.ends_are_ranks ? fmt::format("{} on {}", counted(ranks, "rank"), nodes)
-                            : nodes));
+      fabric.ends_are_ranks ? fmt::format("{} on {}", counted(ranks, "rank"), nodes) : nodes));
   document.list(nic_limitations(run, fabric));
   document.table(kinds_table(fabric, diagnosis));
   report_soak(run, document);

@@ -234,6 +234,10 @@ constexpr auto all = std::to_array<Target>({
     {"journal", "test/fuzz/seeds/journal", journal},
     {"nccl_log", "test/fuzz/seeds/nccl_log", job_log},
     {"osu_log", "test/fuzz/seeds/osu_log", job_log},
+    {"imb_log", "test/fuzz/seeds/imb_log", job_log},
+    {"deepep_log", "test/fuzz/seeds/deepep_log", job_log},
+    {"nvbandwidth_log", "test/fuzz/seeds/nvbandwidth_log", job_log},
+    {"p2p_sample_log", "test/fuzz/seeds/p2p_sample_log", job_log},
     {"raw_table", "test/fuzz/seeds/raw_table", raw_table},
     {"fleet", "test/fuzz/seeds/fleet", fleet},
 });

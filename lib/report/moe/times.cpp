@@ -27,7 +27,8 @@ std::string case_id(const Case& one) {
   std::string id =
       fmt::format("shape_{}_{}_{}_{}_{}", key.axis(keys::tokens), key.axis(keys::hidden),
                   key.axis(keys::topk), key.axis(keys::experts), key.ranks);
-  if (value_or(key.axes, keys::routing, "uniform") != "uniform") id += "_" + key.axis(keys::routing);
+  if (value_or(key.axes, keys::routing, "uniform") != "uniform")
+    id += "_" + key.axis(keys::routing);
   if (one.number(keys::redundant_experts) > 0)
     id += "_redundant" + key.axis(keys::redundant_experts);
   if (key.axis(keys::layout) == "rank") id += "_by_rank";
@@ -136,7 +137,8 @@ std::string moe_label(const Case& one) {
 void report_moe(const Run& run, const Cases& cases, Document& document) {
   for (const auto& [backend, own] : by_backend(cases)) {
     for (const std::string op : {"dispatch", "combine"})
-      document.file("moe", backend, op + "_perf_summary.csv", perf_summary(with_op(own, op), run.imported()));
+      document.file("moe", backend, op + "_perf_summary.csv",
+                    perf_summary(with_op(own, op), run.imported()));
   }
   document.heading(2, "MoE dispatch and combine");
   if (run.imported()) {

@@ -183,16 +183,16 @@ Table host_table(const Cases& copies) {
 
 void write_pair_tables(const std::string& backend, const Cases& own, const Sizes& sizes,
                        Document& document) {
-    Patterns patterns;
-    for (const Case* one : with_op(own, "pattern")) {
-      // The table has no column for the size, and is of the largest.
-      const Case*& kept = patterns[{one->number(keys::numa), one->key.axis(keys::pattern)}];
-      if (kept == nullptr || kept->key.size_bytes < one->key.size_bytes) kept = one;
-    }
-    document.file("p2p", backend, "pair_summary.csv", pair_summary(sizes));
-    document.file("p2p", backend, "size_summary.csv", size_summary(sizes));
-    document.file("p2p", backend, "concurrency_summary.csv", concurrency_summary(patterns));
-    document.file("p2p", backend, "summary.csv", overall_summary(*own.front(), sizes, patterns));
+  Patterns patterns;
+  for (const Case* one : with_op(own, "pattern")) {
+    // The table has no column for the size, and is of the largest.
+    const Case*& kept = patterns[{one->number(keys::numa), one->key.axis(keys::pattern)}];
+    if (kept == nullptr || kept->key.size_bytes < one->key.size_bytes) kept = one;
+  }
+  document.file("p2p", backend, "pair_summary.csv", pair_summary(sizes));
+  document.file("p2p", backend, "size_summary.csv", size_summary(sizes));
+  document.file("p2p", backend, "concurrency_summary.csv", concurrency_summary(patterns));
+  document.file("p2p", backend, "summary.csv", overall_summary(*own.front(), sizes, patterns));
 }
 
 void report_peers(const Run& run, const Cases& cases, Document& document) {

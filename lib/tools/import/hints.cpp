@@ -10,7 +10,12 @@ namespace moebench {
 std::vector<Option> log_hint_options() {
   return {{"--ranks", "N", "The rank count of logs that do not tell it"},
           {"--nodes", "N", "The node count of logs that do not tell it"},
-          {"--op", "NAME", "The collective of logs that do not tell it"}};
+          {"--op", "NAME", "The collective of logs that do not tell it"},
+          {"--size", "BYTES", "The size of a copy in GPU matrices [the tool's default]"},
+          {"--tokens", "N", "Tokens on each rank, in DeepEP logs that do not tell them"},
+          {"--hidden", "N", "Elements in a token, likewise"},
+          {"--experts", "N", "Experts over all ranks, likewise"},
+          {"--topk", "N", "Experts for each token, likewise"}};
 }
 
 LogHints read_log_hints(const Arguments& arguments) {
@@ -19,7 +24,16 @@ LogHints read_log_hints(const Arguments& arguments) {
                ? static_cast<int>(arguments.count(option, 1, most_imported_ranks))
                : 0;
   };
-  return {count("--ranks"), count("--nodes"), arguments.text("--op")};
+  LogHints hints{count("--ranks"), count("--nodes"), arguments.text("--op")};
+  for (const auto& [option, most] : {std::pair("--size", most_imported_bytes),
+                                     {"--tokens", most_logged_tokens},
+                                     {"--hidden", most_logged_hidden},
+                                     {"--experts", most_logged_experts},
+                                     {"--topk", most_logged_topk}}) {
+    if (arguments.given(option))
+      hints.counts[option] = static_cast<std::int64_t>(arguments.count(option, 1, most));
+  }
+  return hints;
 }
 
 void require_hints_used(const LogHints& hints, const Imported& imported) {
@@ -41,6 +55,10 @@ void require_hints_used(const LogHints& hints, const Imported& imported) {
                                   : "the logs themselves say " +
                                         excerpt(join(std::vector(told.begin(), told.end()), ", ")));
   };
+  for (const auto& [option, count] : hints.counts) {
+    if (imported.hints_needed.contains(option)) continue;
+    throw InputError("{} has no effect, since no log needs to be told it; leave it out", option);
+  }
   if (hints.ranks > 0) require("--ranks", std::to_string(hints.ranks));
   if (hints.nodes > 0) require("--nodes", std::to_string(hints.nodes));
   if (const Operation* op = find_operation(hints.op)) require("--op", op->name);

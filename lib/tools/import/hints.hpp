@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,14 +9,20 @@
 
 namespace moebench {
 
+/// Their product stays a size that can be stored.
+inline constexpr std::int64_t most_logged_tokens = 1 << 22, most_logged_hidden = 1 << 18,
+                              most_logged_experts = 1 << 20, most_logged_topk = 256;
+
 /// What the user knows about logs that do not say it themselves. Zero and empty are unknown.
 struct LogHints {
   int ranks = 0;
   int nodes = 0;
   std::string op;
+  /// Of the other options that were given, by name.
+  std::map<std::string, std::int64_t> counts;
 };
 
-/// --ranks, --nodes and --op, for the commands that read logs.
+/// For the commands that read logs.
 std::vector<Option> log_hint_options();
 LogHints read_log_hints(const Arguments& arguments);
 

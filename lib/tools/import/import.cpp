@@ -13,7 +13,11 @@ namespace fs = std::filesystem;
 // A format is a file that defines its function, which is declared and listed here. Cases are
 // stored in the order of these lists.
 LogFormat nccl_tests_format(), nccl_json_format(), osu_format();
-constexpr std::array log_formats{nccl_tests_format, nccl_json_format, osu_format};
+LogFormat imb_format(), deepep_format(), nvbandwidth_format(), nvbandwidth_json_format(),
+    p2p_sample_format();
+constexpr std::array log_formats{
+    nccl_tests_format,  nccl_json_format,        osu_format,       imb_format, deepep_format,
+    nvbandwidth_format, nvbandwidth_json_format, p2p_sample_format};
 
 std::unique_ptr<RawLayout> moe_layout(), p2p_layout(), async_layout();
 constexpr std::array raw_layouts{moe_layout, p2p_layout, async_layout};

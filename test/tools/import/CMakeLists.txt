@@ -1,2 +1,2 @@
-moebench_test(import LAUNCHES SOURCES logs_test.cpp nccl_debug_test.cpp raw_test.cpp
+moebench_test(import LAUNCHES SOURCES logs_test.cpp nccl_debug_test.cpp other_tools_test.cpp raw_test.cpp
               LIBRARIES moebench_tools_import)

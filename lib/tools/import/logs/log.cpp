@@ -46,6 +46,8 @@ void Log::read(const LogFormat& format) {
   }
   const auto empty = [](const LoggedTest& test) { return test.sweeps.empty(); };
   tests.erase(std::remove_if(tests.begin() + before, tests.end(), empty), tests.end());
+  if (!left_out_.empty() && std::ssize(tests) == before) throw InputError("{}", left_out_[0]);
+  for (const std::string& reason : left_out_) imported.warn("{}", reason);
 }
 
 bool Log::next() {

@@ -69,6 +69,16 @@ class Log : public LogLines {
     imported.warn("{}, line {}: {}", name(), at, fmt::format(format, std::forward<Args>(args)...));
   }
 
+  /// For a table that gives no cases: a warning, or the file's refusal if no table gives any.
+  void leave_out(std::size_t at, std::string_view why) {
+    left_out_.push_back(fmt::format("{}, line {}: {}", name(), at, why));
+  }
+
+  /// The count that such an option gave, or 0.
+  std::int64_t hinted(const std::string& option) {
+    imported.hints_needed.insert(option);
+    return value_or(hints.counts, option);
+  }
   /// For a log that does not tell them.
   int hinted_ranks() {
     imported.hints_needed.insert("--ranks");
@@ -86,6 +96,7 @@ class Log : public LogLines {
   const char* tool_;
   LineUse& use_;
   std::unordered_map<std::string, std::size_t> sweeps_;
+  std::vector<std::string> left_out_;
 };
 
 /// A number of a log, which stands for all that would have been printed the same.
