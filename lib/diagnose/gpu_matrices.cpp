@@ -71,6 +71,15 @@ std::pair<std::string, std::string> machine_of(const Case& cell) {
           key.axis(keys::log) + '\n' + key.axis(keys::repeat)};
 }
 
+/// Staged copies pass the host, and a pair's second direction has a cell among the first ones too.
+bool is_judged_cell(const Case& one) {
+  const CaseKey& key = one.key;
+  const std::string mode = key.axis(keys::mode);
+  return key.benchmark == "p2p" && key.op == "copy" && key.axes.contains(keys::route) &&
+         one.number(keys::src) >= 0 && one.number(keys::dst) >= 0 && one.status == Status::ok &&
+         one.algbw_gbs() > 0 && !mode.starts_with("staged") && mode.find("second") == mode.npos;
+}
+
 LinkKind kind_of_cell(const Case& cell) {
   const CaseKey& key = cell.key;
   const std::string mode = key.axes.contains(keys::mode) ? ", " + key.axis(keys::mode) : "";
@@ -82,12 +91,7 @@ LinkKind kind_of_cell(const Case& cell) {
 Fabric fabric_of_gpu_matrices(const Run& run) {
   Fabric fabric;
   if (!run.imported()) return fabric;
-  const Cases cells = pointers_to(run.cases, [](const Case& one) {
-    return one.key.benchmark == "p2p" && one.key.op == "copy" && one.status == Status::ok &&
-           one.key.axes.contains(keys::route) && one.number(keys::src) >= 0 &&
-           one.number(keys::dst) >= 0 && !one.key.axis(keys::mode).starts_with("staged") &&
-           one.algbw_gbs() > 0;
-  });
+  const Cases cells = pointers_to(run.cases, is_judged_cell);
   const auto machines = group_by(cells, machine_of);
   for (const auto& [machine, own] : machines) {
     const std::string& host = machine.first;

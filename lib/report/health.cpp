@@ -59,8 +59,8 @@ std::vector<std::string> limitations(const Fabric& fabric, const Diagnosis& diag
     notes.push_back(fmt::format("The run did not reach {}.", counted(unreached, "test")));
   if (lone > 0) {
     notes.push_back(fmt::format(
-        "In {} a link is the only one of its kind, so its speed is not judged; give --expect.",
-        counted(lone, "test")));
+        "In {} a link is the only one of its kind, so its speed is not judged; give {}.",
+        counted(lone, "test"), fabric.end_names.empty() ? "--expect" : "--system"));
   }
   if (noisy > 0) {
     notes.push_back(fmt::format(

@@ -20,7 +20,8 @@ const RankPlace& place_of(const Run& run, int rank) {
 }
 
 Cell cell_of(double median_us, const Case& any, bool latency) {
-  return latency ? time_cell(median_us) : rate_cell(any.bytes() / median_us / 1e3);
+  const double copies = value_or(any.facts, keys::bus_factor, 1);
+  return latency ? time_cell(median_us) : rate_cell(copies * any.bytes() / median_us / 1e3);
 }
 
 /// Each cell is the median of the pairs from one group of ranks to another.
@@ -155,7 +156,6 @@ void report_logged_matrices(const Cases& cells, Document& document) {
                           end_name(slowest, keys::src) + " to " + end_name(slowest, keys::dst))});
   }
   document.table(digests.without_empty_columns());
-  document.paragraph("These rates are as the logs print them; a matrix shows one direction.");
   for (const auto& [label, own] : tests) {
     const Case& any = *own[0];
     if (any.number(keys::src) < 0 || any.number(keys::dst) < 0) continue;

@@ -71,7 +71,8 @@ def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
     rows, columns = position[one], position[other]
 
     times = cases["median_us"].where(cases["status"] == "ok")
-    values = times if latency else cases["algbw_GBs"].where(times > 0)
+    rates = cases["busbw_GBs"].fillna(cases["algbw_GBs"])
+    values = times if latency else rates.where(times > 0)
     cells = _fill(len(names), rows, columns, values)
     # Links within a node are often many times as fast, and would hide a fault of the network.
     groups = nodes if health and not by_node and nodes.max() > 0 else np.arange(len(names))

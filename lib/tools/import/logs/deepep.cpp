@@ -142,7 +142,12 @@ class DeepEpConverter {
         setting("--experts", std::isnan(experts) ? 288 : std::floor(experts), most_logged_experts);
     for (const auto& [test, ranks] : run_.figures)
       ranks_ = std::max(ranks_, ranks.rbegin()->first + 1);
-    if (log_.hinted_ranks() == 0) guesses_.push_back(fmt::format("--ranks {}", ranks_));
+    if (log_.hinted_ranks() == 0) {
+      // An excerpt may lack the last ranks of a node.
+      if (ranks_ > deepep_gpus_per_node && std::ssize(run_.figures.at(first_test_)) < ranks_)
+        ranks_ = (ranks_ + deepep_gpus_per_node - 1) / deepep_gpus_per_node * deepep_gpus_per_node;
+      guesses_.push_back(fmt::format("--ranks {}", ranks_));
+    }
     ranks_ = std::max(ranks_, log_.hinted_ranks());
     nodes_ = log_.hinted_nodes();
   }

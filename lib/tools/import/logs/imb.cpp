@@ -1,6 +1,7 @@
 // The Intel MPI Benchmarks.
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "tools/import/logs/log.hpp"
@@ -202,6 +203,7 @@ void read_imb(Log& log) {
       for (const std::string_view word : words.first(std::min<std::size_t>(words.size(), 16)))
         table.columns.emplace_back(word.substr(word[0] == '#' ? 1 : 0));
       plan_imb_table(log, job, table);
+      job.mentioned.clear();
     } else if (says("processes = ") || says(" groups of ")) {
       if (!table.columns.empty() || table.line == 0) table = {log.line()};
       table.groups = table.groups || says(" groups of ");
@@ -217,9 +219,10 @@ void read_imb(Log& log) {
       const std::string_view memory = word_after(words, "-mem_alloc_type");
       if (memory == "cpu" || memory == "host") job.backend = "mpi";
       for (const std::string_view word : says("IMB-") || words.size() == 1 ? words : LogWords()) {
-        if (is_imb_pair_test(lower(word)) || find_operation(word) != nullptr ||
-            word.starts_with("Exchange"))
-          job.mentioned = excerpt(word.substr(0, word.find(':')));
+        const auto in_name = [](unsigned char c) { return std::isalpha(c) != 0 || c == '_'; };
+        const std::string name(word.begin(), std::ranges::find_if_not(word, in_name));
+        if (is_imb_pair_test(lower(name)) || find_operation(name) != nullptr || name == "Exchange")
+          job.mentioned = excerpt(name);
       }
     }
   }

@@ -1,6 +1,7 @@
 // nvbandwidth's text and JSON.
 
 #include <algorithm>
+#include <cctype>
 
 #include "tools/import/logs/gpu_matrix.hpp"
 
