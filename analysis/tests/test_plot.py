@@ -214,6 +214,14 @@ def test_real_node_pairs(tmp_path: Path) -> None:
     assert len(axes.lines[0].get_xdata()) == 2 * 5
 
 
+def test_each_imported_gpu_matrix_has_a_figure(tmp_path: Path) -> None:
+    log = ROOT / "test/fuzz/seeds/p2p_sample_log/two_gpus.log"
+    run_program("moebench", "import", log, "--out", tmp_path / "run")
+    charts = pairs.charts(name_runs([load(tmp_path / "run")]))
+    cells = [round(chart.figure.axes[0].images[0].get_array()[0, 1], 2) for chart in charts]
+    assert cells == [17, 270, 520, 3.25]
+
+
 def test_only_its_own_files_are_replaced(tmp_path: Path) -> None:
     run = sweep(tmp_path / "run")
     (run / "summary.csv").write_text("kept")

@@ -68,7 +68,7 @@ std::pair<std::string, std::string> machine_of(const Case& cell) {
   const CaseKey& key = cell.key;
   const std::string log = key.axes.contains(keys::log) ? key.axis(keys::log) : "the log";
   return {value_or(key.axes, keys::node, "the GPUs of " + log),
-          key.axis(keys::log) + '\n' + key.axis(keys::repeat)};
+          fmt::format("{} {} {}", key.ranks, key.axis(keys::repeat), key.axis(keys::log))};
 }
 
 /// Staged copies pass the host, and a pair's second direction has a cell among the first ones too.

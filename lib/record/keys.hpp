@@ -91,7 +91,7 @@
   /* node */ \
   MOEBENCH_NODE_KEYS(KEY, NAMED) \
   /* async */ \
-  KEY(mode, axis, text, "", "how the collective is called and awaited") \
+  KEY(mode, axis, text, "", "how the collective is awaited; in an import, how a test differs from ours") \
   KEY(blocking, axis, flag, "", "a wait blocks the host") \
   KEY(host_call_us, series, real, "us", "the call and its wait, on the host") \
   KEY(stream_dependency_us, series, real, "us", "the same on the caller's queue") \
@@ -186,7 +186,7 @@
   /* Where the rank ran */ \
   KEY(host, env, text, "", "the host's name") \
   KEY(pid, env, integer, "", "the process") \
-  KEY(node, env | axis, text, "", "the rank's node by number; as an axis, a fleet's node by name") \
+  KEY(node, env | axis, text, "", "the rank's node by number; as an axis, an imported node by name") \
   KEY(cpus, env, text, "", "the CPUs that it was bound to") \
   KEY(gpu, env, integer, "", "its GPU") \
   KEY(machine, env, text, "", "the host's hardware in a line") \

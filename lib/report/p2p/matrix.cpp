@@ -1,6 +1,7 @@
 #include <set>
 
 #include "base/blocks.hpp"
+#include "base/units.hpp"
 #include "report/p2p/pairs.hpp"
 #include "report/sweeps.hpp"
 
@@ -137,19 +138,18 @@ void report_logged_matrices(const Cases& cells, Document& document) {
     for (const char* axis : {keys::src, keys::dst, keys::numa}) key.axes.erase(axis);
     key.dtype.clear();
     key.nodes = key.nodes > 1 ? key.nodes : 0;
-    return sweep_label(key, true);
+    return sweep_label(key, true) + ", " + format_bytes(key.size_bytes);
   });
   document.heading(2, "GPU matrices, from logs");
   if (refer_to_csv(tests.size(), document)) return;
   if (tests.size() > most_printed_sweeps) document.heading(3, "All matrices", true);
-  Table digests({"test", "size", "cells", "median time", "median GB/s", "lowest", "slowest"});
+  Table digests({"test", "cells", "median time", "median GB/s", "lowest", "slowest"});
   const auto end_name = [](const Case& cell, const char* end) {
     return value_or(cell.key.axes, end, "host");
   };
   for (const auto& [label, own] : tests) {
     const Case& slowest = *std::ranges::max(own, {}, &Case::median_us);
-    digests.add({label, size_cell(slowest.bytes()), own.size(),
-                 time_cell(distribution_of(own, &Case::median_us).median()),
+    digests.add({label, own.size(), time_cell(distribution_of(own, &Case::median_us).median()),
                  rate_cell(distribution_of(own, &Case::busbw_gbs).median()),
                  rate_cell(slowest.busbw_gbs()),
                  value_or(slowest.key.axes, keys::pattern,

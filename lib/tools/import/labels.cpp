@@ -53,10 +53,15 @@ void label_tests(std::span<LoggedTest> tests) {
     });
     const std::span<LoggedTest> of_file(std::exchange(first, last), last);
     if (of_file.size() < 2) continue;
-    // Counted by operation, which all sweeps of a test share.
+    // Counted by operation, of which a test can have several.
     std::map<std::string, int> repeats;
-    for (LoggedTest* test : find_clashes(of_file))
-      set_axis(*test, keys::repeat, std::to_string(++repeats[test->sweeps[0].common.key.op]));
+    for (LoggedTest* test : find_clashes(of_file)) {
+      int repeat = 0;
+      for (const Sweep& sweep : test->sweeps)
+        repeat = std::max(repeat, repeats[sweep.common.key.op] + 1);
+      for (const Sweep& sweep : test->sweeps) repeats[sweep.common.key.op] = repeat;
+      set_axis(*test, keys::repeat, std::to_string(repeat));
+    }
   }
   const std::set<LoggedTest*> clashes = find_clashes(tests);
   std::vector<std::filesystem::path> paths;

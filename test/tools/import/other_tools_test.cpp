@@ -98,6 +98,8 @@ TEST_F(ImportTool, DeepEpsLowLatencyTestGivesTheSlowestRank) {
   EXPECT_EQ(time_of({{"op", "dispatch"}, {"tokens", "254"}, {"ranks", "16"}}), 190);
   EXPECT_THAT(warnings, HasSubstr("2 of 16 ranks"));
   EXPECT_EQ(where(import_text(log + log), {{"repeat", "2"}}).size(), 3U);
+  const std::string roundtrips = log.substr(0, log.find("\n\n") + 1);
+  EXPECT_EQ(where(import_text(roundtrips + log), {{"op", "roundtrip"}}).size(), 2U);
 }
 
 TEST_F(ImportTool, DeepEpsNormalTestsTellTheirRanksByTheirBytes) {
@@ -184,6 +186,8 @@ TEST_F(ImportTool, ACutCellIsNoRate) {
   const Rows rows = import_text(log.substr(0, log.find("386.00") + 2));
   EXPECT_TRUE(where(rows, {{"pattern", "fanin_to_1"}}).empty());
   EXPECT_THAT(warnings, HasSubstr("all_to_one_write_ce has no results"));
+  EXPECT_TRUE(
+      where(import_text(log.substr(0, log.find("370.00") + 1)), {{"mode", "read"}}).empty());
 }
 
 TEST_F(ImportTool, ASlowLinkOrGpuInAMatrixIsFound) {

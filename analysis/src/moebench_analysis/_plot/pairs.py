@@ -16,8 +16,8 @@ _MOST_FIGURES = 16
 _MOST_NAMED = 5
 #: As in summary.md. Latency varies more from core to core, without anything being wrong.
 _SLOWER = {"copy": 1.25, "latency": 2.0}
-#: What tells imported matrices apart.
-_VARIANTS = ["mode", "node", "log", "repeat"]
+#: What tells the matrices of a back end apart.
+_VARIANTS = ["route", "mode", "node", "log", "repeat"]
 
 
 def _fill(count: int, rows: Integers, columns: Integers, values: "pd.Series[float]") -> np.ndarray:
@@ -112,7 +112,7 @@ def _of_ranks(shown: Shown, cases: pd.DataFrame) -> style.Chart:
     if by_node:
         caption += " A cell is the median of the rank pairs of two nodes, and has the marks of any."
     what = f"{first['benchmark']} {first['op']}"
-    told = describe(first, ["backend", "route", *_VARIANTS, "size_bytes"])
+    told = describe(first, ["backend", *_VARIANTS, "size_bytes"])
     title = shown.titled(f"{what} between {matrix.noun}s: {told}")
     chart = style.chart(
         shown.titled(f"pairs {what} {told}"), title, caption, [shown], _height(names)
@@ -163,7 +163,7 @@ def _matrices(shown: Shown) -> Iterator[pd.DataFrame]:
         sizes = cases["size_bytes"].where(keep & (cases["median_us"] > 0))
         shown_size = sizes.groupby(cases["backend"]).transform("min" if op == "latency" else "max")
         cases = cases[keep & (cases["size_bytes"] == shown_size)]
-        for _, own in cases.groupby(["backend", *varying(cases, ["route", *_VARIANTS])], sort=False):
+        for _, own in cases.groupby(["backend", *varying(cases, _VARIANTS)], sort=False):
             # Logs of one pair make no matrix.
             if not shown.run.imported or varying(own, ["src", "dst"]):
                 yield own

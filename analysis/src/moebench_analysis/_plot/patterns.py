@@ -18,7 +18,8 @@ def charts(runs: Sequence[Shown]) -> style.Charts:
     largest = cases.groupby(["run", "backend", "pattern"])["size_bytes"].transform("max")
     cases = cases[cases["size_bytes"] == largest]
     cases = cases.iloc[np.argsort(pd.factorize(cases["pattern"])[0], kind="stable")]
-    told = ["pattern", "backend", *varying(cases, ["numa", "route", "mode", "node", "log", "size_bytes"])]
+    variants = ["numa", "route", "mode", "node", "log", "size_bytes"]
+    told = ["pattern", "backend", *varying(cases, variants)]
     bars = []
     for _, case in cases.iterrows():
         work = np.fmax(case["edges"] * case["algbw_GBs"], case["busbw_GBs"]) * case["median_us"]

@@ -256,6 +256,8 @@ class DeepEpReader {
       trials_ = 0;
       // "437 + 2412 us" is the wait for the other ranks, and then the exchange.
       const double time_us = says(" + ") ? number_after(text, " + ") : number_before(text, " us");
+      if (says(", t:") && std::isnan(time_us))
+        return log_.leave_out(log_.line(), "the line's time is cut off");
       const DeepEpFigure best{time_us, number_before(text, " GB/s (NVL)"),
                               number_before(text, " GB/s (RDMA)")};
       add(says("combine") ? "combine" : "dispatch", says("FP8") ? "fp8" : "bf16", -1, best);

@@ -71,11 +71,11 @@ bool GpuMatrix::take_line(Log& log) {
     cells.push_back(*cell);
   }
   if (cells.empty() || (columns > 0 && cells.size() != columns)) return false;
-  // A last cell with fewer decimals than the others was cut off.
-  const double usual_slack =
-      std::ranges::max(std::span(cells).first(columns > 1 ? columns - 1 : 1), {}, &Printed::slack)
-          .slack;
-  if (usual_slack > 0 && cells.back().slack > usual_slack) return false;
+  // A last cell with fewer decimals than the others, or than the usual two, was cut off.
+  double usual_slack = 0.005;
+  for (const Printed& cell : std::span(cells).first(cells.size() - 1))
+    usual_slack = std::max(usual_slack, cell.slack);
+  if (cells.back().slack > usual_slack) return false;
   columns = cells.size();
   rows[row] = std::move(cells);
   log.use();
