@@ -72,6 +72,8 @@ std::optional<JsonDocument> Log::json() {
                        format_bytes(largest));
   }
   if (first == 0) return std::nullopt;
+  // A job's last words or a paste's fence can follow.
+  if (const std::size_t end = text.rfind('}'); end != std::string::npos) text.resize(end + 1);
   return JsonDocument(text, name(), first);
 }
 
