@@ -57,9 +57,7 @@ Inputs find_inputs(std::span<const fs::path> paths, Imported& imported) {
   return inputs;
 }
 
-LineReader open_input(const fs::path& file) {
-  return {file, 64 * gib, mib, Padding::allowed};
-}
+LineReader open_input(const fs::path& file) { return {file, 64 * gib, mib, Padding::allowed}; }
 
 fs::path full_path(const fs::path& path) {
   const fs::path full = fs::absolute(path).lexically_normal();
