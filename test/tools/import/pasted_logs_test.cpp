@@ -173,6 +173,8 @@ TEST_F(Import, NcclTestsJsonHasTheCasesOfItsText) {
   EXPECT_EQ(call_of(rows), "allreduce 2 1 ok");
   EXPECT_EQ(gib_figure(where(rows, {{"graph", "0"}, {"redop", "sum"}}), "median_us", "1"), 5120);
   EXPECT_EQ(import_text("```json\n" + json + "\n```\n"), rows);
+  EXPECT_EQ(only(import_text(replaced(json, "5120.0", "null")), {{"in_place", "1"}}).at("status"),
+            "incomplete");
   const std::string wide = replaced(
       replaced(replaced(json, "\"ngpus\": 1", "\"ngpus\": 4"), "\"rank\": 1", "\"rank\": 4"),
       "\"nwrong\": 0.0", "\"nwrong\": 3.0");

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "tools/import/logs/nccl/test.hpp"
 
@@ -69,8 +70,8 @@ void read_json_row(const Json& result, std::size_t line, NcclTest& test) {
   for (; !test.whole(row); ++row.halves_read) {
     const bool in_place = test.layout.in_place || row.halves_read == 1;
     const Json& half = part_of(result, in_place ? "in_place" : "out_of_place");
-    if (!half.is_object()) break;
-    test.layout.cpu_time = half.contains("cpu_time");
+    if (half.contains("cpu_time")) test.layout.cpu_time = true;
+    if (std::isnan(figure_in(half, test.layout.cpu_time ? "cpu_time" : "time").value)) break;
     row.halves.at(row.halves_read) = {figure_in(half, "time"), figure_in(half, "alg_bw"),
                                       figure_in(half, "bus_bw"), figure_in(half, "nwrong").value};
   }
