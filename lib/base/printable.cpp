@@ -1,25 +1,21 @@
 #include "base/printable.hpp"
 
-#include <array>
+#include <unicode/utf8.h>
+
+#include <cstdint>
 #include <utility>
 
 namespace moebench {
 namespace {
 
-/// The first character and its bytes. ICU is not used, since the installed library has this layer.
-std::pair<char32_t, std::size_t> first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const std::pair<char32_t, std::size_t> latin1{lead, 1};
-  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc0 || lead > 0xf4 || length > text.size()) return latin1;
-  char32_t code = lead & (0x7fU >> length);
-  for (const unsigned char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return latin1;
-    code = (code << 6) | (byte & 0x3fU);
-  }
-  constexpr std::array<char32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return code < least[length] || code > 0x10ffff || surrogate ? latin1 : std::pair{code, length};
+/// The first character and its bytes.
+std::pair<UChar32, std::size_t> first_character(std::string_view text) {
+  std::size_t length = 0;
+  UChar32 code = 0;
+  // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): they are within the macro.
+  U8_NEXT(text, length, text.size(), code);
+  if (code < 0) return {static_cast<std::uint8_t>(text[0]), 1};
+  return {code, length};
 }
 
 }  // namespace

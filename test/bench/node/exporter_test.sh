@@ -42,7 +42,7 @@ status=0
 expect() { grep -q -- "$1" served || { echo "FAILED: the exporter does not serve $1" && status=1; }; }
 expect '^node_textfile_scrape_error 0$'
 expect '^moebench_node_verdict{command="node",node=".*",verdict="suspect"} 1$'
-expect '^moebench_finding{command="node",kind="bad_state",.*peer="a\\"b\\\\c%FF:1".*} 1$'
+expect '^moebench_finding{command="node",kind="bad_state",.*peer="a\\"b\\\\c%C3%BF:1".*} 1$'
 expect '^moebench_part_bytes_per_second{command="node",.*test="memory"} [1-9]'
 expect '^moebench_finding{command="health",kind="slow_.*} [1-9]'
 expect '^moebench_last_run_finished{command="health"} 1$'
