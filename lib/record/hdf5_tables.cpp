@@ -75,7 +75,7 @@ H5FD_file_image_callbacks_t lending(std::string& image) {
 
 /// Stores the rows in chunks with a checksum each. Only the last chunk is padded, and hardly.
 void add_checksums(hid_t creation, hsize_t rows, std::size_t row_bytes, std::string_view action) {
-  const hsize_t chunks = ceil_div(rows * row_bytes, chunk_bytes);
+  const hsize_t chunks = std::max<std::size_t>(ceil_div(rows * row_bytes, chunk_bytes), 1);
   const hsize_t chunk_rows = ceil_div(rows, chunks);
   check(H5Pset_chunk(creation, 1, &chunk_rows), action);
   check(H5Pset_fletcher32(creation), action);
