@@ -130,6 +130,7 @@ class RecordReader : public JsonHandler {
   RoutingKey record_key() {
     if (records_ == 0 || !layer_name_ || !fields_.contains(*layer_name_)) {
       std::vector<std::string> names;
+      names.reserve(fields_.size());
       for (const auto& field : fields_) names.push_back(field.first);
       if (records_ == 0) collector_.expect_labels(names, line_);
       if (names != layerless_names_) {

@@ -76,6 +76,7 @@ std::vector<std::pair<NodePair, bool>> faults_of(const SwitchedCluster& cluster,
     }
   }
   std::vector<std::pair<NodePair, bool>> faults;
+  faults.reserve(cluster.slow_nodes.size() + cluster.slow_nics.size() + cluster.slow_links.size());
   for (const auto& [node, share] : cluster.slow_nodes)
     faults.emplace_back(NodePair(node, node), nodes.contains(node));
   for (const auto& [rank, share] : cluster.slow_nics)

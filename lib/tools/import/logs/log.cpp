@@ -51,7 +51,7 @@ void Log::read(const LogFormat& format) {
 }
 
 bool Log::next() {
-  if (!LogLines::next()) return false;
+  if (!advance()) return false;
   if (is_line_of_numbers(words())) use_.note(line(), LineUse::Kind::numbers);
   return true;
 }
@@ -61,7 +61,7 @@ std::optional<JsonDocument> Log::json() {
   constexpr std::size_t largest = 16 * mib;
   std::string text;
   std::size_t first = 0, last = 0;
-  while (LogLines::next()) {
+  while (advance()) {
     if (first == 0 && !trim(whole()).starts_with('{')) continue;
     if (first == 0) first = line();
     // Empty lines are passed over, and errors should name the right one.

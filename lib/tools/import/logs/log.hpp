@@ -51,6 +51,7 @@ class Log : public LogLines {
   /// Has the format read the file, and drops the tests that got no sweep.
   void read(const LogFormat& format);
 
+  /// Moves to the next line that has a word; false after the last.
   bool next();
   /// Says that this line was read, or has a warning of its own. A line of numbers that no format
   /// says this of gets a warning.

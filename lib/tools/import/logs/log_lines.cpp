@@ -96,7 +96,7 @@ bool LogLines::next_write() {
   return true;
 }
 
-bool LogLines::next() {
+bool LogLines::advance() {
   do {
     if (!next_write()) return false;
     text_ = single_spaced(whole_);

@@ -21,9 +21,6 @@ class LogLines {
  public:
   LogLines(LineReader& lines, LogWords signs) : lines_(lines), signs_(signs) {}
 
-  /// Moves to the next line that has a word; false after the last. The views below are valid until
-  /// then.
-  bool next();
   /// Without the prefix, and without the "#" of a heading, which pastes often lose.
   LogWords words() const { return words_; }
   bool had_hash() const { return had_hash_; }
@@ -39,6 +36,11 @@ class LogLines {
   std::string_view whole() const { return whole_; }
   std::size_t line() const { return lines_.line(); }
   const std::string& name() const { return lines_.name(); }
+
+ protected:
+  /// Moves to the next line that has a word; false after the last. The views above are valid until
+  /// then.
+  bool advance();
 
  private:
   bool next_write();

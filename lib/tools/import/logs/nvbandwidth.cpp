@@ -169,7 +169,8 @@ void read_nvbandwidth(Log& log) {
 
 void read_nvbandwidth_json(Log& log) {
   const auto document = log.json();
-  const Json* root = document ? json_member(document->root(), {"nvbandwidth"}) : nullptr;
+  if (!document) return;
+  const Json* root = json_member(document->root(), {"nvbandwidth"});
   if (root == nullptr) return;
   const auto member = [](const Json& object, const char* key) -> const Json& {
     static const Json none = Json::array();
