@@ -107,6 +107,7 @@ TEST(Files, RefusalsNameFileAndCause) {
 TEST(Files, AStreamIsTakenWholeOrRefusedBeforeItIsParsed) {
   EXPECT_THAT(refusal([] { ByteReader("/dev/zero", 16 * gib); }), HasSubstr("limit of 16 MiB"));
   const auto output_of = [](const char* command, std::size_t limit_bytes) {
+    // NOLINTNEXTLINE(bugprone-command-processor): the commands are the literals below.
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(popen(command, "r"), pclose);
     return read_bytes(fmt::format("/dev/fd/{}", fileno(pipe.get())), limit_bytes);
   };

@@ -124,7 +124,7 @@ TEST_F(RoutingFiles, TheLayerMayHaveAnyOfItsNames) {
          {name + ",id0,id1\n4,0,1\n7,2,3\n",
           name + ",expert,count\nL4,0,1\nL4,1,1\nL7,2,1\nL7,3,1\n",
           name + ",e0,e1,e2,e3\nmodel.layers.7.mlp,0,0,1,1\nmodel.layers.4.mlp,1,1,0,0\n",
-          record + "4, \"topk_ids\": [0, 1]}\n" + record + "7, \"topk_ids\": [2, 3]}\n"}) {
+          fmt::format("{0}4, \"topk_ids\": [0, 1]}}\n{0}7, \"topk_ids\": [2, 3]}}\n", record)}) {
       EXPECT_THAT(chances(load(text, {"--layer", "7"})), ElementsAre(0, 0, 1, 1)) << text;
       EXPECT_THAT(load(text, {"--layer", "worst"}).routing, HasSubstr("layer=")) << text;
     }
@@ -159,7 +159,8 @@ TEST_F(RoutingFiles, ASmallerModelsFileIsRefusedInEveryLayout) {
   const auto on_qwen = [&](const std::string& text) {
     return Words{"--model", "qwen3-30b", "--routing", words_for(text).back()};
   };
-  for (const std::string& text : {wide + "\n" + row, "[" + row + "]", complete, sparse}) {
+  for (const std::string& text :
+       {fmt::format("{}\n{}", wide, row), fmt::format("[{}]", row), complete, sparse}) {
     EXPECT_THAT(refusal_of(on_qwen(text)),
                 HasSubstr("has counts for 64 experts, but qwen3-30b is set to top-8 of 128"));
   }

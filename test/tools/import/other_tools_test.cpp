@@ -35,7 +35,7 @@ TEST_F(ImportTool, EveryFormatReadsTheSameBehindAPrefix) {
                            "nvbandwidth_log/text.log", "p2p_sample_log/two_gpus.log"}) {
     const Rows clean = import_text(sample(name));
     for (const std::string prefix : {"> ", "[1,0]<stdout>:", "2026-03-01T10:00:00Z stdout F "}) {
-      EXPECT_EQ(import_text(prefix + replaced(sample(name), "\n", "\n" + prefix)), clean)
+      EXPECT_EQ(import_text(replaced("\n" + sample(name), "\n", "\n" + prefix)), clean)
           << name << prefix;
     }
   }
