@@ -156,6 +156,13 @@ TEST_F(Import, TasksThatEachRanAsRankZeroAreNamed) {
             "allgather 2 2 incomplete; allgather 2 2 ok");
 }
 
+TEST_F(Import, RowsThatDifferOnlyInAnIgnoredColumnAreSamplesOfOneCase) {
+  const std::string rows =
+      "8000 2000 float sum -1 2.0 4.00 6.00 0 2.0 4.00 6.00 0\n"
+      "8000 2000 float sum 2 2.0 4.00 6.00 0 2.0 4.00 6.00 0\n";
+  EXPECT_EQ(where(import_text(rows), {{"op", "allreduce"}, {"samples", "2"}}).size(), 2U);
+}
+
 TEST_F(Import, ATableMayHaveOnePlacement) {
   for (const auto& [name, in_place] : {std::pair("one_placement", "0"), {"in_place_only", "1"}}) {
     const Rows rows = import_text(nccl_log(name));

@@ -80,12 +80,15 @@ class NcclConverter {
   }
 
   Sweep& sweep_of(const NcclRow& row, bool in_place) {
-    const auto [entry, added] =
-        indices_.insert({{row.type, row.redop, row.root, in_place}, result_.sweeps.size()});
+    const auto [entry, added] = indices_.insert({{row.type, row.redop, row.root, in_place}, 0});
     if (added) {
-      CaseKey& key = result_.sweeps.emplace_back(Sweep{common_}).common.key;
+      CaseKey key = common_.key;
       key.dtype = dtype_of(row.type);
       op_.describe(key, row.redop, row.root, in_place);
+      // Rows that differ only in what the operation ignores have one key.
+      Sweep& sweep = log_.sweep(key);
+      sweep.common.facts = common_.facts;
+      entry->second = &sweep - result_.sweeps.data();
     }
     return result_.sweeps[entry->second];
   }
