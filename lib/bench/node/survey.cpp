@@ -6,6 +6,7 @@
 
 #include "base/blocks.hpp"
 #include "base/clock.hpp"
+#include "base/single_rank.hpp"
 #include "base/statistics.hpp"
 #include "bench/node/state.hpp"
 #include "measure/device/host_device.hpp"
@@ -16,16 +17,6 @@ namespace {
 /// Samples are taken in several passes, so that a short disturbance cannot spoil them all.
 constexpr std::size_t survey_passes = 3;
 constexpr std::size_t burn_in_stretches = 12;
-
-class LoneRank final : public Ranks {
- public:
-  int rank() const override { return 0; }
-  int size() const override { return 1; }
-  void barrier() override {}
-  void rest() override {}
-  void max(std::span<double> /*values*/) override {}
-  std::unique_ptr<Ranks> team(int /*colour*/) override { return std::make_unique<LoneRank>(); }
-};
 
 /// Runs one part's tests, and keeps what they find in their cases.
 class PartTester {
@@ -132,7 +123,7 @@ class PartTester {
   }
 
   std::map<std::string, std::vector<double>> sample(std::size_t test, std::size_t count) {
-    LoneRank alone;
+    SingleRank alone;
     Trial* const trial = trials_[test].get();
     Sampling sampling{{.samples = count, .warmup = 0}, 1, 1, rank_, alone, alone, *host_};
     sampling.heartbeat = &heartbeat_;

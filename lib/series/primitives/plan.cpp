@@ -1,5 +1,6 @@
 #include "series/primitives/plan.hpp"
 
+#include "base/single_rank.hpp"
 #include "base/units.hpp"
 #include "kernels/cpu/probe.hpp"
 #include "measure/device/free_memory.hpp"
@@ -51,16 +52,6 @@ class SeriesTrial : public Trial {
   std::shared_ptr<const SeriesData> data_;
   std::unique_ptr<SeriesRunner> runner_;
   std::optional<double> gpu_seconds_;
-};
-
-class SingleRank : public Ranks {
- public:
-  int rank() const override { return 0; }
-  int size() const override { return 1; }
-  void barrier() override {}
-  void rest() override {}
-  void max(std::span<double> /*values*/) override {}
-  std::unique_ptr<Ranks> team(int colour) override { return colour < 0 ? nullptr : single_rank(); }
 };
 
 }  // namespace
